@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.20)
+project(jobmeter VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Energy, memory traffic, uncore frequency and top-down for the regions of an MPI job")
+
+option(BUILD_TESTING "Build the tests (needs GoogleTest)" ON)
+option(JOBMETER_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# No fused multiply-add, so that the same records give the same bytes on every processor.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
+                    $<$<BOOL:${JOBMETER_WERROR}>:-Werror>)
+
+# The build tree is laid out like an installation, so that the programs find each other in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(Threads REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+
+add_subdirectory(agent)
+add_subdirectory(merge)
+
+if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,2 @@
+add_library(jobmeter_merge INTERFACE)
+target_link_libraries(jobmeter_merge INTERFACE jobmeter_base)

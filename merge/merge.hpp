@@ -1,0 +1,19 @@
+// The merge's face to the launcher: records in, reports out.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace jobmeter::merge {
+
+struct Options {
+    unsigned threads = 0;   // 0: as many as this process has CPUs, within reason
+    bool progress = false;  // on stderr, once the merge has taken two seconds
+};
+
+// Merges the records of these run folders, replaces the reports in the first, and returns the summary for a
+// terminal. Throws Error, with nothing overwritten, where no report can be made.
+std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options = {});
+
+}  // namespace jobmeter::merge
