@@ -13,3 +13,4 @@ function(jobmeter_unit_tests name)
 endfunction()
 
 add_subdirectory(unit/base)
+add_subdirectory(vnode)
