@@ -13,4 +13,5 @@ function(jobmeter_unit_tests name)
 endfunction()
 
 add_subdirectory(unit/base)
+add_subdirectory(unit/merge)
 add_subdirectory(vnode)

@@ -1,0 +1,57 @@
+// Phrases that stay short however large the job is.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "merge/base/figure.hpp"
+
+namespace jobmeter::merge {
+
+// "1 rank", "2 ranks"
+inline std::string counted(Count count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+// "a, b, c and 7 more"
+template <class Texts>
+std::string listed(const Texts& texts, size_t most = 6) {
+    std::string list;
+    size_t shown = 0;
+    for (const auto& text : texts) {
+        if (shown == most) return fmt::format("{} and {} more", list, texts.size() - most);
+        if (shown++) list += ", ";
+        list += text;
+    }
+    return list;
+}
+
+inline std::string socket_name(std::string_view host, unsigned socket) {
+    return fmt::format("{} socket {}", host, socket);
+}
+
+// Sockets that one warning is about.
+struct Concerned {
+    void add(const std::string& host, unsigned socket) { sockets.emplace(host, socket); }
+    explicit operator bool() const { return !sockets.empty(); }
+    std::string names() const {
+        std::vector<std::string> all;
+        for (const auto& [host, socket] : sockets) all.push_back(socket_name(host, socket));
+        return listed(all);
+    }
+    std::vector<std::string> hosts() const {
+        std::vector<std::string> all;
+        for (const auto& [host, socket] : sockets) {
+            if (all.empty() || all.back() != host) all.push_back(host);
+        }
+        return all;
+    }
+
+    std::set<std::pair<std::string, unsigned>> sockets;
+};
+
+}  // namespace jobmeter::merge

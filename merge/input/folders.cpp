@@ -1,0 +1,226 @@
+#include "merge/input/folders.hpp"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <fstream>
+#include <map>
+#include <set>
+#include <variant>
+
+#include "agent/base/error.hpp"
+#include "agent/base/text.hpp"
+#include "merge/base/wording.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct RecordFile {
+    fs::path path;
+    AgentId agent;
+    bool checkpoint = false;  // one of the two that a running agent overwrites
+    bool beside_job_file = false;
+};
+
+struct Saved {
+    Record record;
+    size_t text_hash = 0;  // chooses between equals whatever their files are called
+};
+
+struct DamagedFile {
+    const RecordFile* file;
+    std::string cause;
+};
+
+std::string shown(const fs::path& path) { return for_terminal(path.string()); }
+
+bool remove_suffix(std::string_view& text, std::string_view suffix) {
+    if (!text.ends_with(suffix)) return false;
+    text.remove_suffix(suffix.size());
+    return true;
+}
+
+// HOST.socketN.ID[.a|.b].json. Hidden files are other programs' (rsync, macOS, editors).
+std::optional<RecordFile> as_record_file(const fs::path& path) {
+    const std::string file_name = path.filename();
+    std::string_view name = file_name;
+    if (name.starts_with('.') || !remove_suffix(name, ".json")) return std::nullopt;
+    constexpr std::string_view infix = ".socket";
+    const size_t host_end = name.rfind(infix);
+    if (host_end == std::string_view::npos) return std::nullopt;
+    const auto parts = split(name.substr(host_end + infix.size()), '.');
+    const bool checkpoint = parts.size() == 3 && (parts[2] == "a" || parts[2] == "b");
+    if (parts.size() != 2 && !checkpoint) return std::nullopt;
+    const auto socket = parse_integer<unsigned>(parts[0]);
+    const bool hexadecimal = parts[1].find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos;
+    if (!socket || parts[1].empty() || !hexadecimal) return std::nullopt;
+    return RecordFile{path, {percent_decode(name.substr(0, host_end)), *socket, std::string{parts[1]}}, checkpoint};
+}
+
+std::string read_text(const fs::path& path) {
+    std::error_code error;
+    const bool regular = fs::is_regular_file(path, error);
+    if (!regular && !error) throw Damage("is not a regular file");
+    const uintmax_t size = fs::file_size(path, error);
+    if (error) throw Damage("cannot be read: " + error.message());
+    if (size > max_record_bytes) throw Damage(fmt::format("is larger than {} MiB", max_record_bytes >> 20));
+    std::string text(size, '\0');
+    std::ifstream file{path, std::ios::binary};
+    file.read(text.data(), static_cast<std::streamsize>(size));
+    if (!file && !file.eof()) throw Damage("cannot be read: " + std::generic_category().message(errno));
+    text.resize(file.gcount());
+    return text;
+}
+
+class FolderReader {
+public:
+    void list(const fs::path& folder) {
+        std::error_code error;
+        if (!fs::is_directory(folder, error)) {
+            throw Error(fmt::format("cannot read the run folder {}: {}", shown(folder),
+                                    error ? error.message() : "it is not a folder"),
+                        "name the folder that `jobmeter run` or `jobmeter exec` wrote with -o");
+        }
+        const fs::path records = folder / "records";
+        const bool has_job_file = fs::exists(records / "job.json", error);
+        const bool knows_its_run = has_job_file && read_job_file(records / "job.json");
+        const size_t before = files_.size();
+        for (fs::directory_iterator entry{records, error}, end; !error && entry != end; entry.increment(error)) {
+            if (auto file = as_record_file(entry->path())) {
+                file->beside_job_file = knows_its_run;
+                files_.push_back(std::move(*file));
+            }
+        }
+        if (error && error != std::errc::no_such_file_or_directory) {
+            throw Error(fmt::format("cannot read {}: {}", shown(records), error.message()),
+                        "check that it is a folder that you may read");
+        }
+        if (files_.size() == before && !has_job_file) {
+            throw Error(fmt::format("{} holds no records", shown(folder)),
+                        "name the folder that `jobmeter run` or `jobmeter exec` wrote with -o; it has records/ in it");
+        }
+    }
+
+    Found read(const fs::path& first_folder, Workers& workers) {
+        if (files_.empty()) {
+            throw Error(fmt::format("no rank was measured: {} holds no socket's record", shown(first_folder)),
+                        "put jobmeter after the launcher, as in `mpirun ... jobmeter exec -o DIR -- ./app`, with DIR "
+                        "on a file system that all nodes share");
+        }
+        std::sort(files_.begin(), files_.end(), [](const auto& a, const auto& b) { return a.path < b.path; });
+        workers.in_order(
+            "reading records", files_.size(), [&](size_t i) { return read_record(files_[i]); },
+            [&](size_t i, std::variant<Saved, DamagedFile>& result) {
+                if (auto* saved = std::get_if<Saved>(&result)) {
+                    keep_newest(files_[i], std::move(*saved));
+                } else {
+                    damaged_.push_back(std::get<DamagedFile>(result));
+                }
+            });
+        report_damage();
+        if (newest_.empty()) {
+            std::vector<std::string> causes;
+            for (const Warning& warning : found_.warnings) causes.push_back(for_terminal(warning.message));
+            throw Error(fmt::format("no record in {} can be used: {}", shown(first_folder), listed(causes, 3)),
+                        "restore the records from a copy, or run the job again");
+        }
+        report_duplicates();
+        found_.job.run = *run_;
+        for (auto& [agent, saved] : newest_) found_.records.push_back(std::move(saved.record));
+        return std::move(found_);
+    }
+
+private:
+    static std::variant<Saved, DamagedFile> read_record(const RecordFile& file) {
+        try {
+            const std::string text = read_text(file.path);
+            return Saved{parse_record(text), std::hash<std::string>{}(text)};
+        } catch (const Damage& damage) {
+            return DamagedFile{&file, damage.what()};
+        }
+    }
+
+    bool read_job_file(const fs::path& path) {
+        try {
+            JobFile job = parse_job_file(read_text(path));
+            require_same_run(job.run, path);
+            if (!found_.job.exit_status) found_.job = std::move(job);
+            return true;
+        } catch (const Damage& damage) {
+            found_.warnings.push_back({"damaged_record", fmt::format("records/job.json {}", damage.what())});
+            found_.damage = true;
+            return false;
+        }
+    }
+
+    void require_same_run(const std::string& run, const fs::path& path) {
+        if (!run_) {
+            run_ = run;
+            run_known_from_ = path;
+        } else if (run != *run_) {
+            throw Error(fmt::format("{} and {} belong to different runs", shown(run_known_from_), shown(path)),
+                        "keep each run's records in a folder of their own, and merge one run at a time");
+        }
+    }
+
+    void keep_newest(const RecordFile& file, Saved saved) {
+        const Record& record = saved.record;
+        if (file.beside_job_file && record.run != *run_) {
+            found_.warnings.push_back(
+                {"foreign_record",
+                 fmt::format("records/{} belongs to another run and is left out", file.path.filename().string()),
+                 {record.host}});
+            return;
+        }
+        require_same_run(record.run, file.path);
+        const AgentId agent{record.host, record.socket, record.id};
+        if (!saves_.emplace(agent, record.sequence).second) duplicated_.add(agent.host, agent.socket);
+        const auto age = [](const Saved& s) { return std::tuple{s.record.sequence, s.record.finished, s.text_hash}; };
+        const auto kept = newest_.find(agent);
+        if (kept == newest_.end() || age(kept->second) < age(saved)) newest_.insert_or_assign(agent, std::move(saved));
+    }
+
+    void report_damage() {
+        std::set<AgentId> unusable;
+        std::set<std::pair<std::string, std::string>> messages;
+        for (const auto& [file, cause] : damaged_) {
+            const auto kept = newest_.find(file->agent);
+            const bool replaced = kept != newest_.end();
+            if (replaced && file->checkpoint) continue;  // a kill tears one of the two, which is why there are two
+            if (!replaced) unusable.insert(file->agent);
+            found_.damage = found_.damage || (replaced && !kept->second.record.finished);
+            messages.emplace(fmt::format("records/{} {}", file->path.filename().string(), cause), file->agent.host);
+        }
+        for (const auto& [message, host] : messages) found_.warnings.push_back({"damaged_record", message, {host}});
+        found_.unusable.assign(unusable.begin(), unusable.end());
+    }
+
+    void report_duplicates() {
+        if (!duplicated_) return;
+        found_.warnings.push_back({"duplicate_record",
+                                   "records that were there twice count once: " + duplicated_.names(),
+                                   duplicated_.hosts()});
+    }
+
+    std::vector<RecordFile> files_;
+    std::optional<std::string> run_;
+    fs::path run_known_from_;
+    std::map<AgentId, Saved> newest_;
+    std::set<std::pair<AgentId, Count>> saves_;
+    Concerned duplicated_;
+    std::vector<DamagedFile> damaged_;
+    Found found_;
+};
+
+}  // namespace
+
+Found read_folders(const std::vector<fs::path>& folders, Workers& workers) {
+    if (folders.empty()) throw Error("no run folder was named", "name one, as in `jobmeter merge out`");
+    FolderReader reader;
+    for (const fs::path& folder : folders) reader.list(folder);
+    return reader.read(folders.front(), workers);
+}
+
+}  // namespace jobmeter::merge

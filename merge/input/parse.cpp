@@ -1,0 +1,245 @@
+#include <algorithm>
+#include <set>
+
+#include "merge/input/field.hpp"
+#include "merge/input/record.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+constexpr size_t plain_row_length = 3, measured_row_head = 6;
+
+// Checked before parsing, since each level costs the parser fifty times its size in the file.
+void refuse_deep_nesting(std::string_view text) {
+    int depth = 0;
+    for (size_t at = 0; at < text.size(); ++at) {
+        const char character = text[at];
+        if (character == '"') {
+            for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\';
+        } else if (character == '[' || character == '{') {
+            if (++depth > max_json_depth) throw Damage(fmt::format("is nested over {} levels deep", max_json_depth));
+        } else if (character == ']' || character == '}') {
+            --depth;
+        }
+    }
+}
+
+nlohmann::json parse_document(std::string_view text, std::string_view format) {
+    if (trim(text).empty()) throw Damage("is empty");
+    if (text.find_first_not_of('\0') == std::string_view::npos) throw Damage("holds only zero bytes");
+    refuse_deep_nesting(text);
+    nlohmann::json document;
+    try {
+        document = nlohmann::json::parse(text.begin(), text.end());
+    } catch (const nlohmann::json::parse_error& error) {
+        if (error.byte > text.size()) throw Damage(fmt::format("is cut off after {} bytes", text.size()));
+        throw Damage(fmt::format("is not JSON at byte {}", error.byte));
+    } catch (const nlohmann::json::out_of_range&) {
+        throw Damage("holds a number too large for any count");
+    }
+    const Field root{document};
+    if (root["format"].text() != format) root["format"].refuse(format);
+    const Count version = root["version"].count();
+    if (version > 1) throw Damage(fmt::format("has format version {}, which needs a newer jobmeter", version));
+    if (version < 1) root["version"].refuse("1");
+    return document;
+}
+
+Machine parse_machine(const Field& field) {
+    return {.processor = field["processor"].text(),
+            .model = field.optional("model", &Field::text),
+            .kernel = field["kernel"].text(),
+            .boot_id = field["boot_id"].text(),
+            .sockets = field["sockets"].number(),
+            .measured_sockets = field["measured_sockets"].list(&Field::number),
+            .cpus = field["cpus"].number(),
+            .job_cpus = field["job_cpus"].number(),
+            .uncore_min_hz = field.optional("uncore_min_hz", &Field::amount),
+            .uncore_max_hz = field.optional("uncore_max_hz", &Field::amount)};
+}
+
+std::vector<RecordRegion> parse_regions(const Field& list) {
+    std::vector<RecordRegion> regions(1);
+    std::set<std::pair<unsigned, std::string>> seen;
+    for (size_t i = 0; i < list.size(); ++i) {
+        const Field field = list.at(i);
+        const auto parent_field = field.find("parent");
+        const unsigned parent = parent_field ? parent_field->below(i) + 1 : 0;
+        regions.push_back({parent, regions[parent].depth + 1, field["name"].text()});
+        if (regions.back().depth > max_region_depth) field.refuse(fmt::format("at most {} deep", max_region_depth));
+        if (!seen.emplace(parent, regions.back().name).second) field.refuse("listed once");
+    }
+    return regions;
+}
+
+Counter parse_counter(const Field& field, Unit unit, size_t columns) {
+    Counter counter{.route = field["route"].text(),
+                    .count = field["count"].count(),
+                    .scale = field["scale"].amount(),
+                    .gap_ns = field["gap_ns"].nanoseconds(),
+                    .stall = {field["gap_reason"].text(), "run again with no other monitor or profiler on the node"},
+                    .counted_fraction = field["counted_fraction"].amount(),
+                    .unconfirmed = field["unconfirmed"].flag(),
+                    .peak_per_s = field["peak_per_s"].amount(),
+                    .shares = field["shares"].of_size(columns).list(&Field::amount),
+                    .squares = field["squares"].amount()};
+    if (counter.stall.reason.empty()) counter.stall.reason = "the counter stood still or jumped";
+    if (counter.scale <= 0) field["scale"].refuse("above 0");
+    if (unit == Unit::bytes && field["scale"].count() == 0) field["scale"].refuse("a whole number");
+    return counter;
+}
+
+std::map<std::string, Gap, std::less<>> parse_unavailable(const Field& list) {
+    std::map<std::string, Gap, std::less<>> gaps;
+    for (size_t i = 0; i < list.size(); ++i) {
+        const Field field = list.at(i);
+        Gap gap{field["reason"].text(), field["remedy"].text()};
+        if (gap.reason.empty()) gap.reason = "the agent could not count it, and gave no reason";
+        gaps.emplace(field["counter"].text(), std::move(gap));
+    }
+    return gaps;
+}
+
+Split parse_split(const Field& field, size_t columns) {
+    const auto by_column = [&](std::string_view key) { return field[key].of_size(columns).list(&Field::amount); };
+    const auto as_amount = [](const Field& count) { return to_double(count.count()); };
+    const auto mixing = [&](const Field& pair) {
+        const unsigned second = pair.of_size(3).at(1).below(columns);
+        return Mixing{static_cast<unsigned>(pair.at(0).below(second)), second, pair.at(2).amount()};
+    };
+    Split split{.samples = as_amount(field["samples"]),
+                .seconds = by_column("seconds"),
+                .own = by_column("own"),
+                .apart = by_column("apart"),
+                .calls = field["calls"].of_size(columns).list(as_amount),
+                .thread_seconds = by_column("thread_seconds"),
+                .mixed = field["mixed"].list(mixing)};
+    return split;
+}
+
+World parse_world(const Field& field) {
+    return {field["id"].text(), field.optional("size", &Field::number), field["launcher"].text(),
+            field.optional("provisional", &Field::flag)};
+}
+
+CoreUnit parse_core_unit(const Field& field) {
+    return {field["method"].text(), field["width"].number(),
+            field["groups"].list([](const Field& group) { return group.list(&Field::text); })};
+}
+
+CorePlan parse_core_plan(const Field& field) {
+    CorePlan plan{.units = field["units"].list(parse_core_unit),
+                  .smt = field["smt"].flag(),
+                  .exclude_kernel = field["exclude_kernel"].flag(),
+                  .nominal_hz = field.optional("nominal_hz", &Field::amount),
+                  .unavailable = parse_unavailable(field["unavailable"])};
+    for (const CoreUnit& unit : plan.units) {
+        if (plan.units.size() > 1 && unit.groups.size() != 1) field["units"].refuse("of one group each");
+        for (const auto& group : unit.groups) plan.value_count += 2 + group.size();
+    }
+    return plan;
+}
+
+PackedCounts parse_rows(const Field& list, size_t region_count, size_t value_count) {
+    PackedCounts rows;
+    std::vector<bool> seen(region_count);
+    for (size_t i = 0; i < list.size(); ++i) {
+        const Field row = list.at(i);
+        const size_t length = row.size();
+        if (length != plain_row_length) row.of_size(measured_row_head + value_count);
+        const size_t region = row.at(0).below(region_count);
+        if (seen[region]) row.refuse("the only row of its region");
+        seen[region] = true;
+        rows.push_back(length);
+        for (size_t at = 0; at < length; ++at) {
+            rows.push_back(at >= 2 && at < measured_row_head ? row.at(at).nanoseconds() : row.at(at).count());
+        }
+    }
+    return PackedCounts{rows};  // a copy has no spare capacity
+}
+
+Rank parse_rank(const Field& field, const Record& record) {
+    Rank rank{.id = {static_cast<unsigned>(field["world"].below(record.worlds.size())), field["rank"].number()},
+              .provisional = field["provisional"].flag(),
+              .ended = field["ended"].flag(),
+              .exit_status = field.optional("exit_status", &Field::status),
+              .time_ns = field["time_ns"].nanoseconds(),
+              .cpu_age_ns = field["cpu_age_ns"].nanoseconds(),
+              .marked_ns = field["marked_ns"].nanoseconds(),
+              .marker_ns = field["marker_ns"].nanoseconds(),
+              .cpu_ns = field.optional("cpu_ns", &Field::nanoseconds),
+              .core = field["core"].list(&Field::count)};
+    if (const auto plan = field.find("core_plan")) rank.core_plan = plan->below(record.core_plans.size());
+    const size_t value_count = rank.core_plan ? record.core_plans[*rank.core_plan].value_count : 0;
+    if (!rank.core.empty()) field["core"].of_size(value_count);
+    rank.rows = parse_rows(field["regions"], record.regions.size() - 1, value_count);
+    return rank;
+}
+
+}  // namespace
+
+std::vector<RegionRow> region_rows(const std::vector<Count>& unpacked) {
+    std::vector<RegionRow> rows;
+    for (std::span<const Count> rest{unpacked}; !rest.empty();) {
+        const auto cells = rest.subspan(1, static_cast<size_t>(rest[0]));
+        rest = rest.subspan(1 + cells.size());
+        RegionRow& row = rows.emplace_back();
+        row.region = static_cast<unsigned>(cells[0]) + 1;
+        row.calls = cells[1];
+        row.time_ns = cells[2];
+        if (cells.size() == plain_row_length) continue;
+        row.visits = cells[3];
+        row.window_ns = cells[4];
+        row.unmeasured_ns = cells[5];
+        row.values = cells.subspan(measured_row_head);
+    }
+    return rows;
+}
+
+Record parse_record(std::string_view text) {
+    const nlohmann::json document = parse_document(text, "jobmeter-record");
+    const Field root{document};
+    Record record;
+    record.run = root["run"].text();
+    record.host = root["host"].text();
+    record.id = root["id"].text();
+    record.socket = root["socket"].number();
+    record.sequence = root["sequence"].count();
+    record.finished = root["finished"].flag();
+    record.machine = parse_machine(root["machine"]);
+    record.start_ns = root["start_ns"].nanoseconds();
+    record.time_ns = root["time_ns"].nanoseconds();
+    record.agent_cpu_ns = root["agent_cpu_ns"].nanoseconds();
+    record.busy_ns = root.optional("busy_ns", &Field::nanoseconds);
+    record.regions = parse_regions(root["regions"]);
+
+    const size_t columns = record.regions.size() + 1;
+    const Field counters = root["counters"];
+    for (const Quantity quantity : counter_quantities) {
+        const CounterKind& kind = counter_kinds[quantity];
+        if (const auto field = counters.find(kind.name)) {
+            record.counters[quantity] = parse_counter(*field, kind.unit, columns);
+        }
+    }
+    record.unavailable = parse_unavailable(root["unavailable"]);
+    record.split = parse_split(root["split"], columns);
+
+    record.worlds = root["worlds"].list(parse_world);
+    record.members = root["members"].list([&](const Field& pair) {
+        return RankId{static_cast<unsigned>(pair.of_size(2).at(0).below(record.worlds.size())), pair.at(1).number()};
+    });
+    record.core_plans = root["core_plans"].list(parse_core_plan);
+    record.ranks = root["ranks"].list([&](const Field& field) { return parse_rank(field, record); });
+    record.notes = root["notes"].list([](const Field& field) {
+        return Note{field["kind"].text(), field["name"].text(), field["count"].count()};
+    });
+    return record;
+}
+
+JobFile parse_job_file(std::string_view text) {
+    const nlohmann::json document = parse_document(text, "jobmeter-job");
+    const Field root{document};
+    return {root["run"].text(), root["command"].list(&Field::text), root.optional("exit_status", &Field::status)};
+}
+
+}  // namespace jobmeter::merge

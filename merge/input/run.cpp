@@ -1,0 +1,280 @@
+#include "merge/input/run.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "agent/base/error.hpp"
+#include "agent/base/text.hpp"
+#include "merge/base/wording.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+using LeaderId = std::pair<std::string, std::string>;  // host and id
+
+constexpr std::string_view inner_form = "`mpirun ... jobmeter exec -o DIR -- ./app`";
+
+// The outer form measures its own command in case that is a serial program. Once real ranks appear it was a launcher.
+// Returns whether they did.
+bool drop_provisional_ranks(Found& found) {
+    std::set<std::string> real_worlds;
+    for (const Record& record : found.records) {
+        for (const Rank& rank : record.ranks) {
+            if (!rank.provisional) real_worlds.insert(record.worlds[rank.id.world].id);
+        }
+        for (const World& world : record.worlds) {
+            if (!world.provisional.value_or(world.launcher == "none")) real_worlds.insert(world.id);
+        }
+    }
+    if (real_worlds.empty()) return false;
+
+    std::set<LeaderId> with_provisional, with_real;
+    for (Record& record : found.records) {
+        for (World& world : record.worlds) {
+            world.provisional = !real_worlds.contains(world.id);
+            (*world.provisional ? with_provisional : with_real).emplace(record.host, record.id);
+        }
+        std::erase_if(record.ranks, [](const Rank& rank) { return rank.provisional; });
+        std::erase_if(record.members, [&](RankId member) { return *record.worlds[member.world].provisional; });
+    }
+    const auto dropped = [&](const LeaderId& leader) {
+        return with_provisional.contains(leader) && !with_real.contains(leader);
+    };
+    std::erase_if(found.records, [&](const Record& record) { return dropped({record.host, record.id}); });
+    std::erase_if(found.unusable, [&](const AgentId& agent) { return dropped({agent.host, agent.leader}); });
+    return true;
+}
+
+void number_worlds(Run& run, bool has_real_ranks) {
+    // Ids are mostly numbers that rise with time, so the shorter comes first.
+    const auto key = [](const World& world) { return std::pair{world.id.size(), world.id}; };
+    std::map<std::pair<size_t, std::string>, World> worlds;
+    for (const Record& record : run.records) {
+        for (const World& world : record.worlds) {
+            if (has_real_ranks && *world.provisional) continue;
+            World& known = worlds.try_emplace(key(world), world).first->second;
+            known.size = std::max(known.size, world.size);
+        }
+    }
+    std::map<std::string, unsigned> numbers;
+    for (const auto& [order, world] : worlds) {
+        numbers[world.id] = run.worlds.size();
+        run.worlds.push_back(world);
+    }
+    for (Record& record : run.records) {
+        for (Rank& rank : record.ranks) rank.id.world = numbers.at(record.worlds[rank.id.world].id);
+        for (RankId& member : record.members) member.world = numbers.at(record.worlds[member.world].id);
+    }
+}
+
+void list_ranks(Run& run) {
+    for (size_t i = 0; i < run.records.size(); ++i) {
+        for (const Rank& rank : run.records[i].ranks) run.ranks.push_back({&rank, i});
+    }
+    const auto by_id = [](const RunRank& entry) { return entry.rank->id; };
+    std::ranges::stable_sort(run.ranks, {}, by_id);
+    if (const auto twice = std::ranges::adjacent_find(run.ranks, {}, by_id); twice != run.ranks.end()) {
+        const Record &one = run.records[twice[0].record], &other = run.records[twice[1].record];
+        throw Error(fmt::format("rank {} appears twice, on {} and on {}, so the records mix two runs",
+                                twice->rank->id.rank, for_terminal(socket_name(one.host, one.socket)),
+                                for_terminal(socket_name(other.host, other.socket))),
+                    "give each run a folder of its own with -o, or move one run's files out of records/");
+    }
+    for (const RunSocket& socket : run.sockets) {
+        for (const RankId member : socket.members) {
+            const auto entry = std::ranges::lower_bound(run.ranks, member, {}, by_id);
+            if (entry == run.ranks.end() || entry->rank->id != member) continue;
+            entry->sockets.push_back(run.first_record(socket).socket);
+        }
+    }
+}
+
+uint64_t end_of(const Record& record) { return record.start_ns + record.time_ns; }
+
+// The longest records count, and those that overlap them do not.
+void settle_overlaps(Run& run, RunSocket& socket) {
+    std::vector<size_t> order = socket.records, counting;
+    std::ranges::stable_sort(order, std::greater{}, [&](size_t i) { return run.records[i].time_ns; });
+    for (const size_t i : order) {
+        const Record& record = run.records[i];
+        for (const size_t longer : counting) {
+            const Record& other = run.records[longer];
+            if (other.machine.boot_id != record.machine.boot_id) continue;
+            if (record.start_ns >= end_of(other) || other.start_ns >= end_of(record)) continue;
+            const bool inside = other.start_ns <= record.start_ns && end_of(record) <= end_of(other);
+            run.overlaps[i] = inside ? Overlap::covered : Overlap::partial;
+            run.overlaps[longer] = Overlap::covers_another;
+        }
+        if (run.overlaps[i] == Overlap::none) counting.push_back(i);
+    }
+    std::ranges::sort(order, {}, [&](size_t i) { return run.records[i].start_ns; });
+    std::map<std::string, uint64_t> reached;  // on each boot's clock
+    for (const size_t i : order) {
+        const Record& record = run.records[i];
+        uint64_t& until = reached[record.machine.boot_id];
+        const uint64_t from = std::max(until, record.start_ns);
+        until = std::max(until, end_of(record));
+        socket.time_ns += until - from;
+    }
+}
+
+void list_sockets(Run& run) {
+    for (size_t i = 0; i < run.records.size(); ++i) {
+        const Record& record = run.records[i];
+        if (i == 0 || record.host != run.records[i - 1].host || record.socket != run.records[i - 1].socket) {
+            run.sockets.emplace_back();
+        }
+        RunSocket& socket = run.sockets.back();
+        socket.records.push_back(i);
+        socket.members.insert(socket.members.end(), record.members.begin(), record.members.end());
+        run.socket_of.push_back(run.sockets.size() - 1);
+    }
+    run.overlaps.assign(run.records.size(), Overlap::none);
+    Concerned overlapping;
+    for (RunSocket& socket : run.sockets) {
+        std::ranges::sort(socket.members);
+        socket.members.erase(std::unique(socket.members.begin(), socket.members.end()), socket.members.end());
+        settle_overlaps(run, socket);
+        for (const size_t i : socket.records) {
+            if (run.overlaps[i] != Overlap::none) overlapping.add(run.records[i].host, run.records[i].socket);
+        }
+    }
+    if (!overlapping) return;
+    run.warnings.push_back(
+        {"overlapping_records",
+         fmt::format("two agents measured the same socket at once, and only the longer one's counters count: {}",
+                     overlapping.names()),
+         overlapping.hosts()});
+}
+
+void account_for_sockets(Run& run, const std::vector<AgentId>& unusable) {
+    std::set<AgentId> present{unusable.begin(), unusable.end()};
+    std::set<LeaderId> leaders;
+    for (const Record& record : run.records) {
+        present.insert({record.host, record.socket, record.id});
+        leaders.emplace(record.host, record.id);
+    }
+    Concerned lost, absent;
+    for (const Record& record : run.records) {
+        for (const unsigned socket : record.machine.measured_sockets) {
+            if (!present.contains({record.host, socket, record.id})) absent.add(record.host, socket);
+        }
+    }
+    if (absent) run.warnings.push_back({"missing_record", "there is no record of " + absent.names(), absent.hosts()});
+    lost = absent;
+    for (const AgentId& agent : unusable) lost.add(agent.host, agent.socket);
+    if (!lost) return;
+    run.lost_sockets =
+        std::make_unique<Gap>(Gap{"there is no usable record of " + lost.names(),
+                                  "restore it from a copy and merge again, or run the job again", lost.hosts()});
+    // The worlds' sizes tell whether ranks were lost with it, unless a size or a whole world is unknown.
+    const auto unknown_leader = [&](const AgentId& agent) { return !leaders.contains({agent.host, agent.leader}); };
+    if (std::ranges::any_of(unusable, unknown_leader) ||
+        std::ranges::any_of(run.worlds, [](const World& world) { return !world.size; })) {
+        run.lost_ranks = std::make_unique<Gap>(*run.lost_sockets);
+    }
+}
+
+void lose_ranks(Run& run, const std::string& kind, const Gap& gap) {
+    run.warnings.push_back({kind, fmt::format("{}; {}", gap.reason, gap.remedy)});
+    if (!run.lost_sockets) run.lost_sockets = std::make_unique<Gap>(gap);
+    if (!run.lost_ranks) run.lost_ranks = std::make_unique<Gap>(*run.lost_sockets);
+}
+
+void account_for_ranks(Run& run) {
+    std::vector<unsigned> sizes;
+    for (const World& world : run.worlds) sizes.push_back(world.size.value_or(1));
+    for (const RunSocket& socket : run.sockets) {
+        for (const RankId member : socket.members) sizes[member.world] = std::max(sizes[member.world], member.rank + 1);
+    }
+    std::vector<std::string> spans;
+    Count missing = 0;
+    auto entry = run.ranks.begin();
+    for (unsigned world = 0; world < sizes.size(); ++world) {
+        unsigned next = 0;
+        const auto skip_to = [&](unsigned rank) {
+            if (rank > next) {
+                missing += rank - next;
+                spans.push_back(rank - next == 1 ? fmt::to_string(next) : fmt::format("{}-{}", next, rank - 1));
+                if (sizes.size() > 1) spans.back() += fmt::format(" of world {}", world);
+            }
+            next = rank + 1;
+        };
+        for (; entry != run.ranks.end() && entry->rank->id.world == world; ++entry) skip_to(entry->rank->id.rank);
+        skip_to(sizes[world]);
+    }
+    if (!missing && !run.ranks.empty()) return;
+    lose_ranks(run, "missing_ranks",
+               {missing ? fmt::format("there is no record of rank{} {}", missing == 1 ? "" : "s", listed(spans, 12))
+                        : "there is no record of any rank",
+                run.lost_sockets ? run.lost_sockets->remedy
+                                 : "start every rank through jobmeter, with a folder that all nodes share, or copy the "
+                                   "nodes' folders together and run `jobmeter merge A B`"});
+}
+
+void account_for_notes(Run& run, bool has_real_ranks) {
+    std::set<std::string> bypassed;
+    for (const Record& record : run.records) {
+        for (const Note& note : record.notes) {
+            if (note.kind == "launcher_bypassed" && !has_real_ranks) bypassed.insert(note.name);
+            if (note.kind == "tables_unreadable") {
+                run.complete = false;
+                run.uneven = true;
+            }
+        }
+    }
+    if (bypassed.empty()) return;
+    lose_ranks(
+        run, "launcher_bypassed",
+        {fmt::format("no rank was measured, as the command started {} out of jobmeter's sight", listed(bypassed)),
+         fmt::format("put jobmeter after the launcher, as in {}", inner_form)});
+}
+
+void account_for_time(Run& run) {
+    Count longest = 0;
+    for (const RunSocket& socket : run.sockets) longest = std::max(longest, socket.time_ns);
+    Concerned cut_short;
+    for (size_t i = 0; i < run.records.size(); ++i) {
+        const Record& record = run.records[i];
+        if (record.finished && std::ranges::all_of(record.ranks, &Rank::ended)) continue;
+        cut_short.add(record.host, record.socket);
+        if (run.sockets[run.socket_of[i]].time_ns * 10 < longest * 9) run.uneven = true;
+    }
+    if (!cut_short) return;
+    run.complete = false;
+    run.warnings.push_back(
+        {"cut_short",
+         "measuring ended before the job did, so the figures go up to the last save of " + cut_short.names(),
+         cut_short.hosts()});
+}
+
+std::optional<int> status_from_ranks(const Run& run) {
+    bool all_succeeded = !run.lost_ranks;
+    for (const RunRank& entry : run.ranks) {
+        if (entry.rank->exit_status.value_or(0) != 0) return entry.rank->exit_status;
+        all_succeeded = all_succeeded && entry.rank->exit_status;
+    }
+    return all_succeeded ? std::optional{0} : std::nullopt;
+}
+
+}  // namespace
+
+Run take_stock(Found found) {
+    const bool has_real_ranks = drop_provisional_ranks(found);
+    Run run{.job = std::move(found.job), .records = std::move(found.records), .warnings = std::move(found.warnings)};
+    number_worlds(run, has_real_ranks);
+    list_sockets(run);
+    list_ranks(run);
+    account_for_sockets(run, found.unusable);
+    account_for_ranks(run);
+    account_for_notes(run, has_real_ranks);
+    account_for_time(run);
+    if (found.damage || run.lost_sockets) run.complete = false;
+    if (!run.job.exit_status) run.job.exit_status = status_from_ranks(run);
+    return run;
+}
+
+}  // namespace jobmeter::merge

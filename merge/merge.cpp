@@ -1,0 +1,48 @@
+#include "merge/merge.hpp"
+
+#include <sched.h>
+
+#include <list>
+
+#include "merge/output/reports.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+constexpr int most_threads = 16;  // beyond, writing the files is what takes the time
+
+struct ReportKind {
+    const char* file_name;
+    void (*write)(const Model&, StagedFile&, Workers&);
+};
+
+// report.json comes last, so that whoever waits for it finds the others too.
+constexpr ReportKind report_kinds[] = {
+    {"ranks.csv", write_ranks_csv},
+    {"report.csv", write_report_csv},
+    {"report.json", write_report_json},
+};
+
+unsigned own_cpus() {
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? std::min(CPU_COUNT(&cpus), most_threads) : most_threads;
+}
+
+}  // namespace
+
+std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) {
+    Workers workers{options.threads ? options.threads : own_cpus(), options.progress ? stderr : nullptr};
+    const Model model = build_model(take_stock(read_folders(folders, workers)), workers);
+
+    // All are written before any is replaced, so that a full disk leaves the old ones, which belong together.
+    std::list<StagedFile> files;
+    for (const ReportKind& kind : report_kinds) {
+        StagedFile& file = files.emplace_back(folders.front() / kind.file_name);
+        kind.write(model, file, workers);
+        file.close();
+    }
+    for (StagedFile& file : files) file.replace_target();
+    return summary(model);
+}
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,209 @@
+#include "merge/model/core_counts.hpp"
+
+#include <algorithm>
+
+#include "agent/base/text.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+const Gap not_counted{"the rank's counters did not include it", "run `jobmeter doctor` on that host"};
+const Gap not_on_every_core{"a kind of core that the rank ran on does not count it",
+                            "bind the ranks to the performance cores"};
+const Gap no_level2{"not every core in the job has top-down level 2", "run on one kind of core"};
+const Gap no_nominal_rate{"the rate of the core's reference clock is unknown", "run `jobmeter doctor` on that host"};
+const Gap no_turn{"its counters got no turn on the hardware there",
+                  "mark a longer stretch, stop other profilers, or set kernel.nmi_watchdog=0",
+                  {},
+                  true};
+
+// The kernel lets groups take turns every 1 to 4 ms, and a handful of turns may all fall into one phase.
+constexpr double few_turns_ns = 20e6;
+
+bool is_thin(double running_ns, double enabled_ns) {
+    return running_ns < 0.95 * enabled_ns && (running_ns < few_turns_ns || running_ns < 0.05 * enabled_ns);
+}
+
+const Gap* stated_gap(const CorePlan& plan, std::string_view counter) {
+    const auto found = plan.unavailable.find(counter);
+    return found == plan.unavailable.end() ? nullptr : &found->second;
+}
+
+Figure times(const Figure& figure, Count factor) {
+    if (!figure.known()) return figure;
+    if (figure.count() >> 64 && figure.count() > ~Count{0} / factor) return Figure::missing(too_large);
+    return Figure::whole(figure.count() * factor).estimated_if(figure.estimated());
+}
+
+}  // namespace
+
+// The values of one kind of core over one stretch of time.
+class CoreDecoder::Stretch {
+public:
+    // `as_counted`: the groups stood still only while the threads were on another kind of core.
+    Stretch(const CoreKind& kind, std::span<const Count> values, bool as_counted)
+        : kind_(kind), values_(values), as_counted_(as_counted) {
+        cycles_ = count(kind.cycles);
+    }
+
+    // An event's count over the whole stretch. A group that took turns is scaled by its share of the cycles, which
+    // unlike its share of the time does not depend on the clock rate or on time in the kernel.
+    Figure count(std::span<const Place> places) const {
+        if (places.empty()) return {};
+        double counted = 0, running = 0, enabled = 0, own_cycles = 0;
+        bool all_have_cycles = true;
+        for (const Place& place : places) {
+            const Group& group = kind_.groups[place.group];
+            if (ran_throughout(group)) return Figure::whole(values_[place.value]);
+            enabled = std::max(enabled, to_double(values_[group.first_value]));
+            running += to_double(values_[group.first_value + 1]);
+            counted += to_double(values_[place.value]);
+            if (group.cycles) own_cycles += to_double(values_[*group.cycles]);
+            all_have_cycles = all_have_cycles && group.cycles;
+        }
+        if (running == 0) return Figure::missing(no_turn);
+        const bool by_cycles = all_have_cycles && own_cycles > 0 && cycles_.known();
+        const double factor = by_cycles ? cycles_.value() / own_cycles : enabled / running;
+        return Figure::whole(1).scaled(counted * factor).estimated_if(is_thin(running, enabled));
+    }
+
+    bool extrapolated() const {
+        return !std::ranges::all_of(kind_.groups, [&](const Group& group) { return ran_throughout(group); });
+    }
+
+private:
+    bool ran_throughout(const Group& group) const {
+        const Count enabled = values_[group.first_value], running = values_[group.first_value + 1];
+        return as_counted_ || (running > 0 && running >= enabled);
+    }
+
+    const CoreKind& kind_;
+    std::span<const Count> values_;
+    bool as_counted_;
+    Figure cycles_;
+};
+
+bool counts_level2(const CorePlan& plan) {
+    return std::ranges::any_of(plan.units, [](const CoreUnit& unit) {
+        return std::ranges::any_of(
+            unit.groups, [](const auto& group) { return std::ranges::find(group, "memory_bound") != group.end(); });
+    });
+}
+
+CoreDecoder::CoreDecoder(const CorePlan& plan, bool level2_expected)
+    : nominal_hz_(plan.nominal_hz),
+      level2_expected_(level2_expected),
+      no_cycles_(stated_gap(plan, "cycles")),
+      no_ref_cycles_(stated_gap(plan, "ref_cycles")),
+      no_topdown_(stated_gap(plan, "topdown")),
+      no_flops_(stated_gap(plan, "flops")) {
+    constexpr std::string_view flops_prefix = "flops_";
+    size_t value = 0;
+    for (const CoreUnit& unit : plan.units) {
+        CoreKind& kind = kinds_.emplace_back();
+        kind.formula = unit.width ? topdown_formula(unit.method) : nullptr;
+        kind.pipeline = {static_cast<double>(unit.width), plan.smt};
+        std::map<Event, std::vector<Place>> places;
+        for (const auto& names : unit.groups) {
+            Group& group = kind.groups.emplace_back(Group{value});
+            value += 2;
+            for (const std::string_view name : names) {
+                const Place place{kind.groups.size() - 1, value++};
+                if (const auto event = event_named(name)) {
+                    places[*event].push_back(place);
+                    if (event == Event::cycles) group.cycles = place.value;
+                } else if (name.starts_with(flops_prefix)) {
+                    const unsigned operations = parse_integer<unsigned>(name.substr(flops_prefix.size())).value_or(0);
+                    if (operations) kind.flops.push_back({place, operations});
+                }
+            }
+        }
+        kind.events.assign(places.begin(), places.end());
+        kind.cycles = places[Event::cycles];
+    }
+}
+
+void CoreDecoder::decode_kind(const CoreKind& kind, const Stretch& stretch, Sums& sums) const {
+    Events events;
+    for (const auto& [event, places] : kind.events) events[event] = stretch.count(places);
+    sums[Quantity::cycles] = events[Event::cycles];
+    sums[Quantity::instructions] = events[Event::instructions];
+    sums[Quantity::unhalted_seconds] =
+        ratio(events[Event::ref_cycles], Figure::real(nominal_hz_.value_or(0)), no_nominal_rate);
+    for (const FlopsTerm& term : kind.flops) {
+        sums[Quantity::flops] += times(stretch.count({&term.place, 1}), term.operations);
+    }
+    if (kind.formula) kind.formula(events, kind.pipeline, sums);
+}
+
+// Each kind of core counts only while a thread is on it, so only what all kinds together missed is filled in.
+bool CoreDecoder::decode_hybrid(std::span<const Count> values, Sums& sums) const {
+    double enabled = 0, running = 0;
+    std::array<size_t, core_quantities.size()> kinds_with{};
+    size_t kinds_used = 0;
+    for (const CoreKind& kind : kinds_) {
+        const size_t first = kind.groups.front().first_value;
+        enabled = std::max(enabled, to_double(values[first]));
+        if (values[first + 1] == 0) continue;
+        running += to_double(values[first + 1]);
+        ++kinds_used;
+        Sums part;
+        decode_kind(kind, Stretch{kind, values, true}, part);
+        for (size_t i = 0; i < core_quantities.size(); ++i) {
+            sums[core_quantities[i]] += part[core_quantities[i]];
+            kinds_with[i] += part[core_quantities[i]].exists();
+        }
+    }
+    if (!kinds_used) {
+        decode_kind(kinds_.front(), Stretch{kinds_.front(), values, false}, sums);
+        return false;
+    }
+    // The groups are read one after the other, so their times never match exactly.
+    const bool extrapolated = running < 0.99 * enabled;
+    for (size_t i = 0; i < core_quantities.size(); ++i) {
+        Figure& figure = sums[core_quantities[i]];
+        if (extrapolated) figure = figure.scaled(enabled / running).estimated_if(is_thin(running, enabled));
+        if (figure.exists() && kinds_with[i] < kinds_used) figure = Figure::missing(not_on_every_core);
+    }
+    return extrapolated;
+}
+
+void CoreDecoder::explain_absent(Sums& sums) const {
+    const Gap& fallback = no_cycles_ ? *no_cycles_ : kinds_.size() > 1 ? not_on_every_core : not_counted;
+    const auto explain = [&](Quantity quantity, const Gap* stated) {
+        if (stated || !sums[quantity].exists()) sums[quantity] = Figure::missing(stated ? *stated : fallback);
+    };
+    explain(Quantity::cycles, no_cycles_);
+    explain(Quantity::instructions, no_cycles_);
+    explain(Quantity::unhalted_seconds, no_ref_cycles_);
+    explain(Quantity::flops, no_flops_);
+
+    // Level 1 is all or nothing, so that every share of a sum has the same slots below it.
+    const Gap* level1_gap = no_topdown_;
+    constexpr auto level1 = quantities_from<Quantity::slots, Quantity::backend_bound>();
+    for (const Quantity quantity : level1) {
+        if (!level1_gap) level1_gap = sums[quantity].exists() ? sums[quantity].gap() : &fallback;
+    }
+    for (const Quantity quantity : level2_quantities) {
+        if (level2_expected_ && !sums[quantity].exists()) sums[quantity] = Figure::missing(no_level2);
+    }
+    if (!level1_gap) return;
+    for (const Quantity quantity : topdown_quantities) {
+        if (quantity <= level1.back() || sums[quantity].exists()) sums[quantity] = Figure::missing(*level1_gap);
+    }
+}
+
+bool CoreDecoder::decode(std::span<const Count> values, Sums& sums) const {
+    bool extrapolated = false;
+    if (!values.empty() && kinds_.size() > 1) {
+        extrapolated = decode_hybrid(values, sums);
+    } else if (!values.empty()) {
+        const Stretch stretch{kinds_.front(), values, false};
+        decode_kind(kinds_.front(), stretch, sums);
+        extrapolated = stretch.extrapolated();
+    }
+    explain_absent(sums);
+    return extrapolated;
+}
+
+}  // namespace jobmeter::merge

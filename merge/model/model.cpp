@@ -1,0 +1,275 @@
+#include "merge/model/model.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "merge/model/socket_figures.hpp"
+#include "merge/model/tally.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+const Gap never_entered{"no rank that was measured entered the region itself", "look at the regions nested in it"};
+
+constexpr std::array rate_checked_quantities = {Quantity::package_energy, Quantity::dram_energy, Quantity::memory};
+constexpr double peak_tolerance = 1.05;
+
+// The gaps met in one record's ranks. Noting each of millions of nulls by its text would take longer than the merge.
+class RankGaps {
+public:
+    explicit RankGaps(const std::vector<const Metric*>& metrics) : metrics_(metrics), gaps_(metrics.size()) {}
+
+    void look_at(const Sums& sums, Scope scope) {
+        for (size_t i = 0; i < metrics_.size(); ++i) {
+            if (const Gap* gap = metrics_[i]->of(sums).gap()) gaps_[i].emplace(gap, scope);
+        }
+    }
+
+    void add_to(Unavailable& unavailable, const std::string& host) const {
+        for (size_t i = 0; i < metrics_.size(); ++i) {
+            for (const auto& [gap, scope] : gaps_[i]) unavailable.note(*metrics_[i], *gap, scope, &host);
+        }
+    }
+
+private:
+    const std::vector<const Metric*>& metrics_;
+    std::vector<std::set<std::pair<const Gap*, Scope>>> gaps_;
+};
+
+struct Contribution {
+    std::vector<RegionTallies> regions;  // by the record's region
+    RankGaps gaps;
+};
+
+// The rates that a region's sockets together were seen to reach.
+struct Ceiling {
+    std::array<double, rate_checked_quantities.size()> per_second{};
+    std::optional<size_t> last_socket;
+};
+
+void add_rank_part(Tallies& tallies, const Rank& rank, const RankRegion& part) {
+    tallies.times.add(rank.id, part.time_ns);
+    for (const Quantity quantity : rank_quantities) tallies[quantity].add_with_time(part.sums[quantity], part.time_ns);
+}
+
+class ModelBuilder {
+public:
+    explicit ModelBuilder(Model& model)
+        : model_(model),
+          run_(model.run),
+          socket_figures_(run_),
+          tallies_(model.tree.regions.size()),
+          ceilings_(tallies_.size()) {}
+
+    void build(Workers& workers) {
+        choose_rank_metrics();
+        add_sockets();
+        workers.in_order(
+            "adding up", run_.records.size(), [&](size_t record) { return contribution_of(record); },
+            [&](size_t record, const Contribution& contribution) { add(record, contribution); });
+        for (size_t region = 0; region < tallies_.size(); ++region) model_.regions.push_back(finish(region));
+        for (size_t region = 0; region < tallies_.size(); ++region) {
+            model_.unavailable.note_all(model_.regions[region].inclusive, region ? Scope::regions : Scope::run);
+            model_.unavailable.note_all(model_.regions[region].exclusive, Scope::details);
+        }
+    }
+
+private:
+    void choose_rank_metrics() {
+        Sums any_rank;
+        for (size_t record = 0; record < run_.records.size(); ++record) {
+            std::set<std::pair<std::optional<unsigned>, bool>> seen;  // ranks alike in these have the same metrics
+            for (const Rank& rank : run_.records[record].ranks) {
+                if (!seen.emplace(rank.core_plan, rank.core.empty()).second) continue;
+                const Sums sums = model_.rank_figures.whole_run(record, rank).sums;
+                for (const Quantity quantity : rank_quantities) any_rank[quantity] += sums[quantity];
+            }
+        }
+        any_rank[Quantity::time] = Figure::real(0);
+        for (const Metric& metric : all_metrics()) {
+            if (metric.of(any_rank).exists()) model_.rank_metrics.push_back(&metric);
+        }
+    }
+
+    void add_sockets() {
+        const std::string* previous_host = nullptr;
+        for (const RunSocket& socket : run_.sockets) {
+            const std::string& host = run_.first_record(socket).host;
+            const Sums& sums = model_.sockets.emplace_back(socket_figures_.total(socket));
+            model_.unavailable.note_all(sums, Scope::run, &host);
+            model_.nodes += !previous_host || *previous_host != host;
+            previous_host = &host;
+            longest_s_ = std::max(longest_s_, sums[Quantity::time].value());
+            for (const Quantity quantity : socket_quantities) {
+                if (counts_for_job(socket, quantity)) tallies_[0].inclusive[quantity].add_with_error(sums[quantity], 0);
+            }
+        }
+    }
+
+    Contribution contribution_of(size_t index) const {
+        const Record& record = run_.records[index];
+        Contribution contribution{std::vector<RegionTallies>(record.regions.size()), RankGaps{model_.rank_metrics}};
+        socket_figures_.add_parts(index, contribution.regions);
+        std::vector<RankRegion> parts;
+        for (const Rank& rank : record.ranks) {
+            model_.rank_figures.inclusive(index, rank, parts);
+            for (const RankRegion& part : parts) {
+                RegionTallies& region = contribution.regions[part.region];
+                region.calls += Figure::whole(part.calls);
+                add_rank_part(region.inclusive, rank, part);
+                contribution.gaps.look_at(part.sums, part.region ? Scope::details : Scope::run);
+            }
+            make_exclusive(record, rank, parts);
+            for (const RankRegion& part : parts) add_rank_part(contribution.regions[part.region].exclusive, rank, part);
+        }
+        return contribution;
+    }
+
+    void add(size_t record, const Contribution& contribution) {
+        contribution.gaps.add_to(model_.unavailable, run_.records[record].host);
+        const size_t socket = run_.socket_of[record];
+        for (size_t i = 0; i < contribution.regions.size(); ++i) {
+            const auto [region, present] = model_.tree.places[record][i];
+            const RegionTallies& part = contribution.regions[i];
+            tallies_[region].exclusive += part.exclusive;
+            if (!present) continue;
+            tallies_[region].inclusive += part.inclusive;
+            tallies_[region].calls += part.calls;
+            Ceiling& ceiling = ceilings_[region];
+            if (std::exchange(ceiling.last_socket, socket) == socket) continue;
+            for (size_t k = 0; k < rate_checked_quantities.size(); ++k) {
+                ceiling.per_second[k] += socket_figures_.peak(run_.sockets[socket], rate_checked_quantities[k]);
+            }
+        }
+    }
+
+    Sums totals(const Tallies& tallies) const {
+        Sums sums;
+        for (const Quantity quantity : socket_quantities)
+            sums[quantity] = tallies[quantity].total(run_.lost_sockets.get());
+        for (const Quantity quantity : rank_quantities) sums[quantity] = tallies[quantity].total(run_.lost_ranks.get());
+        // Keys that every report has, even where no rank or no socket with ranks gave anything.
+        const Figure unknown = Figure::missing(run_.lost_ranks ? *run_.lost_ranks : never_entered);
+        for (const Quantity quantity : quantities_from<Quantity::cycles, Quantity::backend_bound>()) {
+            if (!sums[quantity].exists()) sums[quantity] = unknown;
+        }
+        if (!sums[Quantity::uncore_clock].exists())
+            sums[Quantity::uncore_clock] = sums[Quantity::uncore_seconds] = unknown;
+        for (const Quantity quantity : additive_quantities) sums[quantity] = sums[quantity].estimated_if(run_.uneven);
+        return sums;
+    }
+
+    void set_times(Sums& sums, const RankTimes& times) const {
+        if (!times.ranks) {
+            sums[Quantity::time] = Figure::missing(never_entered);
+            return;
+        }
+        const auto seconds = [&](double time_ns) { return Figure::real(time_ns / 1e9).estimated_if(run_.uneven); };
+        sums[Quantity::time] = seconds(to_double(times.sum_ns) / static_cast<double>(times.ranks));
+        sums[Quantity::time_min] = seconds(to_double(times.min_ns));
+        sums[Quantity::time_max] = seconds(to_double(times.max_ns));
+        sums[Quantity::time_min_rank] = Figure::whole(times.fastest.rank);
+        sums[Quantity::time_max_rank] = Figure::whole(times.slowest.rank);
+        if (run_.worlds.size() == 1) return;
+        sums[Quantity::time_min_world] = Figure::whole(times.fastest.world);
+        sums[Quantity::time_max_world] = Figure::whole(times.slowest.world);
+    }
+
+    // The time outside regions comes from the sockets, as its energy does: it includes the time before a rank's start
+    // and after its end.
+    void set_job_times(Region& job) const {
+        const auto holds_ranks = [](const RunSocket& socket) { return !socket.members.empty(); };
+        const bool any_holds_ranks = std::ranges::any_of(run_.sockets, holds_ranks);
+        double unmarked = 0, weights = 0;
+        for (const RunSocket& socket : run_.sockets) {
+            const double weight = any_holds_ranks ? static_cast<double>(socket.members.size()) : 1;
+            weights += weight;
+            for (const size_t record : socket.records) {
+                const std::vector<double>& seconds = run_.records[record].split.seconds;
+                if (run_.overlaps[record] > Overlap::covers_another) continue;
+                unmarked += weight * (seconds[0] + seconds[Split::gaps_column]);
+            }
+        }
+        const bool doubtful = run_.uneven || run_.lost_ranks;
+        job.inclusive[Quantity::time] = Figure::real(longest_s_).estimated_if(doubtful);
+        job.exclusive[Quantity::time] =
+            Figure::real(tallies_.size() == 1 ? longest_s_ : unmarked / weights).estimated_if(doubtful);
+    }
+
+    static void check_rates(Sums& sums, const Ceiling& ceiling) {
+        for (size_t k = 0; k < rate_checked_quantities.size(); ++k) {
+            const double most = peak_tolerance * ceiling.per_second[k] * sums[Quantity::time].value();
+            if (sums[rate_checked_quantities[k]].value() > most) sums.ranks_took_turns = true;
+        }
+    }
+
+    Region finish(size_t index) const {
+        const RegionTallies& tallies = tallies_[index];
+        Region region{tallies.calls, tallies.inclusive.times.ranks, totals(tallies.inclusive),
+                      totals(tallies.exclusive)};
+        if (index == 0) {
+            set_job_times(region);
+        } else {
+            set_times(region.inclusive, tallies.inclusive.times);
+            set_times(region.exclusive, tallies.exclusive.times);
+            if (region.inclusive[Quantity::socket_seconds].value() == 0) {  // it fell between the samples' cracks
+                for (const Quantity quantity : counter_quantities) {
+                    region.inclusive[quantity] = region.inclusive[quantity].estimated_if(true);
+                }
+            }
+            check_rates(region.inclusive, ceilings_[index]);
+        }
+        check_rates(region.exclusive, ceilings_[index]);
+        for (const Metric& metric : all_metrics()) {
+            if (metric.kind != MetricKind::sum || !metric.of(region.inclusive).gap()) continue;
+            const Tally& tally = tallies.inclusive[*metric.quantity];
+            if (tally.so_far().known()) region.partial.push_back({&metric, tally.so_far(), tally.parts()});
+        }
+        return region;
+    }
+
+    Model& model_;
+    const Run& run_;
+    SocketFigures socket_figures_;
+    std::vector<RegionTallies> tallies_;
+    std::vector<Ceiling> ceilings_;
+    double longest_s_ = 0;
+};
+
+void measure_overhead(Model& model) {
+    Count agent_ns = 0, socket_ns = 0, marker_ns = 0, rank_ns = 0;
+    for (const Record& record : model.run.records) {
+        agent_ns += record.agent_cpu_ns;
+        socket_ns += record.time_ns;
+        for (const Rank& rank : record.ranks) {
+            marker_ns += rank.marker_ns;
+            rank_ns += rank.time_ns;
+        }
+    }
+    const auto share = [](Count part, Count all) { return all ? to_double(part) / to_double(all) : 0; };
+    model.overhead = {to_seconds(agent_ns), share(agent_ns, socket_ns), to_seconds(marker_ns),
+                      share(marker_ns, rank_ns)};
+    model.rank_seconds = to_seconds(rank_ns);
+}
+
+}  // namespace
+
+std::vector<std::string_view> Model::path(size_t region) const {
+    std::vector<std::string_view> names(tree.regions[region].depth);
+    for (; region; region = tree.regions[region].parent)
+        names[tree.regions[region].depth - 1] = tree.regions[region].name;
+    return names;
+}
+
+Model build_model(Run run, Workers& workers) {
+    RankFigures rank_figures{run};
+    RegionTree tree = unite_regions(run);
+    Model model{std::move(run), std::move(rank_figures), std::move(tree)};
+    ModelBuilder{model}.build(workers);
+    measure_overhead(model);
+    model.spreads = spread_over_nodes(model.run, model.sockets);
+    model.warnings = all_warnings(model.run);
+    return model;
+}
+
+}  // namespace jobmeter::merge

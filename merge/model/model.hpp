@@ -1,0 +1,74 @@
+// The one model of a job, from which every report is written.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "merge/input/run.hpp"
+#include "merge/model/metrics.hpp"
+#include "merge/model/rank_figures.hpp"
+#include "merge/model/region_tree.hpp"
+#include "merge/model/unavailable.hpp"
+
+namespace jobmeter::merge {
+
+// What is known of a sum that is null.
+struct Partial {
+    const Metric* metric;
+    Figure sum;
+    size_t parts;  // ranks, or for the job's other sums sockets
+    bool of_ranks() const { return *metric->quantity >= rank_quantities.front(); }
+};
+
+struct Region {
+    Figure calls;
+    size_t ranks = 0;
+    Sums inclusive, exclusive;
+    std::vector<Partial> partial;
+};
+
+struct NodeValue {
+    std::string host;
+    double value = 0;
+};
+
+struct Spread {
+    const Metric* metric;
+    size_t nodes = 0;  // that have the metric
+    NodeValue min, max;
+    double median = 0;
+    std::vector<NodeValue> outliers;  // the farthest first
+};
+
+struct Overhead {
+    double agent_cpu_s = 0;
+    double agent_share = 0;  // of one core, on average over the sockets
+    double marker_s = 0;
+    double marker_share = 0;  // of the ranks' time
+};
+
+struct Model {
+    Run run;
+    RankFigures rank_figures;
+    RegionTree tree;
+    std::vector<Region> regions;  // as in `tree`, so the first is the job
+    std::vector<Sums> sockets;    // as in `run`
+    std::vector<const Metric*> rank_metrics;
+    size_t nodes = 0;
+    double rank_seconds = 0;
+    std::vector<Spread> spreads;
+    Overhead overhead;
+    Unavailable unavailable;
+    std::vector<Warning> warnings;
+
+    const Region& job() const { return regions.front(); }
+    std::vector<std::string_view> path(size_t region) const;
+};
+
+Model build_model(Run run, Workers& workers);
+
+// Parts of build_model.
+std::vector<Spread> spread_over_nodes(const Run& run, const std::vector<Sums>& sockets);
+std::vector<Warning> all_warnings(const Run& run);
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,178 @@
+#include "merge/model/rank_figures.hpp"
+
+#include <algorithm>
+
+#include "merge/model/metrics.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+const CorePlan no_plan;
+const Gap no_cpu_time{"the rank ended before its CPU time could be read", "measure a longer run"};
+const Gap never_scheduled{"the rank's counters never got onto the hardware",
+                          "stop other profilers, set kernel.nmi_watchdog=0, or measure a longer run"};
+const Gap stood_still{"the rank's counters never advanced", "run `jobmeter doctor` on that host"};
+const Gap not_read{
+    "core counters were not read in the region: only worker threads marked it, or its calls were "
+    "too frequent for one to be sampled",
+    "mark it on the main thread, around a longer stretch",
+    {},
+    true};
+const Gap nested_not_read{"core counters were not read in the regions nested in it",
+                          "mark those on the main thread, around longer stretches",
+                          {},
+                          true};
+
+constexpr uint64_t thin_sample_visits = 30;
+constexpr double short_visit_ns = 5000;       // the reads themselves then show in the counts
+constexpr double extrapolation_error = 0.05;  // of a figure that is scaled up but not marked
+
+bool sample_is_doubtful(const RegionRow& row) {
+    const auto window = static_cast<double>(row.window_ns), unmeasured = static_cast<double>(row.unmeasured_ns);
+    const bool thin = row.visits < thin_sample_visits && unmeasured > 0.1 * window;
+    const bool main_thread_missed_much = window + unmeasured < 0.85 * static_cast<double>(row.time_ns);
+    return thin || main_thread_missed_much || window < short_visit_ns * static_cast<double>(row.visits);
+}
+
+// What is nested directly in one region, for one quantity.
+struct Nested {
+    Figure sum;
+    double unread_ns = 0, doubtful_ns = 0;
+};
+
+void add_nested(Nested& nested, const RankRegion& child, Quantity quantity) {
+    const Figure& figure = child.sums[quantity];
+    const auto time_ns = static_cast<double>(child.time_ns);
+    if (!figure.known()) {
+        nested.unread_ns += time_ns;
+        return;
+    }
+    nested.sum += figure;
+    nested.doubtful_ns += time_ns * (figure.estimated() ? 1 : child.extrapolated ? extrapolation_error : 0);
+}
+
+// `region.time_ns` is already exclusive. Shares of top-down may go below zero here: clamping each rank's would bias
+// their sum.
+Figure without_nested(const RankRegion& region, const Figure& all, const Nested& nested, double own_doubt_ns) {
+    if (!all.known()) return all;
+    const auto own_ns = static_cast<double>(region.time_ns);
+    if (nested.unread_ns > 0.25 * own_ns) return Figure::missing(nested_not_read);
+    Figure rest = Figure::real(all.value() - nested.sum.value());
+    if (all.is_count()) rest = Figure::whole(all.count() - std::min(all.count(), nested.sum.count()));
+    if (nested.unread_ns > 0) rest = rest.scaled(own_ns / (own_ns + nested.unread_ns));
+    const bool clamped = all.is_count() && nested.sum.count() > all.count();
+    const double doubtful_ns = nested.doubtful_ns + nested.unread_ns + own_doubt_ns;
+    return rest.estimated_if(all.estimated() || clamped || doubtful_ns > 0.1 * own_ns);
+}
+
+void clamp_at_zero(Sums& sums) {
+    const auto clear = [&](Quantity quantity) {
+        if (sums[quantity].known()) sums[quantity] = Figure::real(0).estimated_if(true);
+    };
+    if (sums[Quantity::unhalted_seconds].value() < 0) clear(Quantity::unhalted_seconds);
+    if (sums[Quantity::slots].value() < 0) std::ranges::for_each(topdown_quantities, clear);
+}
+
+}  // namespace
+
+RankFigures::RankFigures(const Run& run) {
+    const bool level2 = std::ranges::any_of(run.ranks, [&](const RunRank& entry) {
+        return entry.rank->core_plan && counts_level2(run.records[entry.record].core_plans[*entry.rank->core_plan]);
+    });
+    for (const Record& record : run.records) {
+        auto& decoders = decoders_.emplace_back();
+        for (const CorePlan& plan : record.core_plans) decoders.emplace_back(plan, level2);
+        decoders.emplace_back(no_plan, level2);
+    }
+}
+
+const CoreDecoder& RankFigures::decoder(size_t record, const Rank& rank) const {
+    return rank.core_plan ? decoders_[record][*rank.core_plan] : decoders_[record].back();
+}
+
+RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
+    RankRegion run{.time_ns = rank.time_ns};
+    Sums& sums = run.sums;
+    run.extrapolated = decoder(record, rank).decode(rank.core, sums);
+
+    // Over a whole run, nothing is down to chance and no program gets by without a cycle.
+    const auto is_zero = [&](Quantity quantity) { return sums[quantity].known() && sums[quantity].value() == 0; };
+    const bool no_cycles = is_zero(Quantity::cycles), no_slots = is_zero(Quantity::slots);
+    const bool impossible = !sums[Quantity::backend_bound].estimated() && shares_are_impossible(sums);
+    for (const Quantity quantity : core_quantities) {
+        Figure& figure = sums[quantity];
+        const bool topdown = quantity >= Quantity::slots;
+        const bool stuck = no_cycles || (topdown ? no_slots : quantity != Quantity::flops && is_zero(quantity));
+        if (figure.gap() && figure.gap()->by_chance) figure = Figure::missing(never_scheduled);
+        if (figure.known() && stuck) figure = Figure::missing(stood_still);
+        if (figure.known() && topdown && impossible) figure = Figure::missing(impossible_shares);
+    }
+    sums[Quantity::time] = Figure::real(to_seconds(rank.time_ns));
+    sums[Quantity::cpu_time] =
+        rank.cpu_ns ? Figure::real(to_seconds(*rank.cpu_ns)).estimated_if(rank.cpu_age_ns > rank.time_ns / 10)
+                    : Figure::missing(no_cpu_time);
+    return run;
+}
+
+void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankRegion>& regions) const {
+    const std::vector<Count> unpacked = rank.rows.unpack();
+    std::vector<RegionRow> rows = region_rows(unpacked);
+    std::ranges::sort(rows, {}, &RegionRow::region);
+    regions.clear();
+    regions.reserve(rows.size() + 1);
+    const RankRegion& run = regions.emplace_back(whole_run(record, rank));
+    for (const RegionRow& row : rows) {
+        RankRegion& region = regions.emplace_back();
+        region.region = row.region;
+        region.calls = row.calls;
+        region.time_ns = row.time_ns;
+        region.sums[Quantity::time] = Figure::real(to_seconds(row.time_ns));
+        const bool read = row.visits && row.window_ns && !row.values.empty();
+        if (read) region.extrapolated = decoder(record, rank).decode(row.values, region.sums) || row.unmeasured_ns;
+        const double factor = read ? 1 + to_double(row.unmeasured_ns) / to_double(row.window_ns) : 1;
+        const bool doubtful = read && sample_is_doubtful(row);
+        for (const Quantity quantity : core_quantities) {
+            Figure& figure = region.sums[quantity];
+            // What fails over the whole run is not to be trusted in a part of it. But a rank that was killed may have
+            // left its regions' values and no others.
+            if (!run.sums[quantity].known() && (!read || !rank.core.empty())) {
+                figure = run.sums[quantity];
+            } else {
+                figure = read ? figure.scaled(factor).estimated_if(doubtful) : Figure::missing(not_read);
+            }
+        }
+    }
+}
+
+void make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions) {
+    std::vector<std::vector<size_t>> children(regions.size());
+    for (size_t i = 1; i < regions.size(); ++i) {
+        // The nearest enclosing region that this rank has a row for; the whole run always has one.
+        for (unsigned above = record.regions[regions[i].region].parent;; above = record.regions[above].parent) {
+            const auto found = std::ranges::lower_bound(regions, above, {}, &RankRegion::region);
+            if (found->region != above) continue;
+            children[found - regions.begin()].push_back(i);
+            break;
+        }
+    }
+    regions.front().sums[Quantity::cpu_time] = {};
+    // Parents come first, so their children are still inclusive.
+    for (size_t i = 0; i < regions.size(); ++i) {
+        if (children[i].empty()) continue;
+        RankRegion& region = regions[i];
+        const double own_doubt_ns = region.extrapolated ? extrapolation_error * to_double(region.time_ns) : 0;
+        Count nested_ns = 0;
+        for (const size_t child : children[i]) nested_ns += regions[child].time_ns;
+        if (i == 0) nested_ns = rank.marked_ns;
+        region.time_ns -= std::min<Count>(region.time_ns, nested_ns);
+        region.sums[Quantity::time] = Figure::real(to_seconds(region.time_ns));
+        for (const Quantity quantity : core_quantities) {
+            Nested nested;
+            for (const size_t child : children[i]) add_nested(nested, regions[child], quantity);
+            region.sums[quantity] = without_nested(region, region.sums[quantity], nested, own_doubt_ns);
+        }
+        clamp_at_zero(region.sums);
+    }
+}
+
+}  // namespace jobmeter::merge

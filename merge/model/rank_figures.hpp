@@ -1,0 +1,37 @@
+// One rank's figures, worked out from its record whenever they are needed: all ranks' at once would not fit.
+#pragma once
+
+#include <vector>
+
+#include "merge/input/run.hpp"
+#include "merge/model/core_counts.hpp"
+
+namespace jobmeter::merge {
+
+struct RankRegion {
+    unsigned region = 0;  // of its record; 0 is the whole run
+    Count calls = 0;
+    uint64_t time_ns = 0;
+    bool extrapolated = false;
+    Sums sums;
+};
+
+class RankFigures {
+public:
+    explicit RankFigures(const Run& run);
+
+    RankRegion whole_run(size_t record, const Rank& rank) const;
+
+    // The whole run, then the regions that the rank entered, each with what is nested in it.
+    void inclusive(size_t record, const Rank& rank, std::vector<RankRegion>& regions) const;
+
+private:
+    const CoreDecoder& decoder(size_t record, const Rank& rank) const;
+
+    std::vector<std::vector<CoreDecoder>> decoders_;  // for each record its plans', then one for a rank without a plan
+};
+
+// Takes from each of a rank's inclusive regions what is nested in it.
+void make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions);
+
+}  // namespace jobmeter::merge

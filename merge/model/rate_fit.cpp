@@ -1,0 +1,143 @@
+#include "merge/model/rate_fit.hpp"
+
+#include <Eigen/SparseCholesky>
+#include <algorithm>
+#include <random>
+
+namespace jobmeter::merge {
+namespace {
+
+using Matrix = Eigen::SparseMatrix<double>;
+using Vector = Eigen::VectorXd;
+using Draws = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+constexpr double least_noise = 0.01;  // of a sample, relative to the mean rate
+constexpr double blind_noise = 0.1;   // assumed where too few samples are left over to tell
+constexpr double least_spare_samples = 5;
+constexpr double independent_samples = 100;  // at most, since rates drift
+constexpr Eigen::Index most_draws = 64;      // exact up to so many columns; beyond, standard errors are within 20%
+constexpr double most_operations = 3e7;      // for one factorisation
+constexpr int most_pivot_rounds = 12;
+constexpr double pinned_stiffness = 1e12;
+
+class Factors : public Eigen::SimplicialLDLT<Matrix> {
+public:
+    // Known after analyzePattern().
+    double operations() const { return m_nonZerosPerCol.cast<double>().squaredNorm(); }
+};
+
+}  // namespace
+
+struct RateFit::System {
+    explicit System(const Split& split)
+        : seconds(Vector::Map(split.seconds.data(), std::ssize(split.seconds))), samples(split.samples) {
+        std::ranges::copy_if(split.mixed, std::back_inserter(pairs), [&](const Mixing& pair) {
+            return pair.seconds > 0 && seconds[pair.first] > 0 && seconds[pair.second] > 0;
+        });
+        std::ranges::sort(pairs, std::greater{}, [](const Mixing& pair) {
+            return std::tuple{pair.seconds, pair.first, pair.second};
+        });
+        // Thousands of regions that mix at random would make the factors dense, so the weakest pairs give way.
+        for (assemble(split); factors.operations() > most_operations; assemble(split)) {
+            pairs.resize(pairs.size() * 3 / 4);
+        }
+    }
+
+    // A pair that is left out goes on the diagonal, which takes the partner's rate to be the column's own.
+    void assemble(const Split& split) {
+        std::vector<Eigen::Triplet<double>> entries;
+        std::vector<double> unpaired = split.seconds;
+        for (const Mixing& pair : pairs) {
+            entries.emplace_back(pair.second, pair.first, pair.seconds);
+            unpaired[pair.first] -= pair.seconds;
+            unpaired[pair.second] -= pair.seconds;
+        }
+        left_out.clear();
+        for (int column = 0; column < seconds.size(); ++column) {
+            left_out.push_back(std::max(0.0, unpaired[column] - split.own[column]));
+            entries.emplace_back(column, column, seconds[column] > 0 ? split.own[column] + left_out.back() : 1);
+        }
+        mixing.resize(seconds.size(), seconds.size());
+        mixing.setFromTriplets(entries.begin(), entries.end());
+        factors.analyzePattern(mixing);
+    }
+
+    bool factorise(const Vector& added_diagonal) {
+        Matrix matrix = mixing;
+        matrix.diagonal() += added_diagonal;
+        factors.factorize(matrix);
+        return factors.info() == Eigen::Success && (factors.vectorD().array() > 0).all();
+    }
+
+    Vector predicted_shares(const Vector& rates) const { return mixing.selfadjointView<Eigen::Lower>() * rates; }
+
+    // Block pivoting: pins negative rates to zero, and frees those that then pull upwards.
+    std::optional<Vector> solve_non_negative(const Vector& pull, const Vector& right) {
+        Vector pins = Vector::Zero(right.size()), rates;
+        for (int round = 0; round < most_pivot_rounds; ++round) {
+            if (!factorise(pull + pins)) return std::nullopt;
+            rates = factors.solve(right);
+            const Vector wanted = (rates.array() < 0).select(pinned_stiffness * (seconds + pull), 0);
+            if (wanted == pins) break;
+            pins = wanted;
+        }
+        return rates.cwiseMax(0);
+    }
+
+    // With H = P' L D L' P, the columns of P' L'^-1 D^-1/2 Z have the covariance H^-1 if Z Z' is the identity.
+    Draws deviations() const {
+        const Eigen::Index columns = seconds.size();
+        Eigen::MatrixXd draws = Eigen::MatrixXd::Identity(columns, std::min(columns, most_draws));
+        if (columns > most_draws) {
+            std::mt19937 bits;  // always the same sequence
+            const double size = 1 / std::sqrt(most_draws);
+            for (double& draw : draws.reshaped()) draw = bits() & 1 ? size : -size;
+        }
+        draws = factors.vectorD().cwiseSqrt().cwiseInverse().asDiagonal() * draws;
+        factors.matrixU().solveInPlace(draws);
+        return factors.permutationPinv() * draws;
+    }
+
+    Vector seconds;
+    double samples;
+    std::vector<Mixing> pairs;
+    std::vector<double> left_out;
+    Matrix mixing;  // the lower triangle of A
+    Factors factors;
+};
+
+RateFit::RateFit(const Split& split) : system_(std::make_unique<System>(split)) {}
+RateFit::~RateFit() = default;
+
+const std::vector<Mixing>& RateFit::pairs() const { return system_->pairs; }
+const std::vector<double>& RateFit::left_out() const { return system_->left_out; }
+
+std::optional<Rates> RateFit::solve(std::span<const double> shares, double squares) {
+    System& system = *system_;
+    const auto used = (system.seconds.array() > 0).eval();
+    const Vector measured = used.select(Vector::Map(shares.data(), std::ssize(shares)), 0);
+    const Vector by_time_share = used.select(measured.cwiseQuotient(system.seconds), 0);
+    const Vector tightness = by_time_share.cwiseMax(1).cwiseAbs2().cwiseInverse();  // 1 / tau^2
+    const auto right_side = [&](const Vector& pull) -> Vector { return measured + pull.cwiseProduct(by_time_share); };
+
+    // A first fit, hardly shrunk, tells how noisy the samples are.
+    const double samples = std::max(system.samples, 1.0), sample_seconds = system.seconds.sum() / samples;
+    double variance = least_noise * least_noise * sample_seconds;
+    if (!system.factorise(variance * tightness)) return std::nullopt;
+    const Vector bare = system.factors.solve(right_side(variance * tightness));
+    const double residual = squares - 2 * bare.dot(measured) + bare.dot(system.predicted_shares(bare));
+    const double spare_samples = samples - static_cast<double>(used.count());
+    variance = std::max(variance, residual / std::max(spare_samples, 1.0));
+    if (spare_samples < least_spare_samples) variance = std::max(variance, blind_noise * blind_noise * sample_seconds);
+
+    const auto rates = system.solve_non_negative(variance * tightness, right_side(variance * tightness));
+    const double drifting_variance = variance * std::max(1.0, samples / independent_samples);
+    if (!rates || !system.factorise(drifting_variance * tightness)) return std::nullopt;
+    const Draws deviations = std::sqrt(drifting_variance) * system.deviations();
+    if (!rates->allFinite() || !deviations.allFinite()) return std::nullopt;
+    return Rates{{rates->begin(), rates->end()},
+                 {deviations.data(), deviations.data() + deviations.size()},
+                 static_cast<size_t>(deviations.cols())};
+}
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,153 @@
+#include "merge/model/socket_figures.hpp"
+
+#include <algorithm>
+
+#include "merge/model/split.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+const Gap not_in_record{"the socket's record does not have it", "run `jobmeter doctor` on that host"};
+const Gap not_everywhere{"not every processor in the job counts it", "run on one kind of node"};
+const Gap never_advanced{"the counter never advanced",
+                         "run `jobmeter doctor` on that host: firmware, a hypervisor or another tool may hold it"};
+const Gap measured_twice{"two agents measured the socket at the same time",
+                         "give job steps that run at the same time folders of their own"};
+
+constexpr uint64_t surely_advances_ns = 50'000'000;
+constexpr uint64_t ten_energy_steps_ns = 10'000'000;
+constexpr double mostly_counted = 0.9;
+
+Figure in_units(const Counter& counter, Unit unit) {
+    if (unit != Unit::bytes) return Figure::real(to_double(counter.count) * counter.scale);
+    const auto bytes_per_count = static_cast<Count>(counter.scale);
+    if (counter.count > ~Count{0} / bytes_per_count) return Figure::missing(too_large);
+    return Figure::whole(counter.count * bytes_per_count);
+}
+
+Figure judged(const Counter& counter, const CounterKind& kind, uint64_t time_ns) {
+    const double gap = to_double(counter.gap_ns), time = to_double(time_ns);
+    if (gap > ruinous_gap * time) return Figure::missing(counter.stall);
+    const bool stuck = kind.always_advances && counter.count == 0;
+    if (stuck && (time_ns > surely_advances_ns || kind.unit == Unit::ticks)) return Figure::missing(never_advanced);
+    const bool coarse = kind.unit == Unit::joules && time_ns < ten_energy_steps_ns;
+    return in_units(counter, kind.unit)
+        .estimated_if(stuck || coarse || counter.unconfirmed || gap > tolerable_gap * time ||
+                      counter.counted_fraction < mostly_counted);
+}
+
+// A socket that cannot tell reads from writes has a counter for both together.
+bool memory_is_summed(const Record& record) { return !record.counters[Quantity::memory]; }
+
+}  // namespace
+
+std::vector<Figure> apportion(const Figure& total, const std::vector<double>& fractions) {
+    std::vector<Figure> parts;
+    parts.reserve(fractions.size());
+    for (const double fraction : fractions) parts.push_back(total.scaled(fraction));
+    if (!total.is_count()) return parts;
+    // The largest part takes up the rounding.
+    const size_t largest = std::ranges::max_element(fractions) - fractions.begin();
+    Count left = total.count();
+    for (size_t i = 0; i < parts.size(); ++i) {
+        if (i == largest) continue;
+        const Count part = std::min(left, parts[i].count());
+        parts[i] = Figure::whole(part).estimated_if(total.estimated());
+        left -= part;
+    }
+    parts[largest] = Figure::whole(left).estimated_if(total.estimated());
+    return parts;
+}
+
+SocketFigures::SocketFigures(const Run& run) : run_(run) {
+    for (const Record& record : run.records) {
+        for (const Quantity quantity : counter_quantities) {
+            if (record.counters[quantity]) somewhere_[quantity] = true;
+        }
+    }
+}
+
+Figure SocketFigures::counter_total(const Record& record, Quantity quantity) const {
+    const CounterKind& kind = counter_kinds[quantity];
+    if (const auto& counter = record.counters[quantity]) return judged(*counter, kind, record.time_ns);
+    if (const auto stated = record.unavailable.find(kind.name); stated != record.unavailable.end()) {
+        return Figure::missing(stated->second);
+    }
+    if (quantity == Quantity::memory) {
+        return counter_total(record, Quantity::memory_read) + counter_total(record, Quantity::memory_write);
+    }
+    if (kind.silence == Silence::missing) return Figure::missing(not_in_record);
+    const bool expected = kind.silence == Silence::missing_if_others_have_it && somewhere_[quantity];
+    return expected ? Figure::missing(not_everywhere) : Figure{};
+}
+
+Sums SocketFigures::total(const RunSocket& socket) const {
+    Sums sums;
+    for (const size_t record : socket.records) {
+        if (run_.overlaps[record] == Overlap::covered) continue;
+        for (const Quantity quantity : counter_quantities) {
+            const Figure figure = counter_total(run_.records[record], quantity);
+            const bool unusable = figure.known() && run_.overlaps[record] == Overlap::partial;
+            sums[quantity] += unusable ? Figure::missing(measured_twice) : figure;
+        }
+    }
+    sums[Quantity::time] = sums[Quantity::socket_seconds] = sums[Quantity::uncore_seconds] =
+        Figure::real(to_seconds(socket.time_ns));
+    return sums;
+}
+
+double SocketFigures::peak(const RunSocket& socket, Quantity quantity) const {
+    if (quantity == Quantity::memory && memory_is_summed(run_.first_record(socket))) {
+        return peak(socket, Quantity::memory_read) + peak(socket, Quantity::memory_write);
+    }
+    double highest = 0;
+    for (const size_t index : socket.records) {
+        const Record& record = run_.records[index];
+        const auto& counter = record.counters[quantity];
+        if (!counter || !record.time_ns) continue;
+        const double mean_per_s = to_double(counter->count) / to_seconds(record.time_ns);
+        highest = std::max(highest, std::max(counter->peak_per_s, mean_per_s) * counter->scale);
+    }
+    return highest;
+}
+
+void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions) const {
+    const Record& record = run_.records[index];
+    const Overlap overlap = run_.overlaps[index];
+    // The rest of a covered record's time is in the record that covers it.
+    const size_t first_region = overlap == Overlap::covered ? 1 : 0;
+    const auto add = [&](Quantity quantity, const std::vector<Figure>& parts, const Division& division, double total) {
+        const std::vector<Figure> nested = with_nested(record, parts);
+        for (size_t i = first_region; i < parts.size(); ++i) {
+            regions[i].exclusive[quantity].add_with_error(parts[i], total * division.exclusive_errors[i]);
+            if (i > 0) regions[i].inclusive[quantity].add_with_error(nested[i], total * division.inclusive_errors[i]);
+        }
+    };
+
+    Splitter splitter{record};
+    const std::vector<double> zeros(regions.size());
+    const Division undivided{zeros, zeros, zeros};
+    const bool holds_ranks = !record.members.empty();
+    std::vector<Figure> seconds;
+    for (const double value : splitter.seconds()) seconds.push_back(Figure::real(value));
+    add(Quantity::socket_seconds, seconds, undivided, 0);
+    if (holds_ranks) add(Quantity::uncore_seconds, seconds, undivided, 0);
+
+    const bool sum_memory = memory_is_summed(record) && counter_total(record, Quantity::memory).known();
+    for (const Quantity quantity : counter_quantities) {
+        if ((quantity == Quantity::uncore_clock && !holds_ranks) || (quantity == Quantity::memory && sum_memory)) {
+            continue;
+        }
+        Figure total = counter_total(record, quantity).estimated_if(overlap == Overlap::covers_another);
+        if (total.known() && overlap > Overlap::covers_another) total = Figure::missing(measured_twice);
+        const Division division =
+            total.known() ? splitter.divide(*record.counters[quantity], counter_kinds[quantity].unit) : undivided;
+        const std::vector<Figure> parts = apportion(total, division.fractions);
+        add(quantity, parts, division, total.value());
+        if (sum_memory && (quantity == Quantity::memory_read || quantity == Quantity::memory_write)) {
+            add(Quantity::memory, parts, division, total.value());
+        }
+    }
+}
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,41 @@
+// A socket's counters: whether to believe each, its total, and its regions' parts.
+#pragma once
+
+#include <vector>
+
+#include "merge/input/run.hpp"
+#include "merge/model/tally.hpp"
+
+namespace jobmeter::merge {
+
+class SocketFigures {
+public:
+    explicit SocketFigures(const Run& run);
+
+    Sums total(const RunSocket& socket) const;
+
+    // The highest rate, per second, at which the socket was seen to count.
+    double peak(const RunSocket& socket, Quantity quantity) const;
+
+    // Adds one record's parts to `regions`, which are by the record's region. Leaves the inclusive region 0 alone.
+    void add_parts(size_t record, std::vector<RegionTallies>& regions) const;
+
+private:
+    Figure counter_total(const Record& record, Quantity quantity) const;
+
+    const Run& run_;
+    ByCounter<bool> somewhere_;
+};
+
+// The uncore of a socket without ranks idles, and says nothing about the job.
+inline bool counts_for_job(const RunSocket& socket, Quantity quantity) {
+    return !socket.members.empty() || (quantity != Quantity::uncore_clock && quantity != Quantity::uncore_seconds);
+}
+
+// Parts in proportion to `fractions`. Those of a count add up to it exactly.
+std::vector<Figure> apportion(const Figure& total, const std::vector<double>& fractions);
+
+// A gap of this share of the time makes a counter estimated, and then missing.
+inline constexpr double tolerable_gap = 0.02, ruinous_gap = 0.1;
+
+}  // namespace jobmeter::merge

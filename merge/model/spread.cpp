@@ -1,0 +1,68 @@
+#include <algorithm>
+#include <map>
+
+#include "merge/model/model.hpp"
+#include "merge/model/socket_figures.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+constexpr std::string_view spread_metrics[] = {"time_s",
+                                               "package_energy_j",
+                                               "package_power_w",
+                                               "dram_power_w",
+                                               "memory_bandwidth_bytes_per_s",
+                                               "uncore_frequency_hz"};
+
+// An outlier is far from the median both in plain terms and for this job: five median deviations are about 3.4 sigma.
+constexpr double outlier_distance = 0.1, outlier_deviations = 5;
+
+double median_of(std::vector<double> values) {
+    std::ranges::sort(values);
+    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+Spread spread_of(const Metric& metric, const std::vector<NodeValue>& nodes) {
+    std::vector<double> values;
+    values.reserve(nodes.size());
+    for (const NodeValue& node : nodes) values.push_back(node.value);
+    const double median = median_of(values);
+    Spread spread{&metric, nodes.size(), *std::ranges::min_element(nodes, {}, &NodeValue::value),
+                  *std::ranges::max_element(nodes, {}, &NodeValue::value), median};
+    for (double& value : values) value = std::abs(value - median);
+    const double limit = std::max(outlier_distance * median, outlier_deviations * median_of(values));
+    const auto distance = [&](const NodeValue& node) { return std::abs(node.value - median); };
+    std::ranges::copy_if(nodes, std::back_inserter(spread.outliers),
+                         [&](const NodeValue& node) { return distance(node) > limit; });
+    std::ranges::stable_sort(spread.outliers, std::greater{}, distance);
+    return spread;
+}
+
+}  // namespace
+
+std::vector<Spread> spread_over_nodes(const Run& run, const std::vector<Sums>& sockets) {
+    std::map<std::string, Sums> nodes;
+    for (size_t i = 0; i < sockets.size(); ++i) {
+        Sums& node = nodes[run.first_record(run.sockets[i]).host];
+        for (const Quantity quantity : socket_quantities) {
+            if (counts_for_job(run.sockets[i], quantity)) node[quantity] += sockets[i][quantity];
+        }
+        node[Quantity::time] = Figure::real(std::max(node[Quantity::time].value(), sockets[i][Quantity::time].value()));
+    }
+    // A node that lacks a socket would pass for a frugal one.
+    if (run.lost_sockets) {
+        for (const std::string& host : run.lost_sockets->hosts) nodes.erase(host);
+    }
+    std::vector<Spread> spreads;
+    for (const std::string_view name : spread_metrics) {
+        const Metric& metric = metric_named(name);
+        std::vector<NodeValue> values;
+        for (const auto& [host, sums] : nodes) {
+            if (const Figure figure = metric.of(sums); figure.known()) values.push_back({host, figure.value()});
+        }
+        if (values.size() > 1) spreads.push_back(spread_of(metric, values));
+    }
+    return spreads;
+}
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,108 @@
+// Sums over ranks and sockets that keep track of what is missing or doubtful in them.
+#pragma once
+
+#include <algorithm>
+#include <tuple>
+
+#include "merge/base/quantities.hpp"
+#include "merge/input/record.hpp"
+
+namespace jobmeter::merge {
+
+class Tally {
+public:
+    // A socket's part, which may be off by `error`.
+    void add_with_error(const Figure& part, double error) { add(part, part.value(), error); }
+
+    // A rank's part. If it is estimated or was not sampled, its share of the time says whether that matters.
+    void add_with_time(const Figure& part, uint64_t time_ns) {
+        const double weight = to_double(time_ns) + 1;
+        add(part.with_estimated(false), weight, part.estimated() ? weight : 0);
+    }
+
+    Tally& operator+=(const Tally& other) {
+        sum_ += other.sum_;
+        if (other.gap_) keep(*other.gap_);
+        parts_ += other.parts_;
+        weight_ += other.weight_;
+        doubt_ += other.doubt_;
+        unsampled_ += other.unsampled_;
+        return *this;
+    }
+
+    // `lost`: why parts are absent that were never added; may be null.
+    Figure total(const Gap* lost) const {
+        const bool patchable = gap_ && gap_->by_chance && unsampled_ <= most_unsampled * (weight_ + unsampled_);
+        if (gap_ && !patchable) return Figure::missing(*gap_);
+        if (lost && sum_.exists()) return Figure::missing(*lost);
+        if (patchable) return sum_.scaled(1 + unsampled_ / weight_).estimated_if(true);
+        return so_far();
+    }
+    Figure so_far() const { return sum_.estimated_if(doubt_ > tolerable_error * weight_); }
+    size_t parts() const { return parts_; }
+
+private:
+    static constexpr double tolerable_error = 0.1, most_unsampled = 0.2;
+
+    void add(const Figure& part, double weight, double doubt) {
+        if (part.known()) {
+            sum_ += part;
+            ++parts_;
+            weight_ += weight;
+            doubt_ += doubt;
+        } else if (const Gap* gap = part.gap()) {
+            keep(*gap);
+            unsampled_ += weight;
+        }
+    }
+    void keep(const Gap& gap) {
+        if (!gap_ || (gap_->by_chance && !gap.by_chance)) gap_ = &gap;
+    }
+
+    Figure sum_;
+    const Gap* gap_ = nullptr;
+    size_t parts_ = 0;
+    double weight_ = 0, doubt_ = 0, unsampled_ = 0;
+};
+
+// Of ranks with equal times, the lowest is named.
+struct RankTimes {
+    void add(RankId rank, uint64_t time_ns) { *this += {1, time_ns, time_ns, time_ns, rank, rank}; }
+
+    RankTimes& operator+=(const RankTimes& other) {
+        if (!other.ranks) return *this;
+        if (!ranks || std::tie(other.min_ns, other.fastest) < std::tie(min_ns, fastest)) {
+            min_ns = other.min_ns;
+            fastest = other.fastest;
+        }
+        if (!ranks || std::tie(max_ns, other.slowest) < std::tie(other.max_ns, slowest)) {
+            max_ns = other.max_ns;
+            slowest = other.slowest;
+        }
+        ranks += other.ranks;
+        sum_ns += other.sum_ns;
+        return *this;
+    }
+
+    size_t ranks = 0;
+    Count sum_ns = 0;
+    uint64_t min_ns = 0, max_ns = 0;
+    RankId fastest, slowest;
+};
+
+struct Tallies : ByQuantity<Tally, Quantity::cpu_time> {
+    Tallies& operator+=(const Tallies& other) {
+        for (const Quantity quantity : additive_quantities) (*this)[quantity] += other[quantity];
+        times += other.times;
+        return *this;
+    }
+
+    RankTimes times;
+};
+
+struct RegionTallies {
+    Figure calls = Figure::whole(0);
+    Tallies inclusive, exclusive;
+};
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "merge/model/metrics.hpp"
+
+namespace jobmeter::merge {
+
+// The most prominent place in which a metric is null.
+enum class Scope {
+    run,      // for the job, a socket or a rank as a whole
+    regions,  // in some region's `metrics`
+    details,  // only in `exclusive` or ranks.csv
+};
+
+// Every null of the reports, by metric and reason. It is filled by evaluating what the reports show, so none is missed.
+class Unavailable {
+public:
+    struct Key {
+        const Metric* metric;
+        std::string reason, remedy;
+        auto operator<=>(const Key&) const = default;
+    };
+    struct Extent {
+        Scope scope = Scope::details;
+        std::set<std::string> hosts;
+    };
+
+    // `host` may be null.
+    void note(const Metric& metric, const Gap& gap, Scope scope, const std::string* host) {
+        Extent& extent = entries_[{&metric, gap.reason, gap.remedy}];
+        extent.scope = std::min(extent.scope, scope);
+        extent.hosts.insert(gap.hosts.begin(), gap.hosts.end());
+        if (host) extent.hosts.insert(*host);
+    }
+
+    void note_all(const Sums& sums, Scope scope, const std::string* host = nullptr) {
+        for (const Metric& metric : all_metrics()) {
+            if (const Gap* gap = metric.of(sums).gap()) note(metric, *gap, scope, host);
+        }
+    }
+
+    const std::map<Key, Extent>& entries() const { return entries_; }
+
+private:
+    std::map<Key, Extent> entries_;
+};
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,163 @@
+// Warnings about what the figures cover. Those about lost records come from taking stock of the run.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "merge/base/wording.hpp"
+#include "merge/model/model.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+constexpr size_t most_notes_of_a_kind = 100;
+
+std::string note_message(const std::string& kind, const std::string& name, Count count) {
+    if (kind == "region_left_open") {
+        return fmt::format("region \"{}\" was left open by {}, and counts until the end", name,
+                           counted(count, "thread"));
+    }
+    if (kind == "end_without_begin") {
+        return fmt::format("region \"{}\" was ended but never begun, in {}", name, counted(count, "call"));
+    }
+    if (kind == "null_name") return fmt::format("markers ignored a null name in {}", counted(count, "call"));
+    if (kind == "limit_reached" && name == "threads") {
+        return fmt::format("the markers' limit on threads was reached, and {} ignored", counted(count, "thread"));
+    }
+    if (kind == "limit_reached") {
+        return fmt::format("the markers' limit on {} was reached, and {} went to the region (overflow)", name,
+                           counted(count, "call"));
+    }
+    if (kind == "tables_unreadable") {
+        return fmt::format("the regions of {} {} are lost: {}", count, count == 1 ? "process" : "processes", name);
+    }
+    if (kind == "script_regions_dropped") {
+        return "regions that the wrapped script marked outside the ranks are left out, as it is no rank itself";
+    }
+    return fmt::format("{}: {} ({})", kind, name, count);
+}
+
+void warn_of_notes(const Run& run, std::vector<Warning>& warnings) {
+    struct Noted {
+        Figure count;
+        std::set<std::string> hosts;
+    };
+    std::map<std::string, std::map<std::string, Noted>> kinds;
+    for (const Record& record : run.records) {
+        for (const Note& note : record.notes) {
+            if (note.kind == "launcher_bypassed") continue;  // matters only without real ranks, as a loss
+            Noted& noted = kinds[note.kind][note.name];
+            noted.count += Figure::whole(note.count);
+            noted.hosts.insert(record.host);
+        }
+    }
+    for (const auto& [kind, names] : kinds) {
+        size_t shown = 0;
+        for (const auto& [name, noted] : names) {
+            if (shown++ == most_notes_of_a_kind) {
+                warnings.push_back({kind, fmt::format("{} more like these", names.size() - most_notes_of_a_kind)});
+                break;
+            }
+            warnings.push_back(
+                {kind, note_message(kind, name, noted.count.count()), {noted.hosts.begin(), noted.hosts.end()}});
+        }
+    }
+}
+
+void warn_of_counter_gaps(const Run& run, std::vector<Warning>& warnings) {
+    for (const Quantity quantity : counter_quantities) {
+        std::map<std::string, std::pair<Concerned, double>> reasons;
+        for (const Record& record : run.records) {
+            const auto& counter = record.counters[quantity];
+            if (!counter || !counter->gap_ns) continue;
+            auto& [sockets, worst] = reasons[counter->stall.reason];
+            sockets.add(record.host, record.socket);
+            worst = std::max(worst, to_double(counter->gap_ns) / to_double(std::max(record.time_ns, counter->gap_ns)));
+        }
+        for (const auto& [reason, found] : reasons) {
+            warnings.push_back(
+                {"counter_gap",
+                 fmt::format("{} was not counted for up to {:.3g}% of the time on {}: {}", counter_kinds[quantity].name,
+                             100 * found.second, found.first.names(), reason),
+                 found.first.hosts()});
+        }
+    }
+}
+
+void warn_of_coverage(const Run& run, std::vector<Warning>& warnings) {
+    Concerned unfilled;
+    std::map<std::string, std::set<unsigned>> measured;
+    for (const Record& record : run.records) {
+        if (record.machine.job_cpus < record.machine.cpus) unfilled.add(record.host, record.socket);
+        measured[record.host].insert(record.machine.measured_sockets.begin(), record.machine.measured_sockets.end());
+    }
+    if (unfilled) {
+        warnings.push_back({"socket_shared",
+                            fmt::format("the job had only some CPUs of {}; energy, traffic and uncore figures cover "
+                                        "the whole socket, with whatever else ran there",
+                                        unfilled.names()),
+                            unfilled.hosts()});
+    }
+    std::set<std::string> hosts;
+    for (const Record& record : run.records) {
+        if (measured[record.host].size() < record.machine.sockets) hosts.insert(record.host);
+    }
+    if (hosts.empty()) return;
+    warnings.push_back({"sockets_unmeasured",
+                        fmt::format("sockets outside the job's cpuset were not measured on {}, so the figures are not "
+                                    "the whole node's",
+                                    listed(hosts)),
+                        {hosts.begin(), hosts.end()}});
+}
+
+// Ranks may move between sockets, so this compares whole nodes.
+void warn_of_other_work(const Run& run, std::vector<Warning>& warnings) {
+    struct Load {
+        double busy_s = 0, own_s = 0, time_s = 0, ranks = 0;
+        bool known = true;
+    };
+    std::map<std::pair<std::string, std::string>, Load> leaders;
+    for (size_t i = 0; i < run.records.size(); ++i) {
+        const Record& record = run.records[i];
+        Load& load = leaders[{record.host, record.id}];
+        load.known = load.known && record.busy_ns && record.finished && run.overlaps[i] == Overlap::none;
+        load.busy_s += to_seconds(record.busy_ns.value_or(0));
+        load.own_s += to_seconds(record.agent_cpu_ns);
+        load.time_s = std::max(load.time_s, to_seconds(record.time_ns));
+        for (const Rank& rank : record.ranks) {
+            load.known = load.known && rank.cpu_ns;
+            load.own_s += to_seconds(rank.cpu_ns.value_or(0) + rank.cpu_age_ns);
+            ++load.ranks;
+        }
+    }
+    std::set<std::string> hosts;
+    double most_cpus = 0;
+    for (const auto& [leader, load] : leaders) {
+        // The launcher's start-up and its daemons, and the kernel's work on the ranks' behalf.
+        const double slack_s = 1 + 0.05 * load.ranks + 0.25 * load.time_s + 0.05 * load.own_s;
+        if (!load.known || load.time_s == 0 || load.busy_s - load.own_s <= slack_s) continue;
+        if (run.lost_ranks && std::ranges::binary_search(run.lost_ranks->hosts, leader.first)) continue;
+        hosts.insert(leader.first);
+        most_cpus = std::max(most_cpus, (load.busy_s - load.own_s) / load.time_s);
+    }
+    if (hosts.empty()) return;
+    warnings.push_back(
+        {"other_work",
+         fmt::format("other work kept up to {:.1f} CPUs busy on the sockets of {}; its energy and traffic "
+                     "are in the figures",
+                     most_cpus, listed(hosts)),
+         {hosts.begin(), hosts.end()}});
+}
+
+}  // namespace
+
+std::vector<Warning> all_warnings(const Run& run) {
+    std::vector<Warning> warnings = run.warnings;
+    warn_of_notes(run, warnings);
+    warn_of_counter_gaps(run, warnings);
+    warn_of_coverage(run, warnings);
+    warn_of_other_work(run, warnings);
+    return warnings;
+}
+
+}  // namespace jobmeter::merge

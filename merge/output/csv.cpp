@@ -1,0 +1,113 @@
+#include "agent/base/text.hpp"
+#include "merge/output/reports.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+constexpr std::string_view job_row = "(job)";
+constexpr std::string_view row_end = "\r\n";
+
+std::string text_cell(std::string_view bytes) {
+    std::string text = as_utf8(bytes);
+    // A spreadsheet would run such a cell as a formula, and skips a leading tab or return before it looks.
+    if (text.find_first_of("=+-@\t\r") == 0) text.insert(text.begin(), '\'');
+    if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
+    std::string quoted = "\"";
+    for (const char character : text) quoted.append(character == '"' ? 2 : 1, character);
+    return quoted + '"';
+}
+
+std::string region_cell(const Model& model, size_t region) {
+    if (region == 0) return std::string{job_row};
+    std::string path;
+    for (const std::string_view name : model.path(region)) {
+        for (const char character : name) {
+            if (character == '/') path += '\\';
+            path += character;
+        }
+        path += '/';
+    }
+    path.pop_back();
+    if (path == job_row) path.insert(path.begin(), '\'');
+    return text_cell(path);
+}
+
+void append_cell(std::string& text, const Figure& figure) {
+    text += ',';
+    if (figure.known()) append_number(text, figure);
+}
+
+void append_names(std::string& text, const std::vector<const Metric*>& metrics, std::string_view prefix = {}) {
+    for (const Metric* metric : metrics) text.append(",").append(prefix).append(metric->name);
+}
+
+void append_cells(std::string& text, const std::vector<const Metric*>& metrics, const Sums& sums,
+                  std::string& estimated, std::string_view prefix = {}) {
+    for (const Metric* metric : metrics) {
+        const Figure figure = metric->of(sums);
+        append_cell(text, figure);
+        if (figure.estimated()) estimated.append(estimated.empty() ? "" : " ").append(prefix).append(metric->name);
+    }
+}
+
+}  // namespace
+
+void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
+    constexpr std::string_view exclusive_prefix = "exclusive_";
+    std::vector<const Metric*> metrics, exclusive;
+    for (const Metric& metric : all_metrics()) {
+        const auto has_it = [&](const Region& region) { return metric.of(region.inclusive).exists(); };
+        if (std::ranges::any_of(model.regions, has_it)) metrics.push_back(&metric);
+        const bool adds_up = metric.kind == MetricKind::sum || metric.quantity == Quantity::time;
+        if (adds_up && metric.of(model.job().exclusive).exists()) exclusive.push_back(&metric);
+    }
+    std::string header = "region,calls";
+    append_names(header, metrics);
+    append_names(header, exclusive, exclusive_prefix);
+    file.write(header.append(",ranks,depth,estimated").append(row_end));
+    write_each(file, workers, "writing report.csv", model.regions.size(), 256, [&](std::string& text, size_t i) {
+        const Region& region = model.regions[i];
+        std::string estimated;
+        text += region_cell(model, i);
+        append_cell(text, i ? region.calls : Figure{});
+        append_cells(text, metrics, region.inclusive, estimated);
+        append_cells(text, exclusive, region.exclusive, estimated, exclusive_prefix);
+        append_cell(text, Figure::whole(region.ranks));
+        append_cell(text, Figure::whole(model.tree.regions[i].depth));
+        text.append(",").append(estimated).append(row_end);
+    });
+}
+
+void write_ranks_csv(const Model& model, StagedFile& file, Workers& workers) {
+    std::string header = "region,calls,rank,host,world";
+    append_names(header, model.rank_metrics);
+    file.write(header.append(",estimated").append(row_end));
+
+    std::vector<std::string> region_cells;
+    for (size_t i = 0; i < model.regions.size(); ++i) region_cells.push_back(region_cell(model, i));
+    constexpr size_t rows_at_a_time = 4096;
+    const size_t batch = 1 + rows_at_a_time / model.regions.size();
+    write_each(file, workers, "writing ranks.csv", model.run.ranks.size(), batch, [&](std::string& text, size_t i) {
+        const RunRank& entry = model.run.ranks[i];
+        const std::string who = fmt::format(",{},{},{}", entry.rank->id.rank,
+                                            text_cell(model.run.records[entry.record].host), entry.rank->id.world);
+        std::vector<RankRegion> parts;
+        model.rank_figures.inclusive(entry.record, *entry.rank, parts);
+        std::vector<std::pair<unsigned, const RankRegion*>> rows;
+        rows.reserve(parts.size());
+        for (const RankRegion& part : parts)
+            rows.emplace_back(model.tree.places[entry.record][part.region].region, &part);
+        std::ranges::sort(rows);
+        std::string estimated;
+        for (const auto& [region, part] : rows) {
+            estimated.clear();
+            text += region_cells[region];
+            append_cell(text, region ? Figure::whole(part->calls) : Figure{});
+            text += who;
+            append_cells(text, model.rank_metrics, part->sums, estimated);
+            text.append(",").append(estimated).append(row_end);
+        }
+    });
+}
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,195 @@
+#include "merge/output/json_writer.hpp"
+#include "merge/output/reports.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+void write_metrics(JsonWriter& json, std::string_view key, std::string_view estimated_key, const Sums& sums) {
+    std::vector<std::string_view> estimated;
+    json.key(key).object([&] {
+        for (const Metric& metric : all_metrics()) {
+            const Figure figure = metric.of(sums);
+            if (figure.exists()) json.key(metric.name).value(figure);
+            if (figure.estimated()) estimated.push_back(metric.name);
+        }
+    });
+    json.key(estimated_key).array(estimated);
+}
+
+void write_covered_sockets(JsonWriter& json, const Model& model, const Metric& metric) {
+    std::vector<const Record*> covered;
+    for (size_t i = 0; i < model.sockets.size(); ++i) {
+        if (metric.of(model.sockets[i]).known()) covered.push_back(&model.run.first_record(model.run.sockets[i]));
+    }
+    json.key("sockets").array(covered, [&](const Record* record) {
+        json.object([&] {
+            json.key("host").value(record->host);
+            json.key("socket").value(record->socket);
+        });
+    });
+}
+
+void write_figures(JsonWriter& json, const Model& model, const Region& region) {
+    write_metrics(json.line(4), "metrics", "estimated", region.inclusive);
+    write_metrics(json.line(4), "exclusive", "exclusive_estimated", region.exclusive);
+    if (region.partial.empty()) return;
+    json.line(4).key("partial").object([&] {
+        for (const Partial& partial : region.partial) {
+            json.key(partial.metric->name).object([&] {
+                json.key("sum").value(partial.sum);
+                if (partial.of_ranks()) {
+                    json.key("ranks").value(partial.parts);
+                } else if (&region == &model.job()) {
+                    write_covered_sockets(json, model, *partial.metric);
+                }
+            });
+        }
+    });
+}
+
+void write_job(JsonWriter& json, const Model& model) {
+    const Run& run = model.run;
+    json.key("command").array(run.job.command);
+    json.key("ranks").value(run.ranks.size());
+    json.key("nodes").value(model.nodes);
+    json.key("exit_status").value(run.job.exit_status);
+    json.key("complete").value(run.complete);
+    json.key("worlds").array(run.worlds, [&](const World& world) {
+        json.object([&] {
+            json.key("id").value(world.id);
+            json.key("size").value(world.size);
+            json.key("launcher").value(world.launcher);
+        });
+    });
+    write_figures(json, model, model.job());
+}
+
+void write_region(JsonWriter& json, const Model& model, size_t index) {
+    const Region& region = model.regions[index];
+    json.key("path").array(model.path(index));
+    json.key("calls").value(region.calls);
+    json.key("ranks").value(region.ranks);
+    write_figures(json, model, region);
+}
+
+void write_socket(JsonWriter& json, const Model& model, size_t index) {
+    const RunSocket& socket = model.run.sockets[index];
+    const Record& record = model.run.first_record(socket);
+    json.key("host").value(record.host);
+    json.key("socket").value(record.socket);
+    json.key("ranks").array(socket.members, [&](RankId member) { json.value(member.rank); });
+    if (model.run.worlds.size() > 1) {
+        json.key("worlds").array(socket.members, [&](RankId member) { json.value(member.world); });
+    }
+    json.key("processor").value(record.machine.processor);
+    json.key("model").value(record.machine.model);
+    json.key("kernel").value(record.machine.kernel);
+    json.key("cpus").value(record.machine.cpus);
+    json.key("job_cpus").value(record.machine.job_cpus);
+    json.key("uncore_min_hz").value(record.machine.uncore_min_hz);
+    json.key("uncore_max_hz").value(record.machine.uncore_max_hz);
+    json.key("routes").object([&] {
+        for (const Quantity quantity : counter_quantities) {
+            const auto& counter = record.counters[quantity];
+            if (counter) json.key(counter_kinds[quantity].name).value(counter->route);
+        }
+    });
+    write_metrics(json.line(4), "metrics", "estimated", model.sockets[index]);
+}
+
+void write_rank(JsonWriter& json, const Model& model, size_t index) {
+    const RunRank& entry = model.run.ranks[index];
+    const Rank& rank = *entry.rank;
+    const Record& record = model.run.records[entry.record];
+    json.key("rank").value(rank.id.rank);
+    json.key("world").value(rank.id.world);
+    json.key("host").value(record.host);
+    json.key("sockets").array(entry.sockets);
+    json.key("exit_status").value(rank.exit_status);
+    if (!rank.core.empty()) json.key("counts_kernel").value(!record.core_plans[*rank.core_plan].exclude_kernel);
+    write_metrics(json, "metrics", "estimated", model.rank_figures.whole_run(entry.record, rank).sums);
+}
+
+void write_node_value(JsonWriter& json, const NodeValue& node) {
+    json.object([&] {
+        json.key("host").value(node.host);
+        json.key("value").value(node.value);
+    });
+}
+
+void write_spread(JsonWriter& json, const Spread& spread) {
+    json.key("metric").value(spread.metric->name);
+    json.key("nodes").value(spread.nodes);
+    write_node_value(json.key("min"), spread.min);
+    json.key("median").value(spread.median);
+    write_node_value(json.key("max"), spread.max);
+    json.key("outliers").array(spread.outliers, [&](const NodeValue& node) { write_node_value(json, node); });
+}
+
+void write_unavailable(JsonWriter& json, const std::pair<const Unavailable::Key, Unavailable::Extent>& entry) {
+    constexpr std::string_view scopes[] = {"run", "regions", "details"};
+    json.key("metric").value(entry.first.metric->name);
+    json.key("scope").value(scopes[static_cast<size_t>(entry.second.scope)]);
+    json.key("hosts").array(entry.second.hosts);
+    json.key("reason").value(entry.first.reason);
+    json.key("remedy").value(entry.first.remedy);
+}
+
+void write_warning(JsonWriter& json, const Warning& warning) {
+    json.key("kind").value(warning.kind);
+    json.key("message").value(warning.message);
+    json.key("hosts").array(warning.hosts);
+}
+
+void write_definition(JsonWriter& json, const Metric& metric) {
+    json.key("metric").value(metric.name);
+    json.key("unit").value(metric.unit);
+    json.key("kind").value(name_of(metric.kind));
+    json.key("formula").value(metric.formula);
+}
+
+// Everything whose size does not grow with the number of ranks or regions.
+std::string report_head(const Model& model) {
+    std::string text = "{";
+    JsonWriter json{text};
+    const auto list = [&](std::string_view key, const auto& items, auto write) {
+        json.line(1).key(key).array(items, [&](const auto& item) { json.line(2).object([&] { write(json, item); }); });
+    };
+    json.key("format").value("jobmeter-report");
+    json.key("version").value(1);
+    json.key("tool_version").value(JOBMETER_VERSION);
+    json.key("run").value(model.run.job.run);
+    json.line(1).key("job").object([&] { write_job(json, model); });
+    json.line(1).key("overhead").object([&] {
+        json.key("agent_cpu_s").value(model.overhead.agent_cpu_s);
+        json.key("agent_share").value(model.overhead.agent_share);
+        json.key("marker_s").value(model.overhead.marker_s);
+        json.key("marker_share").value(model.overhead.marker_share);
+    });
+    list("unavailable", model.unavailable.entries(), write_unavailable);
+    list("warnings", model.warnings, write_warning);
+    list("spread", model.spreads, write_spread);
+    list("definitions", all_metrics(), write_definition);
+    return text;
+}
+
+}  // namespace
+
+void write_report_json(const Model& model, StagedFile& file, Workers& workers) {
+    const auto stream = [&](std::string_view key, size_t first, size_t end, auto write) {
+        file.write(fmt::format(",\n \"{}\": [", key));
+        write_each(file, workers, "writing report.json", end - first, 256, [&](std::string& text, size_t i) {
+            text += i ? ",\n  " : "\n  ";
+            JsonWriter json{text};
+            json.object([&] { write(json, model, first + i); });
+        });
+        file.write("]");
+    };
+    file.write(report_head(model));
+    stream("regions", 1, model.regions.size(), write_region);
+    stream("sockets", 0, model.sockets.size(), write_socket);
+    stream("ranks", 0, model.run.ranks.size(), write_rank);
+    file.write("}\n");
+}
+
+}  // namespace jobmeter::merge

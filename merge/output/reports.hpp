@@ -1,0 +1,50 @@
+// The reports, as docs/reports.md describes them.
+#pragma once
+
+#include <fmt/compile.h>
+
+#include <algorithm>
+#include <string>
+
+#include "merge/base/workers.hpp"
+#include "merge/model/model.hpp"
+#include "merge/output/staged_file.hpp"
+
+namespace jobmeter::merge {
+
+void write_report_json(const Model& model, StagedFile& file, Workers& workers);
+void write_report_csv(const Model& model, StagedFile& file, Workers& workers);
+void write_ranks_csv(const Model& model, StagedFile& file, Workers& workers);
+std::string summary(const Model& model);
+
+// A known figure for JSON and CSV alike: a count as plain digits, a real as the shortest text that reads back as the
+// same real, and never as an integer.
+inline void append_number(std::string& text, const Figure& figure) {
+    char digits[48];
+    char* end = nullptr;
+    if (!figure.is_count()) {
+        end = fmt::format_to(digits, FMT_COMPILE("{}"), figure.value() + 0.0);  // adding zero turns -0 into 0
+        if (std::none_of(digits, end, [](char c) { return c == '.' || c == 'e'; })) end = std::copy_n(".0", 2, end);
+    } else if (figure.count() >> 64) {
+        end = fmt::format_to(digits, FMT_COMPILE("{}"), figure.count());
+    } else {
+        end = fmt::format_to(digits, FMT_COMPILE("{}"), static_cast<uint64_t>(figure.count()));
+    }
+    text.append(digits, end - digits);
+}
+
+// Writes what append(text, i) makes of each i in turn, a few to a thread at a time.
+template <class Append>
+void write_each(StagedFile& file, Workers& workers, std::string_view activity, size_t count, size_t batch,
+                Append append) {
+    workers.in_order(
+        activity, (count + batch - 1) / batch,
+        [&](size_t index) {
+            std::string text;
+            for (size_t i = index * batch; i < std::min(count, (index + 1) * batch); ++i) append(text, i);
+            return text;
+        },
+        [&](size_t, const std::string& text) { file.write(text); });
+}
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,179 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "agent/base/text.hpp"
+#include "merge/base/wording.hpp"
+#include "merge/output/region_table.hpp"
+#include "merge/output/reports.hpp"
+#include "merge/output/terminal.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+constexpr size_t most_causes_shown = 10, most_warnings_of_a_kind = 4, most_warnings_shown = 24;
+constexpr size_t longest_message = 6 * terminal_columns;
+
+std::string paragraph(std::string_view lead, std::string_view bytes) {
+    return wrapped(lead, shortened(for_terminal(bytes), longest_message));
+}
+
+std::string labelled(std::string_view label, const std::vector<std::string>& phrases) {
+    return phrases.empty() ? "" : paragraph(fmt::format("{:<10}", label), listed(phrases, phrases.size()));
+}
+
+std::string percent(double share) {
+    return share > 0 && share < 1e-4 ? "under 0.01%" : fmt::format("{:.2f}%", 100 * share);
+}
+
+std::string job_lines(const Model& model) {
+    const Run& run = model.run;
+    std::string lines;
+    if (!run.job.command.empty()) {
+        const std::string command = for_terminal(fmt::to_string(fmt::join(run.job.command, " ")));
+        lines = wrapped("Command   ", shortened(command, terminal_columns - 10));
+    }
+    std::set<std::string> processors;
+    for (const Record& record : run.records) processors.insert(record.machine.model.value_or(record.machine.processor));
+    processors.erase("");
+    std::vector<std::string> job{fmt::format("{} on {} ({}{}{})", counted(run.ranks.size(), "rank"),
+                                             counted(model.nodes, "node"), counted(run.sockets.size(), "socket"),
+                                             processors.empty() ? "" : ": ", listed(processors, 3))};
+    if (run.worlds.size() > 1) job.push_back(counted(run.worlds.size(), "world"));
+    if (run.job.exit_status) job.push_back(fmt::format("exit status {}", *run.job.exit_status));
+    if (!run.complete) job.emplace_back("INCOMPLETE (see the warnings)");
+    return lines + labelled("Job", job);
+}
+
+std::string headline(const Model& model) {
+    const Sums& job = model.job().inclusive;
+    std::vector<std::string> time, energy, work;
+    const auto add = [&](std::vector<std::string>& phrases, std::string_view name, std::string_view words,
+                         std::string_view unit = {}) {
+        const Metric& metric = metric_named(name);
+        const Figure figure = metric.of(job);
+        if (figure.known())
+            phrases.push_back(fmt::format(fmt::runtime(words), with_unit(figure, unit.empty() ? metric.unit : unit)));
+        return figure.known();
+    };
+    add(time, "time_s", "{}");
+    if (add(time, "cpu_time_s", "CPU time {}") && model.rank_seconds > 0) {
+        time.back() +=
+            fmt::format(" ({:.2f} CPUs busy per rank)", job[Quantity::cpu_time].value() / model.rank_seconds);
+    }
+    if (metric_named("power_limited_s").of(job).value() > 0) add(time, "power_limited_s", "power-limited for {}");
+    add(energy, "package_energy_j", "package {}");
+    add(energy, "core_energy_j", "of which cores {}");
+    add(energy, "dram_energy_j", "DRAM {}");
+    add(work, "memory_bytes", "memory {}");
+    add(work, "hbm_read_bytes", "HBM read {}");
+    add(work, "hbm_write_bytes", "HBM written {}");
+    if (job[Quantity::flops].value() > 0) add(work, "flops_per_s", "{}", "FLOP/s");
+    if (const Figure ipc = metric_named("ipc").of(job); ipc.known()) {
+        work.push_back(fmt::format("IPC {}{:.2f}", ipc.estimated() ? "~" : "", ipc.value()));
+    }
+    add(work, "core_frequency_hz", "cores at {}");
+
+    std::vector<std::string> so_far;
+    for (const Partial& partial : model.job().partial) {
+        const Quantity quantity = *partial.metric->quantity;
+        if (partial.metric->unit != "J" && quantity != Quantity::memory && quantity != Quantity::cpu_time) continue;
+        so_far.push_back(fmt::format("{} {} on {}", quantity == Quantity::memory ? "memory" : partial.metric->topic,
+                                     with_unit(partial.sum, partial.metric->unit),
+                                     counted(partial.parts, partial.of_ranks() ? "rank" : "socket")));
+    }
+    return job_lines(model) + labelled("Time", time) + labelled("Energy", energy) + labelled("Work", work) +
+           labelled("Partial", so_far) +
+           labelled("Overhead", {fmt::format("agents {} of a core each", percent(model.overhead.agent_share)),
+                                 fmt::format("markers {} of the ranks' time", percent(model.overhead.marker_share))});
+}
+
+std::string spread_lines(const Model& model) {
+    std::string lines;
+    for (const Spread& spread : model.spreads) {
+        const auto amount = [&](double value) { return with_unit(Figure::real(value), spread.metric->unit); };
+        const auto on_node = [&](const NodeValue& node) {
+            return fmt::format("{} ({})", amount(node.value), node.host);
+        };
+        std::vector<std::string> outliers;
+        std::ranges::transform(spread.outliers, std::back_inserter(outliers), &NodeValue::host);
+        lines +=
+            paragraph(fmt::format("  {:<30}", spread.metric->name),
+                      fmt::format("{} to {}, median {}{}{}", on_node(spread.min), on_node(spread.max),
+                                  amount(spread.median), outliers.empty() ? "" : "; outliers: ", listed(outliers)));
+    }
+    return lines.empty() ? "" : "Over the nodes\n" + lines;
+}
+
+// Metrics that are missing for one reason in the same places.
+struct Cause {
+    const Unavailable::Key* key;
+    const Unavailable::Extent* extent;
+    std::vector<std::string_view> topics;
+};
+
+std::vector<Cause> causes_of_missing(const Model& model) {
+    std::vector<Cause> causes;
+    std::map<std::tuple<std::string, std::string, Scope, std::set<std::string>>, size_t> known;
+    for (const auto& [key, extent] : model.unavailable.entries()) {
+        if (key.metric->topic.empty() || extent.scope == Scope::details) continue;
+        const auto [entry, added] =
+            known.try_emplace({key.reason, key.remedy, extent.scope, extent.hosts}, causes.size());
+        if (added) causes.push_back({&key, &extent});
+        auto& topics = causes[entry->second].topics;
+        // Where a whole is missing, its parts go without saying.
+        if (key.metric->quantity == Quantity::memory) {
+            std::erase_if(topics, [](std::string_view topic) { return topic.starts_with("memory"); });
+        }
+        const auto says_it = [topic = key.metric->topic](std::string_view said) { return topic.starts_with(said); };
+        if (std::ranges::none_of(topics, says_it)) topics.push_back(key.metric->topic);
+    }
+    std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.extent->scope; });
+    return causes;
+}
+
+std::string missing_lines(const Model& model) {
+    const std::vector<Cause> causes = causes_of_missing(model);
+    std::string lines;
+    for (size_t i = 0; i < std::min(causes.size(), most_causes_shown); ++i) {
+        const auto& [key, extent, topics] = causes[i];
+        std::string where = extent->scope == Scope::regions ? " in some regions" : "";
+        if (!extent->hosts.empty() && extent->hosts.size() < model.nodes) where += " on " + listed(extent->hosts);
+        lines += paragraph("  ", fmt::format("{}{}: {}", listed(topics, topics.size()), where, key->reason));
+        if (!key->remedy.empty()) lines += paragraph("    remedy: ", key->remedy);
+    }
+    if (causes.size() > most_causes_shown) {
+        lines += fmt::format("  and for {} more reasons; report.json has all\n", causes.size() - most_causes_shown);
+    }
+    return lines.empty() ? "" : "Not measured\n" + lines;
+}
+
+std::string warning_lines(const Model& model) {
+    std::string lines;
+    std::map<std::string, size_t> of_kind;
+    size_t shown = 0;
+    for (const Warning& warning : model.warnings) {
+        if (++of_kind[warning.kind] > most_warnings_of_a_kind || shown == most_warnings_shown) continue;
+        lines += paragraph("  - ", warning.message);
+        ++shown;
+    }
+    if (shown < model.warnings.size()) {
+        lines += fmt::format("  and {} more; report.json has all\n", model.warnings.size() - shown);
+    }
+    return lines.empty() ? "" : "Warnings\n" + lines;
+}
+
+}  // namespace
+
+std::string summary(const Model& model) {
+    std::string text = headline(model);
+    for (const std::string& section :
+         {region_table(model), spread_lines(model), missing_lines(model), warning_lines(model)}) {
+        if (!section.empty()) text += '\n' + section;
+    }
+    return text;
+}
+
+}  // namespace jobmeter::merge
