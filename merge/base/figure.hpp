@@ -1,6 +1,7 @@
 // A number that may be missing, with arithmetic through which "missing" and "estimated" survive.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <string>
@@ -33,85 +34,75 @@ public:
     Figure() = default;
 
     static Figure whole(Count count) {
-        Figure figure{Kind::count};
-        figure.count_ = count;
-        return figure;
+        return {is_whole, static_cast<uint64_t>(count), static_cast<uint64_t>(count >> 64)};
     }
     static Figure real(double value) {
-        if (!std::isfinite(value)) return missing(too_large);
-        Figure figure{Kind::real};
-        figure.real_ = value;
-        return figure;
+        return std::isfinite(value) ? Figure{is_real, std::bit_cast<uint64_t>(value)} : missing(too_large);
     }
-    static Figure missing(const Gap& gap) {
-        Figure figure{Kind::missing};
-        figure.gap_ = &gap;
-        return figure;
-    }
+    static Figure missing(const Gap& gap) { return {is_missing, reinterpret_cast<uintptr_t>(&gap)}; }
 
-    bool exists() const { return kind_ != Kind::nothing; }
-    bool known() const { return kind_ >= Kind::count; }
-    bool is_count() const { return kind_ == Kind::count; }
-    bool estimated() const { return estimated_; }
-    const Gap* gap() const { return kind_ == Kind::missing ? gap_ : nullptr; }
-    Count count() const { return is_count() ? count_ : 0; }
-    double value() const { return kind_ == Kind::real ? real_ : to_double(count()); }
+    bool exists() const { return flags_ != 0; }
+    bool known() const { return flags_ & (is_whole | is_real); }
+    bool is_count() const { return flags_ & is_whole; }
+    bool estimated() const { return flags_ & is_estimated; }
+    const Gap* gap() const { return flags_ & is_missing ? reinterpret_cast<const Gap*>(low_) : nullptr; }
+    Count count() const { return is_count() ? Count{high_} << 64 | low_ : 0; }
+    double value() const { return flags_ & is_real ? std::bit_cast<double>(low_) : to_double(count()); }
 
-    Figure estimated_if(bool doubtful) const { return with_estimated(estimated_ || doubtful); }
-    Figure with_estimated(bool estimated) const {
-        Figure figure = *this;
-        figure.estimated_ = estimated && known();
-        return figure;
+    Figure estimated_if(bool doubtful) const {
+        return {flags_ | (doubtful && known() ? is_estimated : 0), low_, high_};
     }
+    Figure as_if_exact() const { return {flags_ & ~is_estimated, low_, high_}; }
 
     Figure as_real() const { return combine(*this, *this, value()); }
 
     // A count stays a count, and stays exact where the factor is 1.
-    Figure scaled(double factor) const {
+    [[gnu::always_inline]] Figure scaled(double factor) const {
         if (!known() || factor == 1) return *this;
         const double product = value() * factor;
-        if (!is_count()) return real(product).estimated_if(estimated_);
+        if (!is_count()) return real(product).estimated_if(estimated());
         if (!(product < 0x1p128)) return missing(too_large);
         const Count rounded = product < 0x1p62 ? std::llrint(product) : static_cast<Count>(product);
-        return whole(rounded).estimated_if(estimated_);
+        return whole(rounded).estimated_if(estimated());
     }
 
-    friend Figure operator+(const Figure& a, const Figure& b) {
+    [[gnu::always_inline]] friend Figure operator+(const Figure& a, const Figure& b) {
         if (!a.exists() || b.gap()) return a.gap() ? a : b;
         if (!b.exists() || a.gap()) return a;
         if (!a.is_count() || !b.is_count()) return combine(a, b, a.value() + b.value());
-        const Count sum = a.count_ + b.count_;
-        return sum < a.count_ ? missing(too_large) : whole(sum).estimated_if(a.estimated_ || b.estimated_);
+        const Count sum = a.count() + b.count();
+        return sum < a.count() ? missing(too_large) : whole(sum).estimated_if(a.estimated() || b.estimated());
     }
-    Figure& operator+=(const Figure& other) { return *this = *this + other; }
+    [[gnu::always_inline]] Figure& operator+=(const Figure& other) { return *this = *this + other; }
 
     // These give reals, and nothing if either side does not exist.
-    friend Figure operator-(const Figure& a, const Figure& b) { return combine(a, b, a.value() - b.value()); }
-    friend Figure operator*(const Figure& a, const Figure& b) { return combine(a, b, a.value() * b.value()); }
-    friend Figure operator*(double factor, const Figure& a) { return combine(a, a, factor * a.value()); }
-    friend Figure ratio(const Figure& a, const Figure& b, const Gap& if_zero) {
+    [[gnu::always_inline]] friend Figure operator-(const Figure& a, const Figure& b) {
+        return combine(a, b, a.value() - b.value());
+    }
+    [[gnu::always_inline]] friend Figure operator*(const Figure& a, const Figure& b) {
+        return combine(a, b, a.value() * b.value());
+    }
+    [[gnu::always_inline]] friend Figure operator*(double factor, const Figure& a) {
+        return combine(a, a, factor * a.value());
+    }
+    [[gnu::always_inline]] friend Figure ratio(const Figure& a, const Figure& b, const Gap& if_zero) {
         if (a.known() && b.known() && b.value() <= 0) return missing(if_zero);
         return combine(a, b, b.known() ? a.value() / b.value() : 0);
     }
 
 private:
-    enum class Kind : uint8_t { nothing, missing, count, real };
+    static constexpr uint64_t is_missing = 1, is_whole = 2, is_real = 4, is_estimated = 8;
 
-    explicit Figure(Kind kind) : kind_(kind) {}
+    Figure(uint64_t flags, uint64_t low, uint64_t high = 0) : flags_(flags), low_(low), high_(high) {}
 
-    static Figure combine(const Figure& a, const Figure& b, double result) {
-        if (a.known() && b.known()) return real(result).estimated_if(a.estimated_ || b.estimated_);
+    [[gnu::always_inline]] static Figure combine(const Figure& a, const Figure& b, double result) {
+        if (a.known() && b.known()) return real(result).estimated_if(a.estimated() || b.estimated());
         if (!a.exists() || !b.exists()) return {};
         return a.gap() ? a : b;
     }
 
-    union {
-        Count count_ = 0;
-        double real_;
-        const Gap* gap_;
-    };
-    Kind kind_ = Kind::nothing;
-    bool estimated_ = false;
+    // Plain words stay in registers, which a union or a variant does not, and a large merge makes a billion figures.
+    uint64_t flags_ = 0, low_ = 0, high_ = 0;
 };
 
 }  // namespace jobmeter::merge

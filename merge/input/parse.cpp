@@ -77,12 +77,14 @@ Counter parse_counter(const Field& field, Unit unit, size_t columns) {
                     .count = field["count"].count(),
                     .scale = field["scale"].amount(),
                     .gap_ns = field["gap_ns"].nanoseconds(),
-                    .stall = {field["gap_reason"].text(), "run again with no other monitor or profiler on the node"},
                     .counted_fraction = field["counted_fraction"].amount(),
                     .unconfirmed = field["unconfirmed"].flag(),
                     .peak_per_s = field["peak_per_s"].amount(),
                     .shares = field["shares"].of_size(columns).list(&Field::amount),
                     .squares = field["squares"].amount()};
+    // Not in the list above: g++ 12 destroys a nested aggregate twice if a later initialiser throws.
+    counter.stall.reason = field["gap_reason"].text();
+    counter.stall.remedy = "run again with no other monitor or profiler on the node";
     if (counter.stall.reason.empty()) counter.stall.reason = "the counter stood still or jumped";
     if (counter.scale <= 0) field["scale"].refuse("above 0");
     if (unit == Unit::bytes && field["scale"].count() == 0) field["scale"].refuse("a whole number");
@@ -107,14 +109,13 @@ Split parse_split(const Field& field, size_t columns) {
         const unsigned second = pair.of_size(3).at(1).below(columns);
         return Mixing{static_cast<unsigned>(pair.at(0).below(second)), second, pair.at(2).amount()};
     };
-    Split split{.samples = as_amount(field["samples"]),
-                .seconds = by_column("seconds"),
-                .own = by_column("own"),
-                .apart = by_column("apart"),
-                .calls = field["calls"].of_size(columns).list(as_amount),
-                .thread_seconds = by_column("thread_seconds"),
-                .mixed = field["mixed"].list(mixing)};
-    return split;
+    return Split{.samples = as_amount(field["samples"]),
+                 .seconds = by_column("seconds"),
+                 .own = by_column("own"),
+                 .apart = by_column("apart"),
+                 .calls = field["calls"].of_size(columns).list(as_amount),
+                 .thread_seconds = by_column("thread_seconds"),
+                 .mixed = field["mixed"].list(mixing)};
 }
 
 World parse_world(const Field& field) {

@@ -133,9 +133,8 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
         const bool doubtful = read && sample_is_doubtful(row);
         for (const Quantity quantity : core_quantities) {
             Figure& figure = region.sums[quantity];
-            // What fails over the whole run is not to be trusted in a part of it. But a rank that was killed may have
-            // left its regions' values and no others.
-            if (!run.sums[quantity].known() && (!read || !rank.core.empty())) {
+            // What fails over the whole run is not to be trusted in a part of it.
+            if (!run.sums[quantity].known()) {
                 figure = run.sums[quantity];
             } else {
                 figure = read ? figure.scaled(factor).estimated_if(doubtful) : Figure::missing(not_read);

@@ -13,6 +13,7 @@ using Draws = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMa
 
 constexpr double least_noise = 0.01;  // of a sample, relative to the mean rate
 constexpr double blind_noise = 0.1;   // assumed where too few samples are left over to tell
+constexpr double quietest = 0.1;      // a column's noise is at least this part of the average
 constexpr double least_spare_samples = 5;
 constexpr double independent_samples = 100;  // at most, since rates drift
 constexpr Eigen::Index most_draws = 64;      // exact up to so many columns; beyond, standard errors are within 20%
@@ -131,9 +132,11 @@ std::optional<Rates> RateFit::solve(std::span<const double> shares, double squar
     if (spare_samples < least_spare_samples) variance = std::max(variance, blind_noise * blind_noise * sample_seconds);
 
     const auto rates = system.solve_non_negative(variance * tightness, right_side(variance * tightness));
+    // Noise grows with the rate, so a quiet region's samples scatter less than the average one.
     const double drifting_variance = variance * std::max(1.0, samples / independent_samples);
-    if (!rates || !system.factorise(drifting_variance * tightness)) return std::nullopt;
-    const Draws deviations = std::sqrt(drifting_variance) * system.deviations();
+    const Vector noise = std::sqrt(drifting_variance) * by_time_share.cwiseMax(quietest).cwiseMin(1);
+    if (!rates || !system.factorise(noise.cwiseAbs2().cwiseProduct(tightness))) return std::nullopt;
+    const Draws deviations = noise.asDiagonal() * system.deviations();
     if (!rates->allFinite() || !deviations.allFinite()) return std::nullopt;
     return Rates{{rates->begin(), rates->end()},
                  {deviations.data(), deviations.data() + deviations.size()},

@@ -17,7 +17,7 @@ public:
     // A rank's part. If it is estimated or was not sampled, its share of the time says whether that matters.
     void add_with_time(const Figure& part, uint64_t time_ns) {
         const double weight = to_double(time_ns) + 1;
-        add(part.with_estimated(false), weight, part.estimated() ? weight : 0);
+        add(part.as_if_exact(), weight, part.estimated() ? weight : 0);
     }
 
     Tally& operator+=(const Tally& other) {
