@@ -1,2 +1,15 @@
+set(locales ${CMAKE_CURRENT_BINARY_DIR}/locales)
+add_custom_command(OUTPUT ${locales}/de_DE/LC_NUMERIC
+                   COMMAND ${CMAKE_COMMAND} -E make_directory ${locales}
+                   COMMAND localedef -i de_DE -f ISO-8859-1 ${locales}/de_DE
+                   COMMENT "Compiling a locale with a decimal comma")
+
+jobmeter_unit_tests(merge_tests
+    SOURCES fixture.cpp core_test.cpp damage_test.cpp stock_test.cpp totals_test.cpp numbers_test.cpp output_test.cpp
+            ${locales}/de_DE/LC_NUMERIC
+    LIBRARIES jobmeter_merge nlohmann_json::nlohmann_json)
+target_compile_definitions(merge_tests PRIVATE JOBMETER_TEST_LOCALES="${locales}"
+                                               JOBMETER_DOCS="${PROJECT_SOURCE_DIR}/docs")
+
 add_executable(make_records ${PROJECT_SOURCE_DIR}/tests/benchmarks/make_records.cpp)
 target_link_libraries(make_records PRIVATE jobmeter_base)

@@ -1,0 +1,168 @@
+#include <sys/stat.h>
+
+#include <random>
+
+#include "agent/base/error.hpp"
+#include "merge/input/record.hpp"
+#include "tests/unit/merge/fixture.hpp"
+
+namespace jobmeter::merge::testing {
+namespace {
+
+class Damaged : public MergeTest {
+protected:
+    static constexpr const char* file_name = "n2.socket0.a1.json";
+
+    void SetUp() override { put(socket_record("n1", 0, {0}, 2)); }
+
+    void expect_named_and_the_rest_merged(const std::string& cause) {
+        merge();
+        EXPECT_THAT(warnings("damaged_record"), HasSubstr(std::string{file_name} + " " + cause));
+        EXPECT_THAT(summary, HasSubstr(file_name));
+        EXPECT_FALSE(complete());
+        EXPECT_THAT(job("package_energy_j"), IsNull());
+        EXPECT_EQ(report["job"]["partial"]["package_energy_j"]["sum"], 1500);
+        EXPECT_EQ(in_region({"solve"}, "time_s"), 6);
+    }
+
+    std::string with(const std::string& pointer, const Json& value) const {
+        Json altered = record;
+        altered[Json::json_pointer{pointer}] = value;
+        return altered.dump();
+    }
+
+    const Json record = socket_record("n2", 0, {1}, 2);
+};
+
+// Something of everything that the reader and the model look at.
+Json rich_record() {
+    Json record = socket_record("n1", 0, {0, 1}, 2);
+    const Json values{second, second / 2, 1000, 300, 100, 200, 400, 200, second, second / 2, 200, 300, 50};
+    set_core(record, "intel_slots", 5,
+             {{"slots", "retiring", "bad_speculation", "frontend_bound", "backend_bound", "cycles"},
+              {"cycles", "instructions", "flops_4"}},
+             values);
+    for (Json& row : record["ranks"][0]["regions"]) add_reading(row, 1, second, second, values);
+    record["split"]["own"] = {3.9, 0, 3.7, 1.8};
+    record["split"]["mixed"] = Json::parse("[[0, 2, 0.1], [2, 3, 0.2]]");
+    record["notes"] = Json::parse(R"([{"kind": "limit_reached", "name": "depth", "count": 2}])");
+    return record;
+}
+
+TEST_F(Damaged, RecordsAreNamedWithTheirCauseAndTheRestIsMerged) {
+    const std::pair<std::string, std::string> cases[] = {
+        {"", "is empty"},
+        {record.dump().substr(0, 40), "is cut off after 40 bytes"},
+        {std::string(500, '\0'), "holds only zero bytes"},
+        {"{oops}", "is not JSON at byte 2"},
+        {"[1e999]", "holds a number too large"},
+        {"[]", "has a wrong value: the document should be an object"},
+        {std::string(100000, '['), "is nested over 32 levels deep"},
+        {with("/version", 2), "has format version 2, which needs a newer jobmeter"},
+        {with("/time_ns", nullptr), "lacks time_ns"},
+        {with("/ranks/0/time_ns", "soon"), "has a wrong value: ranks[0].time_ns should be a count"},
+        {with("/counters/memory_read/count", -1), "has a wrong value: counters.memory_read.count"},
+        {with("/counters/memory_read/count", 1e17), "has a wrong value: counters.memory_read.count"},
+        {with("/counters/memory_read/scale", 0.5), "has a wrong value: counters.memory_read.scale"},
+        {with("/regions/0/parent", 1), "has a wrong value: regions[0].parent should be below 0"},
+        {with("/ranks/0/regions/1/0", 0), "has a wrong value: ranks[0].regions[1] should be the only row"},
+        {with("/split/own", {1, 2}), "has a wrong value: split.own should be a list of 4"},
+    };
+    for (const auto& [text, cause] : cases) {
+        put_text(file_name, text);
+        expect_named_and_the_rest_merged(cause);
+    }
+}
+
+TEST_F(Damaged, AnAbsurdlyLargeFileAndAPipeAreNotRead) {
+    const std::filesystem::path file = path() / "records" / file_name;
+    put(record);
+    std::filesystem::resize_file(file, max_record_bytes + 1);
+    expect_named_and_the_rest_merged("is larger than 256 MiB");
+    std::filesystem::remove(file);
+    ASSERT_EQ(mkfifo(file.c_str(), 0600), 0);
+    expect_named_and_the_rest_merged("is not a regular file");
+}
+
+TEST_F(Damaged, AJobFileCostsOnlyTheCommand) {
+    put_text("job.json", "{");
+    merge({record});
+    EXPECT_THAT(warnings("damaged_record"), HasSubstr("job.json is cut off"));
+    EXPECT_EQ(job("package_energy_j"), 3000);
+    EXPECT_FALSE(complete());
+}
+
+TEST_F(Damaged, StrayFilesAnEditorsChangesAndNewFieldsLeaveTheReportAsItIs) {
+    merge({record});
+    const std::string before = all_reports();
+    for (const char* stray :
+         {"notes.txt", "other.json", "n2.socket0.a1.json~", "._n2.socket0.a1.json", "n2.socket0.a1.old.json"}) {
+        put_text(stray, "stray");
+    }
+    std::string edited = "\xef\xbb\xbf{\r\n\t\"of_a_later_release\": [1]";
+    for (auto item = record.rbegin(); item != record.rend(); ++item) {
+        edited += ",\r\n\t\"" + item.key() + "\" : " + item.value().dump(3);
+    }
+    put_text(file_name, edited + "}\r\n");
+    merge();
+    EXPECT_EQ(all_reports(), before);
+}
+
+TEST(Fuzz, TheReaderTakesOrRefusesAlteredBytes) {
+    const std::string valid = rich_record().dump();
+    std::mt19937 random{5};
+    size_t refused = 0;
+    constexpr size_t rounds = 1000;
+    for (size_t round = 0; round < rounds; ++round) {
+        std::string text = valid;
+        const size_t at = random() % text.size();
+        switch (random() % 4) {
+        case 0: text[at] = static_cast<char>(random()); break;
+        case 1: text[at] = "0123456789-e.\"[]{},\\"[random() % 20]; break;
+        case 2: text.erase(at, random() % 30); break;
+        default: text.insert(at, valid.substr(random() % valid.size(), random() % 30));
+        }
+        try {
+            EXPECT_FALSE(parse_record(text).regions.empty());
+        } catch (const Damage&) {
+            ++refused;
+        }
+    }
+    EXPECT_GT(refused, rounds / 2);
+    EXPECT_LT(refused, rounds);
+}
+
+using FuzzedMerge = MergeTest;
+
+TEST_F(FuzzedMerge, OddValuesInAnyFieldGiveASoundReportOrARefusal) {
+    const Json valid = rich_record(), leaves = valid.flatten();
+    const Json odd_values = Json::parse(R"([0, 0, 1, 2, 3, 1e-300, 1e99, 2147483647, 4611686018427387903, null, false,
+                                            "340282366920938463463374607431768211455", "", "%00%FF", []])");
+    std::mt19937 random{6};
+    size_t merged = 0;
+    for (int round = 0; round < 400; ++round) {
+        Json record = valid;
+        for (int change = 0; change <= round % 2; ++change) {
+            const auto leaf = std::next(leaves.begin(), static_cast<int>(random() % leaves.size()));
+            record[Json::json_pointer{leaf.key()}] = odd_values[random() % odd_values.size()];
+        }
+        put_text("n1.socket0.a1.json", record.dump());
+        for (const char* name : {"report.json", "report.csv", "ranks.csv"}) std::filesystem::remove(path() / name);
+        SCOPED_TRACE(Json::diff(valid, record).dump());
+        try {
+            merge();
+            ++merged;
+        } catch (const Error& error) {
+            EXPECT_THAT(error.remedy(), Not(IsEmpty()));
+            continue;
+        }
+        if (job("package_energy_j").is_null()) continue;
+        double parts = report["job"]["exclusive"]["package_energy_j"];
+        for (const Json& entry : report["regions"]) parts += entry["exclusive"]["package_energy_j"].get<double>();
+        EXPECT_THAT(job("package_energy_j"), IsAbout(parts));
+    }
+    EXPECT_GT(merged, 100);
+}
+
+}  // namespace
+}  // namespace jobmeter::merge::testing
