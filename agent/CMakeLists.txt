@@ -1,1 +1,34 @@
 add_subdirectory(base)
+add_subdirectory(marker)
+
+add_library(jobmeter_hardware STATIC
+    hardware/identify.cpp hardware/pmu.cpp hardware/processors.cpp hardware/socket.cpp)
+target_link_libraries(jobmeter_hardware PUBLIC jobmeter_base)
+
+add_library(jobmeter_protocol STATIC protocol/channel.cpp protocol/messages.cpp)
+target_link_libraries(jobmeter_protocol PUBLIC jobmeter_base nlohmann_json::nlohmann_json)
+
+find_library(LIBCAP_STATIC libcap.a REQUIRED)
+add_library(jobmeter_privileged STATIC
+    privileged/drop.cpp privileged/keeper.cpp privileged/policy.cpp privileged/quantities.cpp privileged/remedy.cpp
+    privileged/route_msr.cpp privileged/route_perf.cpp privileged/route_powercap.cpp privileged/saved_setting.cpp)
+target_link_libraries(jobmeter_privileged PUBLIC jobmeter_hardware ${LIBCAP_STATIC})
+
+add_library(jobmeter_sampling STATIC
+    sampling/agent.cpp sampling/occupancy.cpp sampling/process_tables.cpp sampling/rank.cpp sampling/reading.cpp
+    sampling/record.cpp sampling/record_files.cpp sampling/sampler.cpp sampling/session.cpp
+    sampling/socket_counters.cpp sampling/split_sums.cpp sampling/stepper.cpp sampling/timeline.cpp)
+target_link_libraries(jobmeter_sampling PUBLIC jobmeter_privileged jobmeter_protocol)
+
+# File capabilities switch off LD_LIBRARY_PATH, and a site may copy this one file to its nodes: it needs only libc.
+add_executable(jobmeter-agent privileged/main.cpp)
+target_link_libraries(jobmeter-agent PRIVATE jobmeter_sampling)
+target_link_options(jobmeter-agent PRIVATE -pie -static-libstdc++ -static-libgcc
+                    LINKER:--as-needed,--gc-sections,-z,relro,-z,now)
+set_target_properties(jobmeter-agent PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/jobmeter)
+install(TARGETS jobmeter-agent RUNTIME DESTINATION libexec/jobmeter)
+
+foreach(target jobmeter_base jobmeter_hardware jobmeter_privileged jobmeter-agent)
+    target_compile_options(${target} PRIVATE -fstack-protector-strong)
+    target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
+endforeach()

@@ -1,5 +1,6 @@
 # What the agent, the launcher and the merge all use. fmt is compiled in, as the agent may need only libc.
-add_library(jobmeter_base STATIC text.cpp)
+add_library(jobmeter_base STATIC cpu_set.cpp kernel.cpp text.cpp)
 target_include_directories(jobmeter_base PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_definitions(jobmeter_base PUBLIC JOBMETER_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(jobmeter_base PUBLIC JOBMETER_VERSION="${PROJECT_VERSION}"
+                           JOBMETER_NODE_AGENT="${JOBMETER_NODE_AGENT}")
 target_link_libraries(jobmeter_base PUBLIC fmt::fmt-header-only Threads::Threads)

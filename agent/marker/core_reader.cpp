@@ -1,0 +1,109 @@
+#include "agent/marker/core_reader.hpp"
+
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+namespace jobmeter::marker {
+namespace {
+
+class CoreUpdate {
+public:
+    explicit CoreUpdate(Tables& tables) : sequence_(tables.core_sequence) {
+        sequence_.add(1);
+        std::atomic_thread_fence(std::memory_order_release);
+    }
+    ~CoreUpdate() { sequence_.publish(sequence_.get() + 1); }
+
+private:
+    Shared<std::uint64_t>& sequence_;
+};
+
+// Not read(), which is a point at which the program's thread could be cancelled.
+long read_words(int fd, std::uint64_t (&words)[1 + max_values]) { return syscall(SYS_read, fd, words, sizeof words); }
+
+}  // namespace
+
+bool CoreReader::attach(Tables& tables, bool from_tsc, const int* groups, Id group_count) {
+    tables_ = &tables;
+    from_tsc_ = from_tsc;
+    group_count_ = group_count;
+    std::uint64_t words[1 + max_values];
+    for (Id index = 0; index < group_count; ++index) {
+        Group& group = groups_[index];
+        group.fd = groups[index];
+        if (ioctl(group.fd, PERF_EVENT_IOC_ID, &group.event_id) != 0 || read_words(group.fd, words) <= 0) return false;
+        group.members = words[0];
+        value_count_ += 2 + group.members;
+    }
+    const Ticks before = read_ticks(from_tsc);
+    if (group_count == 0 || value_count_ > max_values || !read_all(words)) return false;
+    const Ticks after = read_ticks(from_tsc);
+    budget_.start(after, after - before + 1);
+    return true;
+}
+
+bool CoreReader::read_all(std::uint64_t* values) {
+    for (const Group* group = groups_; group < groups_ + group_count_; ++group) {
+        // The program may have closed the descriptor and reused its number: never read from a file of its own.
+        std::uint64_t event_id = 0, words[1 + max_values];
+        if (ioctl(group->fd, PERF_EVENT_IOC_ID, &event_id) != 0 || event_id != group->event_id) return false;
+        long size = read_words(group->fd, words);
+        // The kernel refuses a group for a moment while a thread starts or ends.
+        for (int retry = 0; retry < 4 && size < 0 && errno == ECHILD; ++retry) size = read_words(group->fd, words);
+        const size_t count = 2 + group->members;
+        if (size != static_cast<long>((1 + count) * sizeof words[0])) return false;
+        std::memcpy(values, words + 1, count * sizeof words[0]);
+        values += count;
+    }
+    return true;
+}
+
+bool CoreReader::timed_read(std::uint64_t* values, Ticks& before, Ticks& after) {
+    const int saved_errno = errno;
+    before = read_ticks(from_tsc_);
+    const bool done = read_all(values);
+    after = read_ticks(from_tsc_);
+    budget_.charge(after - before);
+    tables_->reading_time.add(after - before);
+    errno = saved_errno;
+    return done;
+}
+
+bool CoreReader::begin_visit(Id depth, Id path, Ticks began) {
+    std::uint64_t values[max_values];
+    Ticks before = 0, after = 0;
+    if (!budget_.grants(path, began) || !timed_read(values, before, after)) return false;
+    const CoreUpdate update(*tables_);
+    OpenVisit& visit = tables_->open_visits[depth];
+    visit.path.set(path);
+    visit.began.set(began);
+    visit.read_at.set(after);
+    for (Id index = 0; index < value_count_; ++index) visit.values[index].set(values[index]);
+    return true;
+}
+
+Ticks CoreReader::end_visit(Id depth) {
+    std::uint64_t values[max_values];
+    Ticks before = 0, after = 0;
+    const bool done = timed_read(values, before, after);
+    const CoreUpdate update(*tables_);
+    OpenVisit& visit = tables_->open_visits[depth];
+    const Id path = visit.path.get();
+    visit.path.set(root_path);
+    budget_.visited(path, after - visit.began.get());
+    if (!done) return after;
+    CoreSums& sums = tables_->core[path];
+    sums.visits.add(1);
+    sums.window.add(before - visit.read_at.get());
+    sums.covered.add(after - visit.began.get());
+    for (Id index = 0; index < value_count_; ++index) sums.values[index].add(values[index] - visit.values[index].get());
+    return after;
+}
+
+}  // namespace jobmeter::marker

@@ -1,0 +1,38 @@
+// Reads the rank's core counters just inside the main thread's region boundaries.
+#pragma once
+
+#include "agent/marker/read_budget.hpp"
+#include "agent/marker/tables.hpp"
+
+namespace jobmeter::marker {
+
+// Lives in zero-filled memory, and is never constructed.
+class CoreReader {
+public:
+    // Takes over the descriptors of the groups' leaders. False if they cannot be read.
+    bool attach(Tables& tables, bool from_tsc, const int* groups, Id group_count);
+
+    bool is_due(Id path, Ticks now) const { return budget_.is_due(path, now); }
+
+    // Whether this call is measured; if so, end_visit must follow.
+    bool begin_visit(Id depth, Id path, Ticks began);
+    // Returns the time after the read, at which the region ends.
+    Ticks end_visit(Id depth);
+
+private:
+    struct Group {
+        int fd;
+        std::uint64_t event_id, members;
+    };
+
+    bool read_all(std::uint64_t* values);
+    bool timed_read(std::uint64_t* values, Ticks& before, Ticks& after);
+
+    Tables* tables_;
+    bool from_tsc_;
+    Id group_count_, value_count_;
+    Group groups_[max_groups];
+    ReadBudget budget_;
+};
+
+}  // namespace jobmeter::marker

@@ -1,0 +1,103 @@
+// libjobmeter: the two calls, and the state of the process and its threads behind them.
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "agent/marker/handshake.hpp"
+#include "agent/marker/region_stack.hpp"
+
+namespace jobmeter::marker {
+namespace {
+
+// In memory that the kernel wipes in a child, however it was forked. So a child never touches its parent's tables.
+struct Process {
+    Tables* tables;
+    bool from_tsc, has_core_counters;
+    pthread_key_t thread_end;
+    std::atomic<bool> slot_taken[max_threads];
+    PathIndex index;
+    CoreReader core;
+    RegionStack stacks[max_threads];
+    RegionStack ignored;  // never attached: for the threads past the limit
+};
+
+Process* process;
+[[gnu::tls_model("initial-exec")]] thread_local RegionStack* own_stack;
+
+void end_thread(void* pointer) {
+    auto* stack = static_cast<RegionStack*>(pointer);
+    stack->detach();
+    own_stack = nullptr;
+    process->slot_taken[stack - process->stacks] = false;
+}
+
+// A new thread carries on the tallies of one that has ended, as the two never ran at once.
+Id take_slot() {
+    if (syscall(SYS_gettid) == getpid()) return main_thread;
+    Id slot = main_thread + 1;
+    while (slot < max_threads && process->slot_taken[slot].exchange(true)) ++slot;
+    return slot;
+}
+
+[[gnu::noinline]] RegionStack* begin_thread() {
+    if (!process->tables) return own_stack = &process->ignored;
+    Tables& tables = *process->tables;
+    const Id slot = take_slot();
+    if (slot == max_threads) {
+        tables.limits_reached[threads_limit].add_among_threads(1);
+        return own_stack = &process->ignored;
+    }
+    tables.worker_count.raise_among_threads(slot);
+    const bool reads_core = slot == main_thread && process->has_core_counters;
+    own_stack = &process->stacks[slot];
+    own_stack->attach(tables, process->index, slot, process->from_tsc, reads_core ? &process->core : nullptr);
+    pthread_setspecific(process->thread_end, own_stack);
+    return own_stack;
+}
+
+void* map_memory(size_t size, int flags, int fd, int advice) {
+    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, fd, 0);
+    if (memory == MAP_FAILED) return nullptr;
+    madvise(memory, size, MADV_DONTDUMP);
+    madvise(memory, size, MADV_NOHUGEPAGE);  // it is touched sparsely
+    if (madvise(memory, size, advice) == 0) return memory;
+    munmap(memory, size);
+    return nullptr;
+}
+
+void attach_process(const Grant& grant) {
+    auto* tables = static_cast<Tables*>(map_memory(sizeof(Tables), MAP_SHARED, grant.tables, MADV_DONTFORK));
+    auto* state = static_cast<Process*>(map_memory(sizeof(Process), MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_WIPEONFORK));
+    close(grant.tables);
+    if (!tables || !state || pthread_key_create(&state->thread_end, end_thread) != 0) return;
+    state->tables = tables;
+    state->from_tsc = grant.from_tsc;
+    state->index.attach(*tables);
+    state->has_core_counters = state->core.attach(*tables, grant.from_tsc, grant.groups, grant.group_count);
+    tables->attached.set(1);
+    process = state;
+    begin_thread();
+}
+
+// At load time, so that no region pays for it.
+[[gnu::constructor]] void start_library() {
+    const int saved_errno = errno;
+    if (Grant grant{}; ask_leader(grant)) attach_process(grant);
+    errno = saved_errno;
+}
+
+RegionStack& stack() { return own_stack ? *own_stack : *begin_thread(); }
+
+}  // namespace
+}  // namespace jobmeter::marker
+
+extern "C" [[gnu::visibility("default")]] void jobmeter_begin(const char* name) {
+    if (jobmeter::marker::process) jobmeter::marker::stack().begin(name);
+}
+
+extern "C" [[gnu::visibility("default")]] void jobmeter_end(const char* name) {
+    if (jobmeter::marker::process) jobmeter::marker::stack().end(name);
+}

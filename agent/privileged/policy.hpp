@@ -1,0 +1,30 @@
+// Who, beside root, may have the agent write to the hardware. See docs/administration.md.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jobmeter {
+
+constexpr const char* policy_path = "/etc/jobmeter/policy";
+
+struct Caller {
+    uid_t uid;
+    std::vector<gid_t> groups;
+};
+
+Caller real_caller();
+
+// Empty if `right` is granted; otherwise why not. A line that cannot be read grants nothing to anyone.
+std::string refusal_by_rules(std::string_view rules, const Caller& caller, std::string_view right);
+
+// The same for the rules in a file, which counts only if root alone can change it.
+std::string refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right);
+
+// Whether only root can change the file or folder behind this descriptor.
+bool only_root_can_change(int fd);
+
+}  // namespace jobmeter

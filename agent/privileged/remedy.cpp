@@ -1,0 +1,36 @@
+#include <fmt/format.h>
+#include <linux/magic.h>
+#include <sys/prctl.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+
+#include <filesystem>
+
+#include "agent/privileged/routes.hpp"
+
+namespace jobmeter {
+
+std::string capability_remedy(Kernel& kernel, std::string_view capabilities) {
+    constexpr int cap_perfmon = 38;  // Linux 5.8
+    const int last_known = kernel.read_integer<int>("/proc/sys/kernel/cap_last_cap").value_or(cap_perfmon);
+    if (capabilities == "cap_perfmon" && last_known < cap_perfmon) {
+        return "ask an administrator to set kernel.perf_event_paranoid=0, or to grant the agent cap_sys_admin, as this "
+               "kernel has no cap_perfmon";
+    }
+    if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) {
+        return fmt::format(
+            "the agent needs {}, which no_new_privs rules out here: run the job outside its container "
+            "or sandbox, or ask an administrator to set kernel.perf_event_paranoid=0",
+            capabilities);
+    }
+    std::error_code ignored;
+    const std::string agent = std::filesystem::read_symlink("/proc/self/exe", ignored);
+    struct statfs where {};
+    if (statfs("/proc/self/exe", &where) == 0 && (where.f_flags & ST_NOSUID || where.f_type == NFS_SUPER_MAGIC)) {
+        return fmt::format("ask an administrator to copy {0} to {1} on each node, and to run: setcap {2}=ep {1}", agent,
+                           JOBMETER_NODE_AGENT, capabilities);
+    }
+    return fmt::format("ask an administrator to run: setcap {}=ep {}", capabilities, agent);
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,43 @@
+// Opens a socket's counters by each route. These functions only open: none reads a counter or a register.
+#pragma once
+
+#include <variant>
+
+#include "agent/hardware/pmu.hpp"
+#include "agent/hardware/socket.hpp"
+#include "agent/privileged/source.hpp"
+
+namespace jobmeter {
+
+using Attempt = std::variant<Source, Obstacle>;
+
+struct EnergyDomain {
+    std::string counter, perf_event, powercap_zone;  // the zone is empty for the package itself
+    std::uint32_t intel_register;
+};
+
+struct PerfEvent {
+    std::string terms;
+    size_t feeds = 0;
+};
+
+// Opens these events in each box, once for each die of the socket.
+Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>& boxes,
+                   const std::vector<PerfEvent>& events);
+Attempt open_perf_energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
+
+Attempt open_powercap(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
+// In joules: where powercap's counter of this domain wraps. Anyone may read that.
+std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
+
+// A register of each die, of which the low `bits` count.
+Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits);
+std::string msr_device(const CpuSet& die);
+
+// Every quantity that this socket may have, with all routes that open.
+SocketAccess open_socket(Kernel& kernel, const Socket& socket);
+
+// "ask an administrator to run: setcap ...", or what stands in the way of that here.
+std::string capability_remedy(Kernel& kernel, std::string_view capabilities);
+
+}  // namespace jobmeter

@@ -1,0 +1,178 @@
+#include "agent/sampling/agent.hpp"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+#include "agent/protocol/channel.hpp"
+#include "agent/sampling/record.hpp"
+#include "agent/sampling/record_files.hpp"
+#include "agent/sampling/sampler.hpp"
+
+namespace jobmeter {
+namespace {
+
+constexpr Nanoseconds longest_saving_interval = 55 * second;
+
+// Blocked in all threads. A signal meant for the job is a warning that SIGKILL may follow, and never a reason to end.
+Fd catch_warnings() {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGPIPE, SIGALRM}) {
+        sigaddset(&signals, number);
+    }
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
+    sigdelset(&signals, SIGXFSZ);
+    return Fd(signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+class Agent {
+public:
+    Agent(Kernel& kernel, const Socket& socket, SocketAccess access, Keeper keeper, Channel leader,
+          const message::Start& start, std::array<Fd, 2> files)
+        : kernel_(kernel),
+          socket_(socket),
+          keeper_(std::move(keeper)),
+          leader_(std::move(leader)),
+          warnings_(catch_warnings()),
+          ticks_(start.ticks_from_tsc),
+          // Two readings of the clock, and about as much again for the rest.
+          heading_{start, kernel.read_text("/proc/sys/kernel/osrelease").value_or(""),
+                   kernel.read_text("/proc/sys/kernel/random/boot_id").value_or(""), 3 * ticks_.read_cost_ns()},
+          counters_(kernel, socket, std::move(access),
+                    [this](Keeper::Request request) { return keeper_.ask(request); }),
+          session_(std::in_place, kernel, socket, ticks_),
+          files_(std::in_place, std::move(files),
+                 [this](int file, bool last) {
+                     leader_.send(message::Saved{file, last});
+                 }),
+          sampler_(counters_, session_, mutex_),
+          random_(clock_ns()) {}
+
+    [[noreturn]] void run() {
+        keeper_.dismiss_if_idle();
+        leader_.send(message::AgentReady{protocol_version, counters_.not_counting()});
+        for (;;) {
+            pollfd watched[] = {{leader_.fd(), POLLIN, 0}, {warnings_.get(), POLLIN, 0}};
+            const Nanoseconds deadline = std::min(save_due_, clock_ns() + Sampler::watch_interval);
+            poll(watched, std::size(watched), milliseconds_until(deadline));
+            sampler_.watch();
+            if (watched[0].revents) {
+                std::optional<Received> received = leader_.receive();
+                if (!received) finish(false);
+                handle(received->message, std::move(received->fds));
+            }
+            if (signalfd_siginfo signal; watched[1].revents && read(warnings_.get(), &signal, sizeof signal) > 0) {
+                save_soon();
+            }
+            if (clock_ns() >= save_due_) checkpoint();
+        }
+    }
+
+private:
+    static constexpr Nanoseconds never = std::numeric_limits<Nanoseconds>::max();
+
+    void handle(const Message& message, std::vector<Fd> fds) {
+        if (std::holds_alternative<message::Finish>(message)) finish(true);
+        if (std::holds_alternative<message::Resume>(message)) {
+            sampler_.sample_now(true);
+            leader_.send(message::Resumed{});
+            return;
+        }
+        if (std::holds_alternative<message::Restart>(message)) {
+            sampler_.sample_now(false);
+            session_.emplace(kernel_, socket_, ticks_);
+            saved_at_ = 0;
+            save_due_ = never;
+            return;
+        }
+        std::unique_lock lock(mutex_);
+        session_->handle(message, std::move(fds));
+        const bool has_live_ranks = session_->has_live_ranks();
+        lock.unlock();
+
+        // The first save waits a moment for the node's other ranks, and may never be needed.
+        if (std::holds_alternative<message::RankStarted>(message) && save_due_ == never) {
+            save_due_ = clock_ns() + saving_interval(0, random_) / 4;
+        }
+        if (const auto* ended = std::get_if<message::RankEnded>(&message)) {
+            if (!has_live_ranks) sampler_.sample_now(false);
+            if (ended->exit_status > 0) save_soon();  // the launcher is about to kill the rest
+        }
+    }
+
+    void save_soon() {
+        if (save_due_ != never) save_due_ = std::min(save_due_, saved_at_ + 100 * millisecond);
+    }
+
+    // Returns the time that the job has run.
+    Nanoseconds save(bool finished, bool last) {
+        if (sampler_.is_sampling()) sampler_.sample_now(!last);
+        const std::lock_guard lock(mutex_);
+        // A short job is not kept waiting for the disk, and the last record is flushed when the leader closes it.
+        const bool durable = !last && session_->elapsed() > 5 * second;
+        files_->save(write_record(*session_, counters_, heading_, ++sequence_, finished), durable, last);
+        return session_->elapsed();
+    }
+
+    void checkpoint() {
+        const Nanoseconds cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        const Nanoseconds elapsed = save(false, false);
+        // A record of thousands of regions on many ranks is saved less often, rather than take a core from the job.
+        const Nanoseconds affordable = 100 * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
+        saved_at_ = clock_ns();
+        save_due_ =
+            saved_at_ + std::max(saving_interval(elapsed, random_), std::min(affordable, longest_saving_interval));
+    }
+
+    [[noreturn]] void finish(bool as_told) {
+        if (sampler_.is_sampling()) sampler_.sample_now(false);
+        keeper_.finish();
+        if (session_->has_begun()) {
+            save(as_told, true);
+        } else {
+            leader_.send(message::Saved{-1, true});
+        }
+        files_.reset();
+        _exit(0);  // a sampling thread may be stuck in the kernel
+    }
+
+    Kernel& kernel_;
+    const Socket& socket_;
+    Keeper keeper_;
+    Channel leader_;
+    Fd warnings_;
+    TickScale ticks_;
+    RecordHeading heading_;
+    std::mutex mutex_;
+    SocketCounters counters_;
+    std::optional<Session> session_;
+    std::optional<RecordFiles> files_;
+    Sampler sampler_;
+    std::minstd_rand random_;
+    std::uint64_t sequence_ = 0;
+    Nanoseconds saved_at_ = 0, save_due_ = never;
+};
+
+}  // namespace
+
+Nanoseconds saving_interval(Nanoseconds elapsed, std::minstd_rand& random) {
+    const Nanoseconds longest = std::clamp(elapsed / 22, 900 * millisecond, longest_saving_interval);
+    return std::uniform_int_distribution(longest * 2 / 3, longest)(random);
+}
+
+void serve_leader(Kernel& kernel, const Socket& socket, SocketAccess access, Keeper keeper) {
+    Channel leader(Fd{STDIN_FILENO});
+    std::optional<Received> first = leader.peer_of_same_user() ? leader.receive() : std::nullopt;
+    const auto* start = first ? std::get_if<message::Start>(&first->message) : nullptr;
+    if (!start || start->version != protocol_version || first->fds.size() != 2) {
+        leader.send(message::AgentReady{protocol_version, {}});
+        _exit(1);
+    }
+    Agent(kernel, socket, std::move(access), std::move(keeper), std::move(leader), *start,
+          {std::move(first->fds[0]), std::move(first->fds[1])})
+        .run();
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,237 @@
+#include "agent/sampling/process_tables.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include <algorithm>
+
+namespace jobmeter {
+
+using marker::Id;
+using marker::Ticks;
+
+namespace {
+
+constexpr const char* limit_names[marker::limits] = {"name_length", "names", "paths", "depth", "threads", "memory"};
+
+Ticks never_negative(Ticks difference) { return static_cast<std::int64_t>(difference) < 0 ? 0 : difference; }
+
+}  // namespace
+
+void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
+    const auto combine = [ran](Ticks& time, Ticks more) {
+        time = ran == Ran::after ? time + more : std::max(time, more);
+    };
+    combine(marked, other.marked);
+    reading += other.reading;
+    for (const auto& [note, count] : other.notes) notes[note] += count;
+    for (const auto& [region, more] : other.regions) {
+        RegionTotals& totals = regions[region];
+        totals.calls += more.calls;
+        combine(totals.time, more.time);
+        totals.visits += more.visits;
+        totals.window += more.window;
+        totals.unmeasured += more.unmeasured;
+        totals.core.resize(std::max(totals.core.size(), more.core.size()));
+        for (size_t index = 0; index < more.core.size(); ++index) totals.core[index] += more.core[index];
+    }
+}
+
+std::unique_ptr<ProcessTables> ProcessTables::map(const Fd& memory) {
+    const int seals = fcntl(memory.get(), F_GET_SEALS);
+    struct stat status {};
+    struct statfs kind {};
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(memory.get(), &status) != 0 ||
+        status.st_size != sizeof(marker::Tables) || fstatfs(memory.get(), &kind) != 0 || kind.f_type != TMPFS_MAGIC) {
+        return nullptr;
+    }
+    const void* address = mmap(nullptr, sizeof(marker::Tables), PROT_READ, MAP_SHARED | MAP_NORESERVE, memory.get(), 0);
+    if (address == MAP_FAILED) return nullptr;
+    return std::unique_ptr<ProcessTables>(new ProcessTables(*static_cast<const marker::Tables*>(address)));
+}
+
+ProcessTables::~ProcessTables() { munmap(const_cast<marker::Tables*>(&tables_), sizeof tables_); }
+
+std::optional<std::string> ProcessTables::name_of(Id name) const {
+    if (name == marker::overflow_name) return overflow_region;
+    if (name >= std::size(tables_.names)) return std::nullopt;
+    const size_t offset = tables_.names[name].offset.get(), length = tables_.names[name].length.get();
+    if (length > marker::max_name_length || offset + length > marker::max_name_bytes) return std::nullopt;
+    return std::string(tables_.name_bytes + offset, length);
+}
+
+bool ProcessTables::learn_paths(RegionTree& tree) {
+    const size_t count = size_t{marker::first_path} + tables_.path_count.acquire();
+    damaged_ |= count > marker::path_capacity || count < paths_.size();
+    while (!damaged_ && paths_.size() < count) {
+        const marker::Path& shared = tables_.paths[paths_.size()];
+        KnownPath path{.parent = shared.parent.get(), .name = shared.name.get()};
+        auto name = name_of(path.name);
+        const bool is_misuse = path.parent == marker::unmatched_ends || path.parent == marker::left_open;
+        damaged_ = !name || path.parent >= paths_.size();
+        if (damaged_) break;
+        if (!is_misuse) path.region = tree.child(paths_[path.parent].region, std::move(*name));
+        paths_.push_back(path);
+    }
+    return !damaged_;
+}
+
+Id ProcessTables::thread_count() const { return std::min(tables_.worker_count.get(), marker::max_threads - 1) + 1; }
+
+template <class Visit>
+void ProcessTables::for_each_page(Id thread, Visit visit) const {
+    for (size_t first = 0; first < paths_.size(); first += marker::paths_per_page) {
+        const Id number = tables_.threads[thread].pages[first / marker::paths_per_page].acquire();
+        if (number == 0 || number > marker::max_pages) continue;
+        visit(number, tables_.pages[number - 1], first,
+              std::min<size_t>(marker::paths_per_page, paths_.size() - first));
+    }
+}
+
+void ProcessTables::look(Ticks now, RegionTree& tree, Movement& movement) {
+    if (!learn_paths(tree)) return;
+    const Id threads = thread_count();
+    threads_seen_.resize(threads);
+    for (Id thread = 0; thread < threads; ++thread) {
+        double inside = 0;
+        size_t advanced = 0;
+        for_each_page(thread, [&](Id number, const marker::TallyPage& page, size_t first, size_t count) {
+            if (number >= pages_seen_.size()) pages_seen_.resize(number + 1);
+            if (!pages_seen_[number]) pages_seen_[number] = std::make_unique<PageSeen>();
+            PageSeen& seen = *pages_seen_[number];
+            for (size_t index = 0; index < count; ++index) {
+                const std::int64_t time = page.time[index].at(now);
+                if (time <= seen[index] || paths_[first + index].region == no_region) continue;
+                const auto step = static_cast<double>(time - seen[index]);
+                seen[index] = time;
+                movement.innermost.emplace_back(paths_[first + index].region, step);
+                inside += step;
+                ++advanced;
+            }
+        });
+        const ThreadSeen state{tables_.threads[thread].current.get(), tables_.threads[thread].left_at.get()};
+        const ThreadSeen before = std::exchange(threads_seen_[thread], state);
+        movement.longest_thread = std::max(movement.longest_thread, inside);
+        movement.markers_moved |= advanced > 1 || state.current != before.current || state.left_at != before.left_at;
+        movement.is_inside |= state.current != marker::root_path;
+        movement.left_at = std::max(movement.left_at, state.left_at);
+    }
+}
+
+// Returns the thread's time in each region, nested ones included.
+std::map<RegionId, Ticks> ProcessTables::add_thread(Id thread, Ticks now, const RegionTree& tree,
+                                                    MarkerTotals& totals) const {
+    std::map<RegionId, Ticks> times;
+    for_each_page(thread, [&](Id, const marker::TallyPage& page, size_t first, size_t count) {
+        for (size_t index = 0; index < count; ++index) {
+            const KnownPath& path = paths_[first + index];
+            const std::uint64_t calls = page.calls[index].get();
+            const std::int64_t time = std::max<std::int64_t>(page.time[index].at(now), 0);
+            if (path.region != no_region && (calls || time)) {
+                totals.regions[path.region].calls += calls;
+                times[path.region] += time;
+            } else if (calls && path.parent != marker::root_path) {
+                const char* kind = path.parent == marker::left_open ? "region_left_open" : "end_without_begin";
+                totals.notes[{kind, name_of(path.name).value_or("")}] += calls;
+            }
+        }
+    });
+    // Parents have lower numbers, so walking down the numbers reaches each after all its children.
+    for (auto entry = times.end(); entry != times.begin();) {
+        const auto [region, time] = *--entry;
+        Ticks& longest = region == no_region ? totals.marked : totals.regions[region].time;
+        longest = std::max(longest, time);
+        if (region != no_region) times[tree.at(region).parent] += time;
+    }
+    return times;
+}
+
+void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std::uint64_t> core_now,
+                             const std::map<RegionId, Ticks>& main_times, MarkerTotals& totals) const {
+    std::map<RegionId, RegionTotals> measured;  // `time` is what the visits covered
+    const auto entry_for = [&](Id path) -> RegionTotals* {
+        if (path >= paths_.size() || paths_[path].region == no_region) return nullptr;
+        RegionTotals& entry = measured[paths_[path].region];
+        entry.core.resize(core_values);
+        return &entry;
+    };
+    // A process that died in an update stays in it, so the last attempt counts as it is.
+    for (int attempt = 0; attempt < 5; ++attempt) {
+        measured.clear();
+        const std::uint64_t sequence = tables_.core_sequence.acquire();
+        if (sequence == 0) return;
+        for (Id path = marker::first_path; path < std::min<size_t>(paths_.size(), marker::max_paths); ++path) {
+            const marker::CoreSums& sums = tables_.core[path];
+            RegionTotals* entry = sums.visits.get() ? entry_for(path) : nullptr;
+            if (!entry) continue;
+            entry->visits += sums.visits.get();
+            entry->window += sums.window.get();
+            entry->time += sums.covered.get();
+            for (size_t index = 0; index < core_values; ++index) entry->core[index] += sums.values[index].get();
+        }
+        for (const marker::OpenVisit& visit : tables_.open_visits) {
+            // One that began after `core_now` was read has nothing to add yet.
+            const bool has_run = !core_now.empty() && visit.read_at.get() < now;
+            RegionTotals* entry = has_run ? entry_for(visit.path.get()) : nullptr;
+            if (!entry) continue;
+            ++entry->visits;
+            entry->window += never_negative(now - visit.read_at.get());
+            entry->time += never_negative(now - visit.began.get());
+            for (size_t index = 0; index < core_values; ++index) {
+                entry->core[index] += never_negative(core_now[index] - visit.values[index].get());
+            }
+        }
+        std::atomic_thread_fence(std::memory_order_acquire);
+        if (sequence % 2 == 0 && sequence == tables_.core_sequence.get()) break;
+    }
+    for (const auto& [region, time] : main_times) {
+        if (region == no_region) continue;
+        RegionTotals& entry = measured[region];
+        RegionTotals& into = totals.regions[region];
+        into.visits = entry.visits;
+        into.window = entry.window;
+        into.unmeasured = never_negative(time - entry.time);
+        into.core = std::move(entry.core);
+    }
+}
+
+void ProcessTables::add_misuse(bool has_ended, Notes& notes) const {
+    if (const auto count = tables_.null_names.get()) notes[{"null_name", ""}] += count;
+    for (Id limit = 0; limit < marker::limits; ++limit) {
+        if (const auto count = tables_.limits_reached[limit].get())
+            notes[{"limit_reached", limit_names[limit]}] += count;
+    }
+    if (!has_ended) return;
+    if (!tables_.attached.get()) ++notes[{"tables_unreadable", "a process could not map them: raise ulimit -v"}];
+    for (Id thread = 0, threads = thread_count(); thread < threads; ++thread) {
+        const Id base = tables_.threads[thread].base.get();
+        Id path = tables_.threads[thread].current.get();
+        for (Id depth = 0;
+             depth <= marker::max_depth && path >= marker::first_path && path < paths_.size() && path != base;
+             ++depth, path = paths_[path].parent) {
+            ++notes[{"region_left_open", name_of(paths_[path].name).value_or("")}];
+        }
+    }
+}
+
+MarkerTotals ProcessTables::totals(Ticks now, RegionTree& tree, size_t core_values,
+                                   std::span<const std::uint64_t> core_now, bool has_ended) {
+    MarkerTotals totals;
+    if (!learn_paths(tree)) {
+        totals.notes[{"tables_unreadable", "the program wrote over them"}] = 1;
+        return totals;
+    }
+    const auto main_times = add_thread(marker::main_thread, now, tree, totals);
+    for (Id thread = marker::main_thread + 1, threads = thread_count(); thread < threads; ++thread) {
+        add_thread(thread, now, tree, totals);
+    }
+    if (core_values > 0 && core_values <= marker::max_values) add_core(now, core_values, core_now, main_times, totals);
+    add_misuse(has_ended, totals.notes);
+    totals.reading = tables_.reading_time.get();
+    return totals;
+}
+
+}  // namespace jobmeter

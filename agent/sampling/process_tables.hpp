@@ -1,0 +1,90 @@
+// The agent's view of one marking process's tables. They may hold anything, and change under its eyes.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "agent/base/fd.hpp"
+#include "agent/marker/tables.hpp"
+#include "agent/sampling/region_tree.hpp"
+
+namespace jobmeter {
+
+// Counts by kind and name: see "notes" in docs/records.md.
+using Notes = std::map<std::pair<std::string, std::string>, std::uint64_t>;
+
+// Times are in ticks, and include nested regions.
+struct RegionTotals {
+    std::uint64_t calls = 0;
+    marker::Ticks time = 0;
+    std::uint64_t visits = 0;
+    marker::Ticks window = 0, unmeasured = 0;
+    std::vector<std::uint64_t> core;
+};
+
+struct MarkerTotals {
+    std::map<RegionId, RegionTotals> regions;
+    marker::Ticks marked = 0, reading = 0;
+    Notes notes;
+
+    // Times add up for a process that ran after this one, and the longer counts for one that ran beside it.
+    enum class Ran { after, beside };
+    void add(const MarkerTotals& other, Ran ran);
+};
+
+// What threads did since the last look, in ticks.
+struct Movement {
+    std::vector<std::pair<RegionId, double>> innermost;  // summed over threads; a region may come more than once
+    double longest_thread = 0;
+    bool markers_moved = false, is_inside = false;
+    marker::Ticks left_at = 0;  // when a thread last left all regions
+};
+
+class ProcessTables {
+public:
+    // Null unless the descriptor is memory of the right size that cannot shrink under the mapping.
+    static std::unique_ptr<ProcessTables> map(const Fd& memory);
+    ~ProcessTables();
+    ProcessTables(const ProcessTables&) = delete;
+
+    void look(marker::Ticks now, RegionTree& tree, Movement& movement);
+
+    // `core_now` is the rank's core counters at this moment, or empty if they cannot be read.
+    MarkerTotals totals(marker::Ticks now, RegionTree& tree, size_t core_values,
+                        std::span<const std::uint64_t> core_now, bool has_ended);
+
+private:
+    struct KnownPath {
+        RegionId region = no_region;
+        marker::Id parent = marker::root_path, name = 0;
+    };
+    struct ThreadSeen {
+        marker::Id current = 0;
+        marker::Ticks left_at = 0;
+    };
+    using PageSeen = std::array<std::int64_t, marker::paths_per_page>;
+
+    explicit ProcessTables(const marker::Tables& tables) : tables_(tables) {}
+
+    bool learn_paths(RegionTree& tree);
+    std::optional<std::string> name_of(marker::Id name) const;
+    marker::Id thread_count() const;
+    // Calls visit(page number, the page, its first path, how many of its paths exist).
+    template <class Visit>
+    void for_each_page(marker::Id thread, Visit visit) const;
+    std::map<RegionId, marker::Ticks> add_thread(marker::Id thread, marker::Ticks now, const RegionTree& tree,
+                                                 MarkerTotals& totals) const;
+    void add_core(marker::Ticks now, size_t core_values, std::span<const std::uint64_t> core_now,
+                  const std::map<RegionId, marker::Ticks>& main_times, MarkerTotals& totals) const;
+    void add_misuse(bool has_ended, Notes& notes) const;
+
+    const marker::Tables& tables_;
+    std::vector<KnownPath> paths_{marker::first_path};
+    std::vector<ThreadSeen> threads_seen_;
+    std::vector<std::unique_ptr<PageSeen>> pages_seen_;
+    bool damaged_ = false;
+};
+
+}  // namespace jobmeter

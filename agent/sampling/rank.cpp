@@ -1,0 +1,128 @@
+#include "agent/sampling/rank.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <numeric>
+#include <thread>
+
+#include "agent/hardware/pmu.hpp"
+
+namespace jobmeter {
+
+Rank::Rank(Kernel& kernel, const CpuSet& socket_cpus, message::RankStarted started, std::vector<Fd> core_counters)
+    : kernel_(kernel),
+      socket_cpus_(socket_cpus),
+      started_(std::move(started)),
+      core_counters_(std::move(core_counters)),
+      weighed_at_(started_.at) {
+    set_cpus(started_.cpus, started_.at);
+    const std::vector<size_t> sizes = started_.plan.group_sizes();
+    const bool has_empty_group = std::count(sizes.begin(), sizes.end(), 0) > 0;
+    if (has_empty_group || std::accumulate(sizes.begin(), sizes.end(), size_t{0}) != core_counters_.size()) {
+        core_counters_.clear();
+    }
+}
+
+void Rank::set_cpus(const CpuSet& cpus, Nanoseconds now) {
+    weighted_ns_ += weight_ * (static_cast<double>(now) - static_cast<double>(weighed_at_));
+    weighed_at_ = now;
+    if (!cpus.empty()) weight_ = static_cast<double>(intersection(cpus, socket_cpus_).size()) / cpus.size();
+}
+
+bool Rank::lives_on_socket(Nanoseconds now) const {
+    const auto end = static_cast<double>(ended_ ? ended_->at : now);
+    return weight_ > 0 || weighted_ns_ > 0.1 * (end - static_cast<double>(started_.at));
+}
+
+void Rank::seen(const message::RankSeen& seen, Nanoseconds now) {
+    set_cpus(seen.cpus, now);
+    last_seen_ = seen;
+}
+
+void Rank::end(const message::RankEnded& ended) {
+    if (!read_core()) core_values_.clear();
+    core_counters_.clear();
+    ended_ = ended;
+}
+
+bool Rank::read_core() {
+    if (core_counters_.empty()) return false;
+    std::vector<std::uint64_t> values;
+    size_t leader = 0;
+    for (const size_t members : started_.plan.group_sizes()) {
+        // The kernel refuses a group, for up to some milliseconds, while threads start or end.
+        int error = read_group(kernel_, core_counters_[leader].get(), members, values);
+        for (int retry = 0; retry < 50 && error == ECHILD; ++retry) {
+            std::this_thread::sleep_for(std::chrono::microseconds(300));
+            error = read_group(kernel_, core_counters_[leader].get(), members, values);
+        }
+        if (error) return false;
+        leader += members;
+    }
+    core_values_ = std::move(values);
+    return true;
+}
+
+void Rank::process_started(int pid, const Fd& tables) {
+    auto lane = std::find_if(lanes_.begin(), lanes_.end(), [](const Lane& other) { return !other.tables; });
+    if (lane == lanes_.end()) lane = lanes_.emplace(lane);
+    lane->pid = pid;
+    lane->tables = ProcessTables::map(tables);
+    if (!lane->tables) ++lane->earlier.notes[{"tables_unreadable", "the agent could not map them: raise ulimit -v"}];
+}
+
+MarkerTotals Rank::totals_of(Lane& lane, marker::Ticks now, RegionTree& tree, bool core_is_fresh,
+                             bool has_ended) const {
+    std::span<const std::uint64_t> core_now;
+    if (core_is_fresh) core_now = core_values_;
+    return lane.tables->totals(now, tree, core_values_.size(), core_now, has_ended);
+}
+
+void Rank::process_ended(int pid, marker::Ticks at, RegionTree& tree) {
+    for (Lane& lane : lanes_) {
+        if (!lane.tables || lane.pid != pid) continue;
+        Movement last;
+        if (was_followed || weight_ > 0) lane.tables->look(at, tree, last);
+        movement_.innermost.insert(movement_.innermost.end(), last.innermost.begin(), last.innermost.end());
+        movement_.longest_thread += last.longest_thread;
+        if (was_followed || weight_ > 0 || started_.at_home) {
+            lane.earlier.add(totals_of(lane, at, tree, read_core(), true), MarkerTotals::Ran::after);
+        }
+        lane.tables.reset();
+    }
+}
+
+std::vector<int> Rank::live_processes() const {
+    std::vector<int> pids;
+    for (const Lane& lane : lanes_) {
+        if (lane.tables) pids.push_back(lane.pid);
+    }
+    return pids;
+}
+
+void Rank::look(marker::Ticks now, RegionTree& tree) {
+    const double earlier = std::exchange(movement_.longest_thread, 0);
+    movement_.is_inside = false;
+    for (Lane& lane : lanes_) {
+        if (lane.tables) lane.tables->look(now, tree, movement_);
+    }
+    movement_.longest_thread += earlier;
+    was_followed = true;
+}
+
+MarkerTotals Rank::totals(marker::Ticks now, RegionTree& tree) {
+    const bool core_is_fresh = read_core();
+    MarkerTotals all;
+    for (Lane& lane : lanes_) {
+        MarkerTotals totals = lane.tables ? totals_of(lane, now, tree, core_is_fresh, false) : MarkerTotals{};
+        totals.add(lane.earlier, MarkerTotals::Ran::after);
+        if (&lane == &lanes_.front()) {
+            all = std::move(totals);
+        } else {
+            all.add(totals, MarkerTotals::Ran::beside);
+        }
+    }
+    return all;
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,67 @@
+// What an agent knows of one rank of its node.
+#pragma once
+
+#include "agent/base/kernel.hpp"
+#include "agent/protocol/messages.hpp"
+#include "agent/sampling/process_tables.hpp"
+
+namespace jobmeter {
+
+class Rank {
+public:
+    Rank(Kernel& kernel, const CpuSet& socket_cpus, message::RankStarted started, std::vector<Fd> core_counters);
+
+    void seen(const message::RankSeen& seen, Nanoseconds now);
+    void end(const message::RankEnded& ended);
+    void process_started(int pid, const Fd& tables);
+    void process_ended(int pid, marker::Ticks at, RegionTree& tree);
+    std::vector<int> live_processes() const;
+
+    // Adds what its threads did since the last look to movement().
+    void look(marker::Ticks now, RegionTree& tree);
+    Movement& movement() { return movement_; }
+
+    // Reads the core counters, unless the rank has ended.
+    MarkerTotals totals(marker::Ticks now, RegionTree& tree);
+
+    const message::RankStarted& started() const { return started_; }
+    const std::optional<message::RankEnded>& ended() const { return ended_; }
+    const message::RankSeen& last_seen() const { return last_seen_; }
+    // Empty where they could not be read.
+    const std::vector<std::uint64_t>& core_values() const { return core_values_; }
+
+    // The part of its CPUs that lies on this socket.
+    double weight() const { return weight_; }
+    // Not for a moment only, as a rank is that binds itself at its start.
+    bool lives_on_socket(Nanoseconds now) const;
+
+    bool is_retired = false;    // its world has ended and another has begun
+    bool was_followed = false;  // by this socket, in some sample
+    bool was_marking = false;   // in the last sample
+
+private:
+    // Processes that ran one after another.
+    struct Lane {
+        int pid = 0;
+        std::unique_ptr<ProcessTables> tables;
+        MarkerTotals earlier;
+    };
+
+    void set_cpus(const CpuSet& cpus, Nanoseconds now);
+    bool read_core();
+    MarkerTotals totals_of(Lane& lane, marker::Ticks now, RegionTree& tree, bool core_is_fresh, bool has_ended) const;
+
+    Kernel& kernel_;
+    const CpuSet& socket_cpus_;
+    message::RankStarted started_;
+    std::optional<message::RankEnded> ended_;
+    message::RankSeen last_seen_;
+    std::vector<Fd> core_counters_;
+    std::vector<std::uint64_t> core_values_;
+    std::vector<Lane> lanes_;
+    Movement movement_;
+    double weight_ = 0, weighted_ns_ = 0;
+    Nanoseconds weighed_at_;
+};
+
+}  // namespace jobmeter

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "agent/base/kernel.hpp"
+#include "agent/privileged/source.hpp"
+
+namespace jobmeter {
+
+struct Reading {
+    Nanoseconds at = 0;
+    std::vector<std::uint64_t> values;  // for each gauge in turn; for perf, the two times come before its counts
+    int error = 0;
+};
+
+// These touch nothing but the hardware, so that a thread which blocks in one can be left behind.
+Reading read_source(Kernel& kernel, const Source& source);
+// The factor that the source's unit register gives, or 0 if that cannot be read.
+double read_unit(Kernel& kernel, const Source& source);
+
+}  // namespace jobmeter

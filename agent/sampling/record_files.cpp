@@ -1,0 +1,56 @@
+#include "agent/sampling/record_files.hpp"
+
+#include <cerrno>
+
+namespace jobmeter {
+namespace {
+
+// Emptied first: a mixture of two records could pass for a valid one.
+bool overwrite(int file, std::string_view text, bool durable) {
+    if (ftruncate(file, 0) != 0) return false;
+    for (size_t written = 0; written < text.size();) {
+        const ssize_t size = TEMP_FAILURE_RETRY(pwrite(file, text.data() + written, text.size() - written, written));
+        if (size <= 0) return false;
+        written += size;
+    }
+    return !durable || fdatasync(file) == 0;
+}
+
+}  // namespace
+
+RecordFiles::RecordFiles(std::array<Fd, 2> files, Saved saved)
+    : files_(std::move(files)), saved_(std::move(saved)), writer_([this] { write_until_last(); }) {}
+
+RecordFiles::~RecordFiles() {
+    {
+        const std::lock_guard lock(mutex_);
+        closing_ = true;
+    }
+    changed_.notify_one();
+    writer_.join();
+}
+
+void RecordFiles::save(std::string record, bool durable, bool last) {
+    {
+        const std::lock_guard lock(mutex_);
+        pending_ = Pending{std::move(record), durable, last};
+    }
+    changed_.notify_one();
+}
+
+void RecordFiles::write_until_last() {
+    for (int newest = -1;;) {
+        std::unique_lock lock(mutex_);
+        changed_.wait(lock, [&] { return pending_ || closing_; });
+        if (!pending_) return;
+        const Pending record = std::move(*pending_);
+        pending_.reset();
+        lock.unlock();
+
+        const int next = newest == 0 ? 1 : 0;
+        if (overwrite(files_[next].get(), record.text, record.durable)) newest = next;
+        saved_(newest, record.last);
+    }
+}
+
+}  // namespace jobmeter

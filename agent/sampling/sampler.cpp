@@ -1,0 +1,99 @@
+#include "agent/sampling/sampler.hpp"
+
+#include <algorithm>
+#include <thread>
+
+namespace jobmeter {
+namespace {
+
+constexpr Nanoseconds usual_interval = 10 * millisecond, longest_interval = 250 * millisecond;
+
+std::chrono::steady_clock::time_point steady(Nanoseconds time) {
+    return std::chrono::steady_clock::time_point(std::chrono::nanoseconds(time));
+}
+
+}  // namespace
+
+Nanoseconds sampling_interval(Nanoseconds quiet_time, std::minstd_rand& random) {
+    const Nanoseconds mean = std::clamp(quiet_time / 16, usual_interval, longest_interval);
+    return std::uniform_int_distribution(mean / 2, mean * 3 / 2)(random);
+}
+
+Sampler::Sampler(SocketCounters& counters, std::optional<Session>& session, std::mutex& mutex)
+    : counters_(counters), session_(session), mutex_(mutex), random_(clock_ns()) {
+    start_thread();
+    std::unique_lock lock(mutex_);
+    wait_watching(lock, [&] { return routes_chosen_; });
+}
+
+template <class Condition>
+void Sampler::wait_watching(std::unique_lock<std::mutex>& lock, Condition condition) {
+    while (!progress_.wait_for(lock, std::chrono::nanoseconds(watch_interval), condition)) watch();
+}
+
+void Sampler::watch() {
+    const Nanoseconds now = clock_ns();
+    if (now - watched_at_ < watch_interval) return;
+    watched_at_ = now;
+    if (read_watch_.gives_up()) start_thread();
+}
+
+void Sampler::start_thread() {
+    std::thread([this] {
+        try {
+            run();
+        } catch (const ReadWatch::Abandoned&) {
+        }
+    }).detach();
+}
+
+void Sampler::sample_now(bool keep_sampling) {
+    std::unique_lock lock(mutex_);
+    requested_ = true;
+    timer_runs_ = keep_sampling;
+    wake_.notify_one();
+    wait_watching(lock, [&] { return !requested_; });
+}
+
+void Sampler::run() {
+    while (!routes_chosen_) {
+        std::this_thread::sleep_until(steady(read_at_ + shortest_interval));
+        const bool chosen = counters_.choose_routes(read_watch_);
+        read_at_ = clock_ns();
+        const std::lock_guard lock(mutex_);
+        routes_chosen_ = chosen;
+        progress_.notify_one();
+    }
+    for (;;) {
+        std::unique_lock lock(mutex_);
+        wake_.wait(lock, [&] { return requested_ || timer_runs_; });
+        const bool requested = wake_.wait_until(lock, steady(due_), [&] { return requested_; });
+        lock.unlock();
+        std::this_thread::sleep_until(steady(read_at_ + shortest_interval));
+        take_sample(requested);
+    }
+}
+
+void Sampler::take_sample(bool requested) {
+    const Nanoseconds began = clock_ns();
+    std::vector<Reading> readings = counters_.read(read_watch_, [&] {
+        const std::lock_guard lock(mutex_);
+        session_->look();
+    });
+    read_at_ = clock_ns();
+
+    // Where this thread was preempted among its reads, they no longer describe one moment.
+    const auto read_time = static_cast<double>(read_at_ - began);
+    const bool ragged = !requested && ragged_in_a_row_ < 3 && read_time > 2 * usual_read_time_ + 200 * microsecond;
+    ragged_in_a_row_ = ragged ? ragged_in_a_row_ + 1 : 0;
+    usual_read_time_ += (std::min(read_time, 4 * usual_read_time_ + millisecond) - usual_read_time_) / 8;
+
+    const std::lock_guard lock(mutex_);
+    session_->add(counters_.advance(std::move(readings)), ragged);
+    due_ = read_at_ + (ragged ? shortest_interval : sampling_interval(session_->quiet_time(), random_));
+    if (!requested) return;
+    requested_ = false;
+    progress_.notify_one();
+}
+
+}  // namespace jobmeter

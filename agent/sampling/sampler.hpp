@@ -1,0 +1,50 @@
+// The thread that reads the socket's counters. All other calls come from the agent's main thread.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <random>
+
+#include "agent/sampling/session.hpp"
+
+namespace jobmeter {
+
+// At random, since a fixed timer doubles the error for periodic regions; and seldom while no marker moves.
+Nanoseconds sampling_interval(Nanoseconds quiet_time, std::minstd_rand& random);
+
+// Its threads are never joined, so it must live until the process ends.
+class Sampler {
+public:
+    static constexpr Nanoseconds watch_interval = 400 * millisecond;
+
+    // `mutex` guards the session and what the counters tell of themselves. Returns once the routes are chosen.
+    Sampler(SocketCounters& counters, std::optional<Session>& session, std::mutex& mutex);
+
+    // Returns after a sample that began after this call. Afterwards the timer runs, or rests.
+    void sample_now(bool keep_sampling);
+    bool is_sampling() const { return timer_runs_; }
+
+    // At least every watch_interval: replaces the thread if it is stuck in a read.
+    void watch();
+
+private:
+    void start_thread();
+    void run();
+    void take_sample(bool requested);
+    template <class Condition>
+    void wait_watching(std::unique_lock<std::mutex>& lock, Condition condition);
+
+    SocketCounters& counters_;
+    std::optional<Session>& session_;
+    std::mutex& mutex_;
+    std::condition_variable wake_, progress_;
+    ReadWatch read_watch_;
+    Nanoseconds watched_at_ = 0;
+    bool routes_chosen_ = false, requested_ = false, timer_runs_ = false;
+    Nanoseconds read_at_ = 0, due_ = 0;
+    double usual_read_time_ = 0;
+    int ragged_in_a_row_ = 0;
+    std::minstd_rand random_;
+};
+
+}  // namespace jobmeter

@@ -1,0 +1,138 @@
+#include "agent/sampling/session.hpp"
+
+#include <algorithm>
+
+#include "agent/protocol/channel.hpp"
+
+namespace jobmeter {
+
+void Session::start_rank(message::RankStarted started, std::vector<Fd> core_counters) {
+    // The ranks of a world that is over, such as a script's earlier mpirun, must not dilute this one's.
+    std::set<std::string> running{started.world.id};
+    for (const auto& [slot, rank] : ranks_) {
+        if (!rank.ended()) running.insert(rank.started().world.id);
+    }
+    for (auto& [slot, rank] : ranks_) rank.is_retired = !running.contains(rank.started().world.id);
+    const int slot = started.slot;
+    ranks_.try_emplace(slot, kernel_, socket_.cpus, std::move(started), std::move(core_counters));
+}
+
+void Session::end_rank(Rank& rank, const message::RankEnded& ended) {
+    for (const int pid : rank.live_processes()) rank.process_ended(pid, ticks_.ticks_at(ended.at), tree_);
+    rank.end(ended);
+}
+
+void Session::handle(const Message& message, std::vector<Fd> fds) {
+    const auto with_rank = [&](int slot, auto action) {
+        if (const auto found = ranks_.find(slot); found != ranks_.end() && !found->second.ended())
+            action(found->second);
+    };
+    std::visit(
+        Overloaded{
+            [&](const message::RankStarted& started) { start_rank(started, std::move(fds)); },
+            [&](const message::RankSeen& seen) {
+                with_rank(seen.slot, [&](Rank& rank) { rank.seen(seen, kernel_.now()); });
+            },
+            [&](const message::RankEnded& ended) { with_rank(ended.slot, [&](Rank& rank) { end_rank(rank, ended); }); },
+            [&](const message::ProcessStarted& started) {
+                fds.resize(1);
+                with_rank(started.slot, [&](Rank& rank) { rank.process_started(started.pid, fds[0]); });
+            },
+            [&](const message::ProcessEnded& ended) {
+                with_rank(ended.slot,
+                          [&](Rank& rank) { rank.process_ended(ended.pid, ticks_.ticks_at(ended.at), tree_); });
+            },
+            [&](const message::Note& note) {
+                ++notes_[{note.kind, note.name}];
+            },
+            [](const auto&) {},
+        },
+        message);
+}
+
+bool Session::has_live_ranks() const {
+    return std::any_of(ranks_.begin(), ranks_.end(), [](const auto& entry) { return !entry.second.ended(); });
+}
+
+void Session::look() {
+    double here = 0, on_node = 0;
+    for (const auto& [slot, rank] : ranks_) {
+        here += rank.is_retired ? 0 : rank.weight();
+        on_node += !rank.is_retired;
+    }
+    followed_.clear();
+    looked_at_ = ticks_.now();
+    for (auto& [slot, rank] : ranks_) {
+        // A socket without ranks follows all those of its node.
+        const double weight = rank.is_retired ? 0 : here > 0 ? rank.weight() / here : 1 / on_node;
+        if (weight == 0) continue;
+        followed_.emplace_back(&rank, weight);
+        rank.look(looked_at_.ticks, tree_);
+    }
+}
+
+void Session::add(const std::vector<CounterStep>& steps, bool raggedly) {
+    const Nanoseconds interval = looked_at_.ns - std::exchange(sampled_at_, looked_at_.ns);
+    if (!has_begun()) {
+        start_ = split_at_ = moved_at_ = sampled_at_;
+        busy_at_start_ = busy_time();
+        counters_.resize(steps.size());
+        return;
+    }
+    for (size_t index = 0; index < steps.size(); ++index) {
+        const CounterStep& step = steps[index];
+        CounterSums& sums = counters_[index];
+        sums.count += step.count;
+        sums.pending += static_cast<double>(step.count);
+        sums.uncounted_s += (1 - step.counted_fraction) * in_seconds(interval);
+        sums.gap += step.gap;
+        if (step.gap) sums.gap_reason = step.gap_reason;
+    }
+    if (!raggedly) split();
+}
+
+void Session::split() {
+    const Nanoseconds interval = sampled_at_ - std::exchange(split_at_, sampled_at_);
+    const double length = in_seconds(interval), seconds_per_tick = ticks_.ns_per_tick() / second;
+    thread_seconds_.resize(tree_.size());
+    if (followed_.empty()) occupancy_.add(length, {1, Movement{}, seconds_per_tick, 0, false});
+    for (const auto& [rank, weight] : followed_) {
+        Movement& movement = rank->movement();
+        const double idle = movement.is_inside || movement.left_at > looked_at_.ticks
+                                ? 0
+                                : static_cast<double>(looked_at_.ticks - movement.left_at) * seconds_per_tick;
+        occupancy_.add(length, {weight, movement, seconds_per_tick, idle, rank->was_marking});
+        for (const auto& [region, ticks] : movement.innermost) thread_seconds_[region] += ticks * seconds_per_tick;
+        if (movement.markers_moved) moved_at_ = sampled_at_;
+        rank->was_marking = movement.longest_thread > 0;
+        movement.innermost.clear();
+        movement.longest_thread = 0;
+        movement.markers_moved = false;
+    }
+
+    std::vector<double> steps;
+    for (CounterSums& sums : counters_) {
+        if (interval >= 4 * millisecond) sums.peak_per_s = std::max(sums.peak_per_s, sums.pending / length);
+        steps.push_back(std::exchange(sums.pending, 0));
+    }
+    std::vector<SplitSums::Part> parts = occupancy_.take();
+    sums_.add(parts, steps);
+    timeline_.add(elapsed(), parts, steps);
+}
+
+std::optional<Nanoseconds> Session::busy_time() const {
+    const std::string text = kernel_.read_text("/proc/stat").value_or("");
+    std::optional<Nanoseconds> busy;
+    for (const std::string_view line : jobmeter::split(text, '\n')) {
+        if (!line.starts_with("cpu")) break;
+        const std::vector<std::string_view> fields = jobmeter::split(line, ' ');
+        if (fields.size() < 4 || !socket_.cpus.contains(parse_integer<int>(fields[0].substr(3)).value_or(-1))) continue;
+        for (const std::string_view user_nice_system : {fields[1], fields[2], fields[3]}) {
+            const Nanoseconds ticks = parse_integer<Nanoseconds>(user_nice_system).value_or(0);
+            busy = busy.value_or(0) + ticks * (second / sysconf(_SC_CLK_TCK));
+        }
+    }
+    return busy;
+}
+
+}  // namespace jobmeter

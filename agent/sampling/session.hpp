@@ -1,0 +1,65 @@
+// Everything that goes into a socket's record: its ranks, and the sums of its samples.
+#pragma once
+
+#include "agent/sampling/occupancy.hpp"
+#include "agent/sampling/rank.hpp"
+#include "agent/sampling/socket_counters.hpp"
+#include "agent/sampling/tick_scale.hpp"
+#include "agent/sampling/timeline.hpp"
+
+namespace jobmeter {
+
+__extension__ using WideCount = unsigned __int128;
+
+struct CounterSums {
+    WideCount count = 0;
+    Nanoseconds gap = 0;
+    std::string gap_reason;
+    double uncounted_s = 0, peak_per_s = 0;
+    double pending = 0;  // not yet split
+};
+
+class Session {
+public:
+    Session(Kernel& kernel, const Socket& socket, TickScale& ticks) : kernel_(kernel), socket_(socket), ticks_(ticks) {}
+
+    // What the leader says about ranks. Other messages, and those about unknown ranks, are ignored.
+    void handle(const Message& message, std::vector<Fd> fds);
+    bool has_live_ranks() const;
+
+    // A sample is look(), between the reads of the counters, and then add(). The first is only the baseline. One
+    // that was read `raggedly` waits to be split together with the next.
+    void look();
+    void add(const std::vector<CounterStep>& steps, bool raggedly);
+    bool has_begun() const { return start_ != 0; }
+    Nanoseconds elapsed() const { return sampled_at_ - start_; }
+    // For how long no marker has moved.
+    Nanoseconds quiet_time() const { return sampled_at_ - moved_at_; }
+
+private:
+    friend class RecordBuilder;
+
+    void start_rank(message::RankStarted started, std::vector<Fd> core_counters);
+    void end_rank(Rank& rank, const message::RankEnded& ended);
+    void split();
+    std::optional<Nanoseconds> busy_time() const;
+
+    Kernel& kernel_;
+    const Socket& socket_;
+    TickScale& ticks_;
+    std::map<int, Rank> ranks_;
+    std::vector<std::pair<Rank*, double>> followed_;  // with weights that add up to 1
+    RegionTree tree_;
+    Notes notes_;
+
+    Instant looked_at_;
+    Nanoseconds start_ = 0, sampled_at_ = 0, split_at_ = 0, moved_at_ = 0;
+    std::optional<Nanoseconds> busy_at_start_;
+    std::vector<CounterSums> counters_;
+    Occupancy occupancy_;
+    SplitSums sums_;
+    Timeline timeline_;
+    std::vector<double> thread_seconds_;  // for each region
+};
+
+}  // namespace jobmeter

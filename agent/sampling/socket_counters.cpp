@@ -1,0 +1,196 @@
+#include "agent/sampling/socket_counters.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace jobmeter {
+namespace {
+
+constexpr int rounds_before_unfreezing = 2, rounds_of_patience = 6;
+
+const char* route_name(Route route) { return route == Route::perf ? "perf" : route == Route::msr ? "msr" : "powercap"; }
+
+// RAPL shows energy up to a millisecond late, so it is read last.
+bool lags(const Quantity& quantity) { return quantity.counters.front().ends_with("_energy"); }
+
+}  // namespace
+
+SocketCounters::SocketCounters(Kernel& kernel, const Socket& socket, SocketAccess access, AskKeeper ask_keeper)
+    : kernel_(kernel),
+      package_(socket.package),
+      ask_keeper_(std::move(ask_keeper)),
+      limit_register_(std::move(access.uncore_limits)) {
+    std::stable_partition(access.quantities.begin(), access.quantities.end(), std::not_fn(lags));
+    for (Quantity& quantity : access.quantities) {
+        Choice& choice = choices_.emplace_back();
+        for (Source& source : quantity.sources) choice.candidates.emplace_back(std::move(source));
+        choice.quantity = std::move(quantity);
+    }
+}
+
+Reading SocketCounters::read_one(Candidate& candidate, ReadWatch& watch) {
+    auto reading = watch.run(candidate.blocked, [&] { return read_source(kernel_, candidate.source); });
+    return reading ? std::move(*reading) : Reading{.at = kernel_.now(), .error = ETIMEDOUT};
+}
+
+void SocketCounters::decide(Choice& choice, Candidate* chosen) {
+    choice.chosen = chosen;
+    choice.decided = true;
+    for (Candidate& candidate : choice.candidates) {
+        if (&candidate != chosen && !candidate.blocked) candidate.source.gauges.clear();
+    }
+}
+
+void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
+    if (choice.trying == choice.candidates.size()) return decide(choice, choice.resting);
+    Candidate& candidate = choice.candidates[choice.trying];
+    const Source& source = candidate.source;
+    const auto give_up = [&](const std::string& why) {
+        choice.quantity.obstacles.push_back({fmt::format("by {}, {}", route_name(source.route), why), ""});
+        ++choice.trying;
+        try_next_round(choice, watch);
+    };
+
+    if (!candidate.stepper) {
+        const double unit = watch.run(candidate.blocked, [&] { return read_unit(kernel_, source); }).value_or(0);
+        if (unit == 0) return give_up(candidate.blocked ? "a read of it blocked" : "its unit cannot be read");
+        if (choice.quantity.is_uncore_clock && source.route == Route::msr) {
+            choice.keeper_refusal = ask_keeper_(Keeper::enable_clock);
+        }
+        candidate.stepper.emplace(source, unit, choice.quantity, read_one(candidate, watch));
+        return;
+    }
+    const Step step = candidate.stepper->advance(read_one(candidate, watch));
+    if (!step.gap_reason.empty()) return give_up(step.gap_reason);
+    if (candidate.stepper->has_advanced() || choice.quantity.may_rest) return decide(choice, &candidate);
+
+    // This thread keeps the socket awake, so an uncore clock that stands still was frozen by another tool.
+    if (++candidate.rounds == rounds_before_unfreezing && choice.quantity.is_uncore_clock) {
+        if (choice.keeper_refusal.empty()) choice.keeper_refusal = ask_keeper_(Keeper::unfreeze);
+    }
+    if (candidate.rounds < rounds_of_patience) return;
+    if (!choice.resting) choice.resting = &candidate;
+    ++choice.trying;
+    try_next_round(choice, watch);
+}
+
+void SocketCounters::read_uncore_limits(ReadWatch& watch) {
+    const auto read = [&]() -> std::optional<UncoreLimits> {
+        const std::string folder =
+            fmt::format("/sys/devices/system/cpu/intel_uncore_frequency/package_{:02}_die_00/", package_);
+        const auto min_khz = kernel_.read_integer(folder + "min_freq_khz");
+        const auto max_khz = kernel_.read_integer(folder + "max_freq_khz");
+        if (min_khz && max_khz) return UncoreLimits{*min_khz * 1e3, *max_khz * 1e3};
+        const Reading ratios = limit_register_ ? read_source(kernel_, *limit_register_) : Reading{.error = ENOENT};
+        if (ratios.error || !(ratios.values[0] & 0x7f)) return std::nullopt;
+        return UncoreLimits{(ratios.values[0] >> 8 & 0x7f) * 1e8, (ratios.values[0] & 0x7f) * 1e8};
+    };
+    uncore_limits_ = watch.run(limits_blocked_, read).value_or(std::nullopt);
+    if (!limits_blocked_) limit_register_.reset();
+}
+
+bool SocketCounters::choose_routes(ReadWatch& watch) {
+    bool done = true;
+    for (Choice& choice : choices_) {
+        if (!choice.decided) try_next_round(choice, watch);
+        done &= choice.decided;
+    }
+    if (done) read_uncore_limits(watch);
+    return done;
+}
+
+std::vector<Reading> SocketCounters::read(ReadWatch& watch, const std::function<void()>& midway) {
+    std::vector<Reading> readings;
+    for (const bool lagging : {false, true}) {
+        if (lagging) midway();
+        for (Choice& choice : choices_) {
+            if (choice.chosen && lags(choice.quantity) == lagging) readings.push_back(read_one(*choice.chosen, watch));
+        }
+    }
+    return readings;
+}
+
+std::vector<CounterStep> SocketCounters::advance(std::vector<Reading> readings) {
+    std::vector<CounterStep> steps;
+    auto reading = readings.begin();
+    for (Choice& choice : choices_) {
+        if (!choice.chosen) continue;
+        const Step step = choice.chosen->stepper->advance(std::move(*reading++));
+        for (const std::uint64_t count : step.counts) {
+            steps.push_back({count, step.gap, step.gap_reason, step.counted_fraction});
+        }
+    }
+    return steps;
+}
+
+Missing SocketCounters::explain(const Choice& choice, const std::string& counter) const {
+    if (choice.chosen) {
+        const char* route = route_name(choice.chosen->source.route);
+        if (lags(choice.quantity)) {
+            return {counter, fmt::format("the counter opens by {} but stands still", route),
+                    "enable this RAPL domain in the firmware, if the machine has it"};
+        }
+        return {counter,
+                fmt::format("the counter opens by {} but stands still: it is frozen or not enabled{}{}", route,
+                            choice.keeper_refusal.empty() ? "" : ", and ", choice.keeper_refusal),
+                "load the kernel module intel_uncore; one jobmeter run as root unfreezes the uncore"};
+    }
+    // Privilege is the one obstacle that is sure to be worth removing.
+    const std::vector<Obstacle>& obstacles = choice.quantity.obstacles;
+    const bool perf_lacks_it = !lags(choice.quantity) && !obstacles.front().is_privilege;
+    for (const Obstacle& obstacle : obstacles) {
+        if (obstacle.is_privilege && !perf_lacks_it) return {counter, obstacle.reason, obstacle.remedy};
+    }
+    if (obstacles.size() == 1 || perf_lacks_it) {
+        const Obstacle& first = obstacles.front();
+        return {counter, first.reason, first.remedy.empty() ? "none on this machine" : first.remedy};
+    }
+    std::vector<std::string> reasons;
+    for (const Obstacle& obstacle : obstacles) {
+        if (obstacle.reason.starts_with("by ")) reasons.push_back(obstacle.reason);
+    }
+    return {counter,
+            reasons.empty()
+                ? "the kernel offers no RAPL counter for it by perf, powercap or MSR, as in a virtual machine"
+                : fmt::format("{}", fmt::join(reasons, "; ")),
+            "run on bare metal, with one of the kernel modules rapl, intel_rapl_msr and msr loaded"};
+}
+
+std::vector<CounterInfo> SocketCounters::counters() const {
+    std::vector<CounterInfo> counters;
+    for (const Choice& choice : choices_) {
+        if (!choice.chosen) continue;
+        const Source& source = choice.chosen->source;
+        for (const std::string& name : source.counters) {
+            counters.push_back({name, route_name(source.route), choice.chosen->stepper->scale(), source.unconfirmed,
+                                choice.is_counting(), explain(choice, name)});
+        }
+    }
+    return counters;
+}
+
+std::vector<Missing> SocketCounters::unavailable() const {
+    std::vector<Missing> missing;
+    for (const Choice& choice : choices_) {
+        for (const std::string& name : choice.quantity.counters) {
+            if (!choice.chosen) {
+                missing.push_back(explain(choice, name));
+            } else if (choice.chosen->source.counters.size() < choice.quantity.counters.size()) {
+                missing.push_back({name, "this processor counts reads and writes together", "use memory_bytes"});
+            }
+        }
+    }
+    return missing;
+}
+
+std::vector<Missing> SocketCounters::not_counting() const {
+    std::vector<Missing> missing;
+    for (const Choice& choice : choices_) {
+        if (!choice.is_counting()) missing.push_back(explain(choice, choice.quantity.counters.front()));
+    }
+    return missing;
+}
+
+}  // namespace jobmeter

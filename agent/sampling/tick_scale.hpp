@@ -1,0 +1,65 @@
+// Relates the markers' ticks to CLOCK_MONOTONIC, by watching both from the agent's start on.
+#pragma once
+
+#include <algorithm>
+
+#include "agent/marker/tables.hpp"
+
+namespace jobmeter {
+
+struct Instant {
+    Nanoseconds ns = 0;
+    marker::Ticks ticks = 0;
+};
+
+class TickScale {
+public:
+    explicit TickScale(bool from_tsc) : from_tsc_(from_tsc), first_(read()) {}
+
+    Instant now() {
+        const Instant instant = read();
+        if (from_tsc_ && instant.ticks > first_.ticks) {
+            ns_per_tick_ =
+                static_cast<double>(instant.ns - first_.ns) / static_cast<double>(instant.ticks - first_.ticks);
+        }
+        return instant;
+    }
+
+    marker::Ticks ticks_at(Nanoseconds past) {
+        const Instant instant = now();
+        return instant.ticks -
+               static_cast<marker::Ticks>(std::clamp<Nanoseconds>(instant.ns - past, 0, instant.ns) / ns_per_tick_);
+    }
+
+    double ns_per_tick() const { return ns_per_tick_; }
+
+    // Of one reading of the markers' clock.
+    double read_cost_ns() const {
+        constexpr int reads = 200;
+        Nanoseconds best = second;
+        for (int round = 0; round < 3; ++round) {
+            const Nanoseconds began = clock_ns();
+            for (int count = 0; count < reads; ++count)
+                [[maybe_unused]] volatile auto ticks = marker::read_ticks(from_tsc_);
+            best = std::min(best, clock_ns() - began);
+        }
+        return static_cast<double>(best) / reads;
+    }
+
+private:
+    // Once more if something came between the two clocks.
+    Instant read() const {
+        for (int attempt = 0;; ++attempt) {
+            const Nanoseconds before = clock_ns();
+            const marker::Ticks ticks = marker::read_ticks(from_tsc_);
+            const Nanoseconds after = clock_ns();
+            if (after - before < microsecond || attempt == 3) return {before + (after - before) / 2, ticks};
+        }
+    }
+
+    bool from_tsc_;
+    Instant first_;
+    double ns_per_tick_ = 1;
+};
+
+}  // namespace jobmeter

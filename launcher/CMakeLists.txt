@@ -1,0 +1,21 @@
+find_package(CLI11 2.1 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
+
+add_library(jobmeter_launcher STATIC
+    host.cpp identity.cpp processes.cpp run_folder.cpp settings.cpp
+    core/core_counters.cpp core/core_events.cpp
+    leader/agents.cpp leader/last_report.cpp leader/leader.cpp leader/node_ranks.cpp leader/placement.cpp
+    leader/record_store.cpp
+    network/collector.cpp network/sender.cpp network/wire.cpp
+    outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/run.cpp
+    wrapper/election.cpp wrapper/program.cpp wrapper/wrapper.cpp)
+target_link_libraries(jobmeter_launcher PUBLIC jobmeter_hardware jobmeter_protocol jobmeter_merge PkgConfig::hwloc)
+
+add_executable(jobmeter_command main.cpp)
+target_link_libraries(jobmeter_command PRIVATE jobmeter_launcher CLI11::CLI11)
+# Every rank starts it, and loading the C++ runtime would be most of that time.
+target_link_options(jobmeter_command PRIVATE -static-libstdc++ -static-libgcc)
+set_target_properties(jobmeter_command PROPERTIES OUTPUT_NAME jobmeter)
+add_dependencies(jobmeter_command jobmeter-agent jobmeter)
+install(TARGETS jobmeter_command RUNTIME DESTINATION bin)

@@ -1,0 +1,20 @@
+// Opens a rank's own counters, with the user's own rights. They start at the next exec, and threads and children
+// inherit them.
+#pragma once
+
+#include "agent/base/kernel.hpp"
+#include "agent/protocol/messages.hpp"
+
+namespace jobmeter {
+
+struct CoreCounters {
+    CorePlan plan;
+    std::vector<Fd> fds;  // in the plan's order
+};
+
+CoreCounters open_core_counters(Kernel& kernel);
+
+// Nanoseconds on a CPU, as one group of one. Not open where perf is forbidden.
+Fd open_cpu_clock(Kernel& kernel);
+
+}  // namespace jobmeter

@@ -1,0 +1,34 @@
+// Facts about this process and the node on which it runs.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace jobmeter {
+
+using Command = std::vector<std::string>;
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+Environment own_environment();
+// From /proc/PID/environ.
+Environment parse_environment(std::string_view entries);
+
+std::string host_name();
+
+// The running `jobmeter`, and a file of the installation that it belongs to.
+std::filesystem::path own_executable();
+std::filesystem::path installed(std::string_view relative);
+
+std::string random_hex(size_t digits);
+// 16 digits. For names that must agree between processes; not for secrets.
+std::string hash_hex(std::string_view text);
+
+// For a process that is to outlive, or stand apart from, the one that it was forked from.
+void close_descriptors_except(int kept);
+
+// Throws Error on a kernel older than 4.18.
+void require_supported_kernel(std::string_view release);
+
+}  // namespace jobmeter

@@ -1,0 +1,25 @@
+// Which rank of which job a process is, by what its launcher put in its environment.
+#pragma once
+
+#include "agent/base/kernel.hpp"
+#include "agent/protocol/messages.hpp"
+#include "launcher/host.hpp"
+
+namespace jobmeter {
+
+struct Identity {
+    World world;  // its id is the same on every node
+    int rank = 0;
+    int local_size = 0;      // 0: unknown
+    bool has_job_id = true;  // false: two jobs of one size get the same world id
+
+    std::string label() const { return world.id + "/" + std::to_string(rank); }
+};
+
+// Empty for a process that no known launcher started.
+std::optional<Identity> identify_rank(Kernel& kernel, pid_t pid, const Environment& environment);
+
+// Rank 0 of 1, unless it turns out to start ranks itself.
+Identity lone_process();
+
+}  // namespace jobmeter

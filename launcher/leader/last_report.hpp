@@ -1,0 +1,20 @@
+// The end of the inner form, which has no outer process to merge the records.
+#pragma once
+
+#include "agent/base/fd.hpp"
+#include "launcher/run_folder.hpp"
+
+namespace jobmeter {
+
+// Makes a rank's stderr the leader's own, so that the launcher waits for the report: until this object's end, and
+// never for long, whatever the file system does.
+class DeadlineOnStderr {
+public:
+    explicit DeadlineOnStderr(Fd stderr_copy);
+    ~DeadlineOnStderr();
+};
+
+// Writes the reports, unless another node is still writing its records.
+void report_if_last(const RunFolder& folder);
+
+}  // namespace jobmeter

@@ -1,0 +1,219 @@
+#include "launcher/leader/node_ranks.hpp"
+
+#include <algorithm>
+
+#include "agent/hardware/pmu.hpp"
+#include "launcher/outer/launch_line.hpp"
+
+namespace jobmeter {
+namespace {
+
+constexpr Nanoseconds end_check_interval = 10 * millisecond, thorough_check_interval = second;
+constexpr Nanoseconds shortest_survey_interval = 20 * millisecond, longest_survey_interval = 30 * second;
+
+std::vector<Fd> group_leaders(const CorePlan& plan, std::vector<Fd> counters) {
+    std::vector<Fd> leaders;
+    size_t at = 0;
+    for (const size_t size : plan.group_sizes()) {
+        if (at < counters.size()) leaders.push_back(std::move(counters[at]));
+        at += size;
+    }
+    return leaders;
+}
+
+}  // namespace
+
+void NodeRanks::start(Arrival arrival) {
+    if (ranks_.empty()) agents_.resume();
+    last_stderr_.reset();
+    const Identity& identity = arrival.identity;
+    if (identity.world.provisional) {
+        // The script may itself run in a Slurm step, whose variables its children inherit.
+        const auto inherited = identify_rank(kernel_, arrival.pid, own_environment());
+        script_token_ = arrival.token;
+        script_label_ = inherited ? inherited->label() : "";
+    }
+    message::RankStarted started{.slot = slots_used_++,
+                                 .world = identity.world,
+                                 .rank = identity.rank,
+                                 .at = clock_ns(),
+                                 .cpus = kernel_.affinity(arrival.pid)};
+    const size_t home = agents_.home_for(started.cpus, identity.rank);
+    for (size_t agent = 0; agent < agents_.size(); ++agent) {
+        started.at_home = agent == home;
+        started.plan = started.at_home ? arrival.plan : CorePlan{};
+        agents_.tell(agent, started, started.at_home ? numbers_of(arrival.core_counters) : std::vector<int>{});
+    }
+    if (ranks_.empty()) first_start_ = started.at;
+    next_survey_ = started.at + shortest_survey_interval;
+    arrival.core_counters = group_leaders(arrival.plan, std::move(arrival.core_counters));
+    const pid_t pid = arrival.pid;
+    ranks_.push_back(
+        {started.slot, home, std::move(arrival), ProcessWatch(kernel_, pid), {started.slot, started.cpus}});
+}
+
+void NodeRanks::retire_script() {
+    if (ranks_.empty() || !ranks_.front().arrival.identity.world.provisional) return;
+    const Rank& script = ranks_.front();
+    for (const Fd& group : script.arrival.core_counters) kernel_.enable_group(group.get(), false);
+    agents_.tell_all(message::Restart{});
+    if (script.has_marked) agents_.tell(0, message::Note{"script_regions_dropped", ""});
+    ranks_.clear();
+}
+
+std::optional<Identity> NodeRanks::rank_under_script(pid_t pid) const {
+    auto identity = identify_rank(kernel_, pid, environment_of(kernel_, pid));
+    return identity && identity->label() != script_label_ ? identity : std::nullopt;
+}
+
+std::optional<Identity> NodeRanks::adopt(const std::string& token, pid_t pid) {
+    auto identity = token == script_token_ ? rank_under_script(pid) : std::nullopt;
+    if (!identity) return std::nullopt;
+    for (const Rank& rank : ranks_) {
+        if (rank.arrival.token == identity->label()) return identity;
+    }
+    retire_script();
+    const bool is_first = ranks_.empty();
+    start({.identity = *identity,
+           .pid = pid,
+           .token = identity->label(),
+           .plan = CorePlan::without_counters("the ranks were started without jobmeter's wrapper",
+                                              "in the script, put 'jobmeter exec --' before the program")});
+    if (is_first) agents_.tell(0, message::Note{"launcher_bypassed", identity->world.launcher});
+    return identity;
+}
+
+NodeRanks::Rank* NodeRanks::with_token(const std::string& token) {
+    const auto found =
+        std::find_if(ranks_.begin(), ranks_.end(), [&](const Rank& rank) { return rank.arrival.token == token; });
+    return found == ranks_.end() ? nullptr : &*found;
+}
+
+std::vector<int> NodeRanks::admit_process(const std::string& token, pid_t pid, const Fd& tables) {
+    Rank* rank = with_token(token);
+    if (!rank && token == script_token_) agents_.tell(0, message::Note{"script_regions_dropped", ""});
+    if (!rank) return {};
+    // One that has just ended may not have been noticed yet, and one with this pid has exec'd another program.
+    rank->processes.remove_if([&](const Process& process) {
+        const bool is_over = process.watch.pid() == pid || process.watch.has_ended(true);
+        if (is_over) agents_.tell_all(message::ProcessEnded{rank->slot, process.watch.pid(), clock_ns()});
+        return is_over;
+    });
+    // The counters cover the whole rank, so two processes that read them would count the same work twice.
+    const bool reads_core = std::none_of(rank->processes.begin(), rank->processes.end(),
+                                         [](const Process& process) { return process.reads_core; });
+    rank->processes.push_back({ProcessWatch(kernel_, pid), reads_core});
+    rank->has_marked = true;
+    std::vector<int> fds{tables.get()};
+    agents_.tell_all(message::ProcessStarted{rank->slot, pid}, fds);
+    next_survey_ = std::min(next_survey_, clock_ns() + shortest_survey_interval);  // a script may have bound it
+    if (reads_core) {
+        for (const Fd& group : rank->arrival.core_counters) fds.push_back(group.get());
+    }
+    return fds;
+}
+
+void NodeRanks::watch(std::vector<pollfd>& watched) const {
+    for (const Rank& rank : ranks_) {
+        watched.push_back({rank.watch.fd(), POLLIN, 0});
+        for (const Process& process : rank.processes) watched.push_back({process.watch.fd(), POLLIN, 0});
+    }
+}
+
+Nanoseconds NodeRanks::next_update() const {
+    if (ranks_.empty()) return clock_ns() + longest_survey_interval;
+    return ranks_.front().watch.fd() < 0 ? std::min(next_survey_, clock_ns() + end_check_interval) : next_survey_;
+}
+
+void NodeRanks::update(const std::set<int>& readable) {
+    const Nanoseconds now = clock_ns();
+    const bool thorough = now >= next_thorough_check_;
+    if (thorough) next_thorough_check_ = now + thorough_check_interval;
+    const auto has_ended = [&](const ProcessWatch& watch) {
+        return watch.fd() < 0 ? watch.has_ended(thorough) : readable.contains(watch.fd());
+    };
+    for (auto rank = ranks_.begin(); rank != ranks_.end();) {
+        if (has_ended(rank->watch)) {
+            const int exit_status = rank->watch.exit_status();
+            survey(*rank, true);
+            agents_.tell_all(message::RankEnded{rank->slot, now, exit_status});
+            // Only the last one's: the launcher learns that a rank has ended when its output closes.
+            if (ranks_.size() == 1) last_stderr_ = std::move(rank->arrival.stderr_copy);
+            rank = ranks_.erase(rank);
+            continue;
+        }
+        rank->processes.remove_if([&](const Process& process) {
+            const bool is_over = has_ended(process.watch);
+            if (is_over) agents_.tell_all(message::ProcessEnded{rank->slot, process.watch.pid(), now});
+            return is_over;
+        });
+        ++rank;
+    }
+    if (!ranks_.empty() && now >= next_survey_) survey_all();
+}
+
+void NodeRanks::survey_all() {
+    const Nanoseconds cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    CpuSet taken;
+    for (Rank& rank : ranks_) {
+        survey(rank, false);
+        taken.insert(rank.seen.cpus.begin(), rank.seen.cpus.end());
+    }
+    agents_.keep_clear_of(taken);
+    // Often enough for CPU times within 2%, unless that takes more than a five-hundredth of a core.
+    const Nanoseconds cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before, now = clock_ns();
+    const Nanoseconds wanted = std::max((now - first_start_) / 50, std::min(500 * cost, now - first_start_));
+    next_survey_ = now + std::clamp(wanted, shortest_survey_interval, longest_survey_interval);
+}
+
+// A rank may bind itself after the wrapper has seen it, as under numactl or an OpenMP runtime.
+void NodeRanks::survey(Rank& rank, bool has_ended) {
+    const bool is_script = rank.arrival.identity.world.provisional;
+    const bool needs_family = !has_ended && (is_script || !rank.arrival.cpu_clock);
+    const std::vector<pid_t> descendants =
+        needs_family ? descendants_of(kernel_, rank.watch.pid()) : std::vector<pid_t>{};
+    read_cpu_time(rank, descendants, has_ended);
+    if (is_script) notice_launchers(rank, descendants);
+
+    CpuSet cpus;
+    if (!has_ended && !rank.has_marked) cpus = cpus_of(kernel_, rank.watch.pid());
+    for (const Process& process : rank.processes) {
+        if (!has_ended) cpus.merge(cpus_of(kernel_, process.watch.pid()));
+    }
+    if (cpus.empty() || cpus == rank.seen.cpus) return agents_.tell(rank.home, rank.seen);
+    rank.seen.cpus = std::move(cpus);
+    agents_.tell_all(rank.seen);
+}
+
+// From perf where the user may use it. /proc knows it only until the launcher collects the rank, so there the last
+// reading may be the one before the end.
+void NodeRanks::read_cpu_time(Rank& rank, const std::vector<pid_t>& descendants, bool has_ended) {
+    Nanoseconds cpu_time = -1;
+    std::vector<std::uint64_t> clock;
+    if (rank.arrival.cpu_clock && read_group(kernel_, rank.arrival.cpu_clock.get(), 1, clock) == 0 && clock[2] > 0) {
+        cpu_time = static_cast<Nanoseconds>(clock[2]);
+    }
+    if (cpu_time < 0 || has_ended) {
+        if (const auto status = rank.watch.status()) {
+            Nanoseconds of_family = status->cpu_time;
+            for (const pid_t pid : descendants) of_family += status_of(kernel_, pid).value_or(ProcessStatus{}).cpu_time;
+            cpu_time = std::max(cpu_time, of_family);
+        }
+    }
+    if (cpu_time < 0) return;
+    rank.seen.cpu_time = std::max(rank.seen.cpu_time, cpu_time);
+    rank.seen.cpu_time_at = clock_ns();
+}
+
+// So that a launcher in a script does not pass for a serial program.
+void NodeRanks::notice_launchers(Rank& script, const std::vector<pid_t>& descendants) {
+    for (const pid_t pid : descendants) {
+        if (script.has_launched) return;
+        std::string launcher = status_of(kernel_, pid).value_or(ProcessStatus{}).name;
+        if (!is_launcher_name(launcher)) launcher = rank_under_script(pid).value_or(Identity{}).world.launcher;
+        script.has_launched = !launcher.empty();
+        if (script.has_launched) agents_.tell(script.home, message::Note{"launcher_bypassed", launcher});
+    }
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,75 @@
+#include "launcher/settings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "agent/base/error.hpp"
+#include "agent/base/text.hpp"
+
+namespace jobmeter {
+namespace {
+
+constexpr std::string_view unsafe_in_a_word = " !\"#$&'()*+,:;<=>?@[\\]^`{|}~";
+
+struct Requirement {
+    std::string_view word, counter;
+};
+
+constexpr Requirement requirements[] = {
+    {"energy", "package_energy"}, {"memory", "memory_read"}, {"uncore", "uncore_clock"}, {"tma", "topdown"}};
+
+}  // namespace
+
+std::string to_word(const Settings& settings) {
+    std::vector<std::string> fields;
+    const auto add = [&](std::string_view key, const std::string& value) {
+        if (!value.empty()) fields.push_back(fmt::format("{}={}", key, percent_encode(value, unsafe_in_a_word)));
+    };
+    add("run", settings.run);
+    add("folder", settings.folder);
+    for (const std::string& word : settings.required) add("require", word);
+    add("collector", settings.collector);
+    return fmt::format("{}", fmt::join(fields, ","));
+}
+
+Settings settings_from_word(std::string_view word) {
+    Settings settings;
+    for (const std::string_view field : split(word, ',')) {
+        const size_t equals = field.find('=');
+        const std::string_view key = field.substr(0, equals);
+        const std::string value = percent_decode(field.substr(equals + 1));
+        if (key == "run") {
+            settings.run = value;
+        } else if (key == "folder") {
+            settings.folder = value;
+        } else if (key == "require") {
+            settings.required.push_back(value);
+        } else if (key == "collector") {
+            settings.collector = value;
+        } else {
+            throw Error(fmt::format("this node's jobmeter does not know the setting '{}'", key),
+                        "install the same release of jobmeter on every node");
+        }
+    }
+    return settings;
+}
+
+std::vector<std::string> requirable() {
+    std::vector<std::string> words;
+    for (const Requirement& requirement : requirements) words.emplace_back(requirement.word);
+    return words;
+}
+
+std::optional<Missing> unmet_requirement(const Settings& settings, const std::vector<Missing>& missing) {
+    for (const Requirement& requirement : requirements) {
+        if (!std::count(settings.required.begin(), settings.required.end(), requirement.word)) continue;
+        for (const Missing& entry : missing) {
+            if (entry.counter == requirement.counter)
+                return Missing{std::string(requirement.word), entry.reason, entry.remedy};
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace jobmeter

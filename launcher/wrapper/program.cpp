@@ -1,0 +1,44 @@
+#include "launcher/wrapper/program.hpp"
+
+#include "agent/base/kernel.hpp"
+#include "launcher/say.hpp"
+
+namespace jobmeter {
+
+std::optional<std::string> find_program(const std::string& name, std::string_view launcher,
+                                        const Environment& environment) {
+    std::error_code ignored;
+    if (name.find('/') != std::string::npos) {
+        return std::filesystem::exists(name, ignored) ? std::optional(name) : std::nullopt;
+    }
+    const auto path = environment.find("PATH"), extra = environment.find("OMPI_exec_path");  // mpirun --path
+    std::string folders = path == environment.end() ? "/bin:/usr/bin" : path->second;
+    if (launcher == "openmpi" && extra != environment.end()) folders = extra->second + ":" + folders;
+    if (launcher == "openmpi" || launcher == "slurm") folders += ":.";
+    for (const std::string_view folder : split(folders, ':')) {
+        const std::string candidate = fmt::format("{}/{}", folder.empty() ? "." : folder, name);
+        if (std::filesystem::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0)
+            return candidate;
+    }
+    return std::nullopt;
+}
+
+Error program_not_found(const std::string& name) {
+    return {fmt::format("the program {} was not found", name),
+            name.find('/') == std::string::npos
+                ? fmt::format("check the name and PATH, or give a path such as ./{}", name)
+                : "check the path"};
+}
+
+void exec_program(const std::string& path, const Command& command) {
+    std::vector<char*> words;
+    for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+    words.push_back(nullptr);
+    execvp(path.c_str(), words.data());
+    const int error = errno;
+    say(Error(fmt::format("cannot run {} ({})", path, error_text(error)),
+              "check that it is executable, and that its interpreter exists"));
+    _exit(error == ENOENT ? not_found_status : cannot_execute_status);
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,22 @@
+// Finds and starts the user's program as its launcher would have.
+#pragma once
+
+#include <optional>
+
+#include "agent/base/error.hpp"
+#include "launcher/host.hpp"
+
+namespace jobmeter {
+
+// What a shell gives for these.
+constexpr int cannot_execute_status = 126, not_found_status = 127;
+
+// Open MPI and Slurm also look in the working directory, which `launcher` decides.
+std::optional<std::string> find_program(const std::string& name, std::string_view launcher,
+                                        const Environment& environment);
+
+Error program_not_found(const std::string& name);
+
+[[noreturn]] void exec_program(const std::string& path, const Command& command);
+
+}  // namespace jobmeter

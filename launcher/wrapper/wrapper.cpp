@@ -1,0 +1,141 @@
+#include "launcher/wrapper/wrapper.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <thread>
+
+#include "agent/marker/tables.hpp"
+#include "launcher/core/core_counters.hpp"
+#include "launcher/leader/leader.hpp"
+#include "launcher/network/wire.hpp"
+#include "launcher/outer/hooks.hpp"
+#include "launcher/run_folder.hpp"
+#include "launcher/say.hpp"
+#include "launcher/wrapper/election.hpp"
+#include "launcher/wrapper/program.hpp"
+
+namespace jobmeter {
+namespace {
+
+// The leader answers once it has made its files and started its agents, which a busy file system can delay.
+constexpr Nanoseconds leader_patience = 30 * second;
+
+// The leader needs more, and descriptors in flight count against the sender's limit. The job gets its own back.
+class MoreOpenFiles {
+public:
+    MoreOpenFiles() {
+        getrlimit(RLIMIT_NOFILE, &jobs_own_);
+        const rlimit most{jobs_own_.rlim_max, jobs_own_.rlim_max};
+        setrlimit(RLIMIT_NOFILE, &most);
+    }
+    ~MoreOpenFiles() { setrlimit(RLIMIT_NOFILE, &jobs_own_); }
+
+private:
+    rlimit jobs_own_{};
+};
+
+Error no_answer() {
+    return {fmt::format("the leader on {} does not answer", host_name()),
+            "check that the run folder's file system responds, and that ulimit -u and -v leave room"};
+}
+
+std::pair<Channel, message::Welcome> join_node(const std::string& address, const LeaderTask& task) {
+    const message::Hello hello{protocol_version, task.first.world, task.first.rank, task.first.local_size};
+    const Nanoseconds deadline = clock_ns() + leader_patience;
+    // A leader that is just leaving closes the connection, and then there is a new election.
+    for (int leaders_gone = 0; leaders_gone < 5 && clock_ns() < deadline;) {
+        Channel leader = connect_or_elect(address, [&](Fd listener) { lead_node(std::move(listener), task); });
+        if (leader && !leader.peer_of_same_user()) {
+            throw Error("another user's process holds the address of this job's leader", "run the job again");
+        }
+        if (leader && leader.send(hello)) {
+            if (auto welcome = leader.expect<message::Welcome>(deadline - clock_ns()))
+                return {std::move(leader), *welcome};
+        }
+        leaders_gone += bool(leader);
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    throw no_answer();
+}
+
+// False if the job is refused.
+bool have_measured(Kernel& kernel, const LeaderTask& task) {
+    require_supported_kernel(kernel.read_text("/proc/sys/kernel/osrelease").value_or(""));
+    // In the inner form the launcher waits for the report, because the leader keeps a rank's stderr open.
+    const bool lends_stderr = !task.settings.is_outer() && fcntl(STDERR_FILENO, F_GETFD) >= 0;
+    const MoreOpenFiles more_open_files;
+    const std::string address = leader_address(task.run());
+    const auto [leader, welcome] = join_node(address, task);
+
+    // Only now, or the leader and its agents would inherit them.
+    const CoreCounters core = open_core_counters(kernel);
+    const Fd cpu_clock = open_cpu_clock(kernel);
+    std::vector<int> fds = numbers_of(core.fds);
+    if (cpu_clock) fds.push_back(cpu_clock.get());
+    if (lends_stderr) fds.push_back(STDERR_FILENO);
+    const bool sent = leader.send(message::Ready{core.plan, bool(cpu_clock), lends_stderr}, fds);
+    const auto go = sent ? leader.expect<message::Go>(leader_patience) : std::nullopt;
+    if (!go) throw no_answer();
+    print_on_stderr(go->complaint);
+    const std::string label = task.first.world.provisional ? "" : task.first.label();
+    setenv(marker::rank_variable, fmt::format("{}:{}:{}", address, welcome.token, label).c_str(), 1);
+    return !go->refused;
+}
+
+bool is_already_wrapped(const Environment& environment, const Settings& settings,
+                        const std::optional<Identity>& identity) {
+    const auto wrapped = environment.find(marker::rank_variable);
+    if (wrapped == environment.end()) return false;
+    return identity ? wrapped->second.ends_with(":" + identity->label()) : settings.is_outer();
+}
+
+[[noreturn]] void measure_then_exec(Kernel& kernel, const LeaderTask& task, bool measure) {
+    const Identity& identity = task.first;
+    Command command = task.command;
+    const auto program = find_program(command[0], identity.world.launcher, own_environment());
+    if (!program) {
+        say(program_not_found(command[0]));
+        _exit(not_found_status);
+    }
+    try {
+        if (measure && !have_measured(kernel, task)) _exit(refused_status);
+    } catch (const std::exception& failure) {
+        const auto* error = dynamic_cast<const Error*>(&failure);
+        const bool refuses = task.settings.is_binding();
+        if (refuses || identity.rank == 0) {
+            say(Error(fmt::format("{}, so the job {}", failure.what(), refuses ? "is refused" : "runs unmeasured"),
+                      error ? error->remedy() : "report this as a fault of jobmeter"));
+        }
+        if (refuses) _exit(refused_status);
+    }
+    if (!identity.world.provisional) {
+        remove_hooks();
+        unsetenv(settings_variable);
+        unsetenv(secret_variable);
+    }
+    if (identity.world.launcher == "slurm" && !program->starts_with("./")) command[0] = *program;  // as srun does
+    exec_program(*program, command);
+}
+
+}  // namespace
+
+void wrap_rank(const Settings& settings, const Command& command) {
+    Kernel kernel;
+    const Environment environment = own_environment();
+    const std::optional<Identity> identity = identify_rank(kernel, getpid(), environment);
+    LeaderTask task{settings, identity ? *identity : lone_process(), command};
+    const bool is_wrapped = is_already_wrapped(environment, settings, identity);
+    if (is_wrapped && !settings.folder.empty() && !settings.is_outer() && task.first.rank == 0) {
+        say(fmt::format("this rank is already measured, so nothing is written to {}", settings.folder.string()));
+    }
+    if (task.settings.folder.empty()) task.settings.folder = "jobmeter-" + task.first.world.id;
+    measure_then_exec(kernel, task, !is_wrapped);
+}
+
+void wrap_provisionally(const Settings& settings, const Command& command) {
+    Kernel kernel;
+    measure_then_exec(kernel, {settings, lone_process(), command}, true);
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,18 @@
+// `jobmeter exec`: stands in front of a rank, has it measured, and then becomes it. It never waits for the program,
+// so signals, streams and the exit status are the program's own.
+#pragma once
+
+#include "launcher/identity.hpp"
+#include "launcher/settings.hpp"
+
+namespace jobmeter {
+
+// For a job that --require stops.
+constexpr int refused_status = 125;
+
+[[noreturn]] void wrap_rank(const Settings& settings, const Command& command);
+
+// The outer form's own command: a serial program, unless it turns out to start ranks.
+[[noreturn]] void wrap_provisionally(const Settings& settings, const Command& command);
+
+}  // namespace jobmeter
