@@ -20,7 +20,7 @@ struct AgentId {
     std::string host;
     unsigned socket = 0;
     std::string leader;
-    auto operator<=>(const AgentId&) const = default;
+    auto operator<=>(const AgentId&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads <=>
 };
 
 struct Found {

@@ -80,7 +80,7 @@ struct World {
 // In a record `world` is an index into its own worlds, and in a Run into the run's.
 struct RankId {
     unsigned world = 0, rank = 0;
-    auto operator<=>(const RankId&) const = default;
+    auto operator<=>(const RankId&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads <=>
 };
 
 struct CoreUnit {

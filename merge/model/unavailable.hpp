@@ -23,7 +23,7 @@ public:
     struct Key {
         const Metric* metric;
         std::string reason, remedy;
-        auto operator<=>(const Key&) const = default;
+        auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads <=>
     };
     struct Extent {
         Scope scope = Scope::details;

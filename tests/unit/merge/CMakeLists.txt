@@ -6,8 +6,8 @@ add_custom_command(OUTPUT ${locales}/de_DE/LC_NUMERIC
 
 jobmeter_unit_tests(merge_tests
     SOURCES fixture.cpp core_test.cpp damage_test.cpp stock_test.cpp totals_test.cpp numbers_test.cpp output_test.cpp
-            ${locales}/de_DE/LC_NUMERIC
-    LIBRARIES jobmeter_merge nlohmann_json::nlohmann_json)
+            fit_test.cpp timeline.cpp ${locales}/de_DE/LC_NUMERIC
+    LIBRARIES jobmeter_merge jobmeter_sampling nlohmann_json::nlohmann_json)
 target_compile_definitions(merge_tests PRIVATE JOBMETER_TEST_LOCALES="${locales}"
                                                JOBMETER_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
