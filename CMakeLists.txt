@@ -27,6 +27,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 
 # The build tree is laid out like an installation, so that the programs find each other in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_package(Threads REQUIRED)
@@ -36,6 +37,11 @@ find_package(nlohmann_json 3.11 REQUIRED)
 add_subdirectory(agent)
 add_subdirectory(merge)
 add_subdirectory(launcher)
+
+# Only the examples and the tests use MPI: one build of jobmeter serves every MPI.
+find_program(MPI_C_COMPILER NAMES mpicc.openmpi mpicc)
+find_package(MPI COMPONENTS C)
+add_subdirectory(examples)
 
 if(BUILD_TESTING)
     enable_testing()

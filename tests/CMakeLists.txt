@@ -1,13 +1,11 @@
 find_package(GTest REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-# Compiled a few files to a unit, since GoogleTest's headers are most of the work.
 function(jobmeter_unit_tests name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
     add_executable(${name} ${arg_SOURCES})
     target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock_main)
-    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
-    target_compile_options(${name} PRIVATE -O1)
+    target_compile_options(${name} PRIVATE -O0)  # GoogleTest's macros are slow to optimise
     add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
     set_tests_properties(${name} PROPERTIES LABELS unit)
 endfunction()
@@ -15,3 +13,9 @@ endfunction()
 add_subdirectory(unit/base)
 add_subdirectory(unit/merge)
 add_subdirectory(vnode)
+add_subdirectory(programs)
+
+# Whole jobs, against an installation of this build. Debian's python3 is the one that has Debian's modules.
+find_program(JOBMETER_PYTHON python3 HINTS /usr/bin)
+add_test(NAME jobs COMMAND ${JOBMETER_PYTHON} -B -m pytest -q -ra -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/jobs)
+set_tests_properties(jobs PROPERTIES LABELS jobs RUN_SERIAL ON ENVIRONMENT JOBMETER_BUILD=${PROJECT_BINARY_DIR})

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "agent/privileged/routes.hpp"
 
@@ -89,7 +88,7 @@ std::vector<TrafficEvents> described_traffic(Kernel& kernel) {
         for (const auto& [read, write] : known_names) {
             if (boxes.empty() || boxes[0].alias(read + std::string(".unit")) != "MiB") continue;
             const auto reads = boxes[0].alias(read), writes = boxes[0].alias(write);
-            events.bytes = static_cast<int>(std::lround(boxes[0].alias_scale(read) * (1 << 20)));
+            events.bytes = static_cast<int>(boxes[0].alias_scale(read) * (1 << 20));
             if (!reads || !writes || events.bytes == 0) continue;
             events.reads.push_back(*reads);
             events.writes.push_back(*writes);

@@ -10,13 +10,17 @@
 
 namespace jobmeter {
 
-std::string capability_remedy(Kernel& kernel, std::string_view capabilities) {
+std::string capability_remedy(Kernel& kernel, std::string_view wanted) {
     constexpr int cap_perfmon = 38;  // Linux 5.8
     const int last_known = kernel.read_integer<int>("/proc/sys/kernel/cap_last_cap").value_or(cap_perfmon);
-    if (capabilities == "cap_perfmon" && last_known < cap_perfmon) {
+    if (wanted == "cap_perfmon" && last_known < cap_perfmon) {
         return "ask an administrator to set kernel.perf_event_paranoid=0, or to grant the agent cap_sys_admin, as this "
                "kernel has no cap_perfmon";
     }
+    // setcap replaces what a file had, so each remedy holds the usual one too.
+    const std::string capabilities = wanted == "cap_perfmon" || last_known < cap_perfmon
+                                         ? std::string(wanted)
+                                         : fmt::format("cap_perfmon,{}", wanted);
     if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1) {
         return fmt::format(
             "the agent needs {}, which no_new_privs rules out here: run the job outside its container "

@@ -38,6 +38,6 @@ std::string msr_device(const CpuSet& die);
 SocketAccess open_socket(Kernel& kernel, const Socket& socket);
 
 // "ask an administrator to run: setcap ...", or what stands in the way of that here.
-std::string capability_remedy(Kernel& kernel, std::string_view capabilities);
+std::string capability_remedy(Kernel& kernel, std::string_view wanted);
 
 }  // namespace jobmeter

@@ -23,7 +23,6 @@ endif()
 
 vnode_objects(vnode_load selftest/load.c)
 
-find_package(MPI COMPONENTS C)
 if(MPI_C_FOUND)
     vnode_objects(vnode_ring selftest/ring.c)
     target_link_libraries(vnode_ring PRIVATE MPI::MPI_C)

@@ -1,0 +1,66 @@
+"""The figures that a report should have, from a virtual node's truth file (tests/vnode/README.md)."""
+import json
+
+SOCKET_RATES = {"package_energy_j": "package_w", "dram_energy_j": "dram_w", "core_energy_j": "core_w"} | {
+    f"{kind}_{way}_bytes": f"{prefix}{way}_bytes_per_s"
+    for kind, prefix in (("memory", ""), ("hbm", "hbm_")) for way in ("read", "write")}
+
+
+def seconds_of(segment, within=None):
+    within = within or segment
+    return max(0, min(segment["t1"], within["t1"]) - max(segment["t0"], within["t0"]))
+
+
+class Truth:
+    def __init__(self, path):
+        self.nodes = {node["host"]: node for node in json.loads(path.read_text())["nodes"]}
+        self.audit = next(iter(self.nodes.values()))["audit"]
+
+    def _work(self, host):
+        """The segments of the job's threads; pid 0 is the background."""
+        return [segment | {"host": host, "pid": thread["pid"], "tid": thread["tid"]}
+                for thread in self.nodes[host]["threads"] if thread["pid"] for segment in thread["segments"]]
+
+    def _dies(self, host, socket):
+        return [die for die in self.nodes[host]["sockets"] if die["id"] == socket]
+
+    def _at_rest(self, host, socket, rate):
+        return sum(die["segments"][0][rate] for die in self._dies(host, socket))
+
+    def _rest_for_one_rank(self, host, socket, rate):
+        """A socket's resting rate is shared by its ranks, or by all of the node if it has none."""
+        ranks = {(segment["socket"], segment["pid"]) for segment in self._work(host) if segment["label"]}
+        share = self._at_rest(host, socket, rate) / sum(own == socket for own, _ in ranks)
+        for other in {die["id"] for die in self.nodes[host]["sockets"]} - {own for own, _ in ranks}:
+            share += self._at_rest(host, other, rate) / len({pid for _, pid in ranks})
+        return share
+
+    def cpus(self, socket):
+        return {cpu for die in self._dies(next(iter(self.nodes)), socket) for cpu in die["cpus"]}
+
+    def of_socket(self, host, socket, metric, seconds):
+        rate = SOCKET_RATES[metric]
+        work = sum(segment[rate] * seconds_of(segment) for segment in self._work(host) if segment["socket"] == socket)
+        return work + seconds * self._at_rest(host, socket, rate)
+
+    def of_region(self, label, metric):
+        segments = [segment for host in self.nodes for segment in self._work(host) if segment["label"] == label]
+
+        def integral(rate):
+            return sum(rate(segment) * seconds_of(segment) for segment in segments)
+
+        if metric in SOCKET_RATES:
+            rate = SOCKET_RATES[metric]
+            rest = {key: self._rest_for_one_rank(*key, rate) for key in {(s["host"], s["socket"]) for s in segments}}
+            threads = {pid: len({s["tid"] for s in segments if s["pid"] == pid}) for pid in {s["pid"] for s in segments}}
+            return integral(lambda s: s[rate] + rest[s["host"], s["socket"]] / threads[s["pid"]])
+        if metric == "uncore_frequency_hz":
+            clocks = 0
+            for segment in segments:
+                dies = self._dies(segment["host"], segment["socket"])
+                clocks += sum(s["uncore_hz"] * seconds_of(s, segment) for die in dies for s in die["segments"]) / len(dies)
+            return clocks / integral(lambda s: 1)
+        if metric.startswith("tma_"):
+            share = metric.removeprefix("tma_")
+            return integral(lambda s: s["slots_per_s"] * s["tma"][share]) / integral(lambda s: s["slots_per_s"])
+        return integral(lambda s: s[f"{metric}_per_s"])
