@@ -1,37 +1,51 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "merge/base/figure.hpp"
 
 namespace jobmeter::merge {
 
-// Counts at seven bits to the byte. The ranks' region rows are most of a run, and this keeps them in a quarter of the
-// memory that plain counts take.
+// Counts as a length and as many bytes as they need. The ranks' region rows are most of a run, and this keeps them in
+// a third of the memory that plain counts take.
 class PackedCounts {
 public:
-    void push_back(Count count) {
-        for (; count >= 0x80; count >>= 7) bytes_.push_back(static_cast<uint8_t>(count) | 0x80);
-        bytes_.push_back(static_cast<uint8_t>(count));
+    PackedCounts() = default;
+
+    explicit PackedCounts(const std::vector<Count>& counts) : size_(counts.size()) {
+        size_t all_bytes = sizeof(Count);  // so that the last count too can be copied whole
+        for (const Count count : counts) all_bytes += 1 + length_of(count);
+        bytes_.resize(all_bytes);
+        uint8_t* at = bytes_.data();
+        for (const Count count : counts) {
+            *at = length_of(count);
+            std::memcpy(at + 1, &count, sizeof count);
+            at += 1 + *at;
+        }
     }
 
     std::vector<Count> unpack() const {
-        std::vector<Count> counts;
-        counts.reserve(bytes_.size() / 3);
-        Count count = 0;
-        unsigned shift = 0;
-        for (const uint8_t byte : bytes_) {
-            count |= Count{byte & 0x7fU} << shift;
-            shift += 7;
-            if (byte & 0x80) continue;
-            counts.push_back(count);
-            count = shift = 0;
+        std::vector<Count> counts(size_);
+        const uint8_t* at = bytes_.data();
+        for (Count& count : counts) {
+            std::memcpy(&count, at + 1, sizeof count);
+            count &= ~Count{0} >> (128 - 8 * *at);
+            at += 1 + *at;
         }
         return counts;
     }
 
 private:
+    static_assert(std::endian::native == std::endian::little);
+
+    static uint8_t length_of(Count count) {
+        return count >> 64 ? sizeof count : (std::bit_width(static_cast<uint64_t>(count) | 1) + 7) / 8;
+    }
+
+    size_t size_ = 0;
     std::vector<uint8_t> bytes_;
 };
 

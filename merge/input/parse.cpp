@@ -14,6 +14,7 @@ void refuse_deep_nesting(std::string_view text) {
     int depth = 0;
     for (size_t at = 0; at < text.size(); ++at) {
         const char character = text[at];
+        if (character > '"' && character < '[') continue;  // digits and commas: most of a record
         if (character == '"') {
             for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\';
         } else if (character == '[' || character == '{') {
@@ -142,7 +143,8 @@ CorePlan parse_core_plan(const Field& field) {
 }
 
 PackedCounts parse_rows(const Field& list, size_t region_count, size_t value_count) {
-    PackedCounts rows;
+    std::vector<Count> rows;
+    rows.reserve(std::min(list.size(), region_count) * (1 + measured_row_head));
     std::vector<bool> seen(region_count);
     for (size_t i = 0; i < list.size(); ++i) {
         const Field row = list.at(i);
@@ -156,7 +158,7 @@ PackedCounts parse_rows(const Field& list, size_t region_count, size_t value_cou
             rows.push_back(at >= 2 && at < measured_row_head ? row.at(at).nanoseconds() : row.at(at).count());
         }
     }
-    return PackedCounts{rows};  // a copy has no spare capacity
+    return PackedCounts{rows};
 }
 
 Rank parse_rank(const Field& field, const Record& record) {

@@ -143,8 +143,7 @@ void warn_of_other_work(const Run& run, std::vector<Warning>& warnings) {
     if (hosts.empty()) return;
     warnings.push_back(
         {"other_work",
-         fmt::format("other work kept up to {:.1f} CPUs busy on the sockets of {}; its energy and traffic "
-                     "are in the figures",
+         fmt::format("other work kept up to {:.1f} CPUs busy on the sockets of {}; the sockets' figures include it",
                      most_cpus, listed(hosts)),
          {hosts.begin(), hosts.end()}});
 }

@@ -14,7 +14,7 @@ namespace jobmeter::merge {
 namespace {
 
 constexpr size_t most_causes_shown = 10, most_warnings_of_a_kind = 4, most_warnings_shown = 24;
-constexpr size_t longest_message = 6 * terminal_columns;
+constexpr size_t longest_command = 200, longest_message = 6 * terminal_columns;
 
 std::string paragraph(std::string_view lead, std::string_view bytes) {
     return wrapped(lead, shortened(for_terminal(bytes), longest_message));
@@ -33,7 +33,7 @@ std::string job_lines(const Model& model) {
     std::string lines;
     if (!run.job.command.empty()) {
         const std::string command = for_terminal(fmt::to_string(fmt::join(run.job.command, " ")));
-        lines = wrapped("Command   ", shortened(command, terminal_columns - 10));
+        lines = wrapped("Command   ", shortened(command, longest_command));
     }
     std::set<std::string> processors;
     for (const Record& record : run.records) processors.insert(record.machine.model.value_or(record.machine.processor));
@@ -86,7 +86,9 @@ std::string headline(const Model& model) {
     }
     return job_lines(model) + labelled("Time", time) + labelled("Energy", energy) + labelled("Work", work) +
            labelled("Partial", so_far) +
-           labelled("Overhead", {fmt::format("agents {} of a core each", percent(model.overhead.agent_share)),
+           labelled("Overhead", {fmt::format("agents {} of CPU time ({} of a core each)",
+                                             with_unit(Figure::real(model.overhead.agent_cpu_s), "s"),
+                                             percent(model.overhead.agent_share)),
                                  fmt::format("markers {} of the ranks' time", percent(model.overhead.marker_share))});
 }
 

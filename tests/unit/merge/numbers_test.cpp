@@ -100,9 +100,7 @@ TEST(Packing, GivesBackEveryCount) {
     std::mt19937_64 random{2};
     std::vector<Count> counts{0, ~Count{0}};
     while (counts.size() < 5000) counts.push_back(random_count(random));
-    PackedCounts packed;
-    for (const Count count : counts) packed.push_back(count);
-    EXPECT_TRUE(packed.unpack() == counts);
+    EXPECT_TRUE(PackedCounts{counts}.unpack() == counts);
 }
 
 TEST(Apportion, PartsOfACountAddUpToItExactly) {
