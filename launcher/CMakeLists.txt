@@ -9,7 +9,7 @@ add_library(jobmeter_launcher STATIC
     leader/record_store.cpp
     network/collector.cpp network/sender.cpp network/wire.cpp
     outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/run.cpp
-    wrapper/election.cpp wrapper/program.cpp wrapper/wrapper.cpp)
+    wrapper/election.cpp wrapper/preload.cpp wrapper/program.cpp wrapper/wrapper.cpp)
 target_link_libraries(jobmeter_launcher PUBLIC jobmeter_hardware jobmeter_protocol jobmeter_merge PkgConfig::hwloc)
 
 add_executable(jobmeter_command main.cpp)

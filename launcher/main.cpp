@@ -30,6 +30,8 @@ void add_measuring_options(CLI::App& command, Arguments& arguments) {
         ->allow_extra_args(false)
         ->transform(CLI::IsMember(requirable(), CLI::ignore_case))
         ->type_name("LIST");
+    command.add_flag("--mpi", settings.mpi, "Make MPI calls regions, with no rebuild");
+    command.add_flag("--likwid", settings.likwid, "Make LIKWID's markers regions, with no rebuild");
     // The command's own options are not jobmeter's, with or without "--".
     command.prefix_command();
 }
@@ -83,7 +85,9 @@ Settings settings_for_rank(const Arguments& arguments) {
     const char* outer = getenv(settings_variable);
     const Settings& own = arguments.run.settings;
     if (!outer) return own;
-    const Settings joined = settings_from_word(outer);
+    Settings joined = settings_from_word(outer);
+    joined.mpi |= own.mpi;
+    joined.likwid |= own.likwid;
     return own.folder.empty() || std::filesystem::absolute(own.folder) == joined.folder ? joined : own;
 }
 

@@ -30,6 +30,8 @@ std::string to_word(const Settings& settings) {
     add("folder", settings.folder);
     for (const std::string& word : settings.required) add("require", word);
     add("collector", settings.collector);
+    if (settings.mpi) add("mpi", "1");
+    if (settings.likwid) add("likwid", "1");
     return fmt::format("{}", fmt::join(fields, ","));
 }
 
@@ -47,6 +49,10 @@ Settings settings_from_word(std::string_view word) {
             settings.required.push_back(value);
         } else if (key == "collector") {
             settings.collector = value;
+        } else if (key == "mpi") {
+            settings.mpi = true;
+        } else if (key == "likwid") {
+            settings.likwid = true;
         } else {
             throw Error(fmt::format("this node's jobmeter does not know the setting '{}'", key),
                         "install the same release of jobmeter on every node");

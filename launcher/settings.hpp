@@ -15,6 +15,7 @@ struct Settings {
     std::filesystem::path folder;
     std::vector<std::string> required;
     std::string collector;  // with --no-shared-fs: the outer process's port and addresses
+    bool mpi = false, likwid = false;
 
     bool is_outer() const { return !run.empty(); }
     // Whether the user would rather have no job than one without these settings.

@@ -13,6 +13,7 @@
 #include "launcher/run_folder.hpp"
 #include "launcher/say.hpp"
 #include "launcher/wrapper/election.hpp"
+#include "launcher/wrapper/preload.hpp"
 #include "launcher/wrapper/program.hpp"
 
 namespace jobmeter {
@@ -100,6 +101,7 @@ bool is_already_wrapped(const Environment& environment, const Settings& settings
     }
     try {
         if (measure && !have_measured(kernel, task)) _exit(refused_status);
+        preload_libraries(task.settings, *program, identity.rank == 0);
     } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
         const bool refuses = task.settings.is_binding();
