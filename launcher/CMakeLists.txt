@@ -3,14 +3,16 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 
 add_library(jobmeter_launcher STATIC
-    host.cpp identity.cpp processes.cpp run_folder.cpp settings.cpp
+    host.cpp identity.cpp own_job.cpp processes.cpp run_folder.cpp settings.cpp
     core/core_counters.cpp core/core_events.cpp
+    doctor/doctor.cpp doctor/known_load.cpp doctor/validation.cpp
     leader/agents.cpp leader/last_report.cpp leader/leader.cpp leader/node_ranks.cpp leader/placement.cpp
     leader/record_store.cpp
     network/collector.cpp network/sender.cpp network/wire.cpp
     outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/run.cpp
     wrapper/election.cpp wrapper/preload.cpp wrapper/program.cpp wrapper/wrapper.cpp)
-target_link_libraries(jobmeter_launcher PUBLIC jobmeter_hardware jobmeter_protocol jobmeter_merge PkgConfig::hwloc)
+target_link_libraries(jobmeter_launcher PUBLIC jobmeter_hardware jobmeter_protocol jobmeter_merge PkgConfig::hwloc
+                      ${CMAKE_DL_LIBS})
 
 add_executable(jobmeter_command main.cpp)
 target_link_libraries(jobmeter_command PRIVATE jobmeter_launcher CLI11::CLI11)

@@ -36,7 +36,7 @@ public:
           keeper_(std::move(keeper)),
           leader_(std::move(leader)),
           warnings_(catch_warnings()),
-          ticks_(start.ticks_from_tsc),
+          ticks_(kernel, start.ticks_from_tsc),
           // Two readings of the clock, and about as much again for the rest.
           heading_{start, kernel.read_text("/proc/sys/kernel/osrelease").value_or(""),
                    kernel.read_text("/proc/sys/kernel/random/boot_id").value_or(""), 3 * ticks_.read_cost_ns()},

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "agent/base/kernel.hpp"
 #include "agent/marker/tables.hpp"
 
 namespace jobmeter {
@@ -14,7 +15,7 @@ struct Instant {
 
 class TickScale {
 public:
-    explicit TickScale(bool from_tsc) : from_tsc_(from_tsc), first_(read()) {}
+    TickScale(Kernel& kernel, bool from_tsc) : kernel_(kernel), from_tsc_(from_tsc), first_(read()) {}
 
     Instant now() {
         const Instant instant = read();
@@ -50,13 +51,15 @@ private:
     // Once more if something came between the two clocks.
     Instant read() const {
         for (int attempt = 0;; ++attempt) {
-            const Nanoseconds before = clock_ns();
-            const marker::Ticks ticks = marker::read_ticks(from_tsc_);
-            const Nanoseconds after = clock_ns();
+            const Nanoseconds before = kernel_.now();
+            if (!from_tsc_) return {before, static_cast<marker::Ticks>(before)};
+            const marker::Ticks ticks = marker::read_ticks(true);
+            const Nanoseconds after = kernel_.now();
             if (after - before < microsecond || attempt == 3) return {before + (after - before) / 2, ticks};
         }
     }
 
+    Kernel& kernel_;
     bool from_tsc_;
     Instant first_;
     double ns_per_tick_ = 1;

@@ -1,3 +1,4 @@
+// `jobmeter doctor` measures a small job of its own, so what it says is what a job's report will say.
 #pragma once
 
 #include <string>
@@ -8,7 +9,9 @@ struct DoctorRequest {
     bool json = false, validate = false;
 };
 
-inline int run_doctor(const DoctorRequest&) { return 1; }
-inline int run_known_load(const std::string&) { return 1; }
+// These return the exit status. That of the doctor is 1 only where a validation fails.
+int run_doctor(const DoctorRequest& request);
+// "brief", or "known": the load that --validate compares with. That one prints the work that it did.
+int run_known_load(const std::string& kind);
 
 }  // namespace jobmeter

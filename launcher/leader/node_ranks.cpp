@@ -155,19 +155,22 @@ void NodeRanks::update(const std::set<int>& readable) {
 void NodeRanks::survey_all() {
     const Nanoseconds cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     CpuSet taken;
+    bool any_moved = false;
     for (Rank& rank : ranks_) {
-        survey(rank, false);
+        any_moved |= survey(rank, false);
         taken.insert(rank.seen.cpus.begin(), rank.seen.cpus.end());
     }
     agents_.keep_clear_of(taken);
     // Often enough for CPU times within 2%, unless that takes more than a five-hundredth of a core.
     const Nanoseconds cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before, now = clock_ns();
-    const Nanoseconds wanted = std::max((now - first_start_) / 50, std::min(500 * cost, now - first_start_));
+    const Nanoseconds usual = std::max((now - first_start_) / 50, std::min(500 * cost, now - first_start_));
+    // A new binding is looked at again soon: it may be that of a library which visits each CPU for a moment.
+    const Nanoseconds wanted = any_moved ? std::min(usual, 50 * cost) : usual;
     next_survey_ = now + std::clamp(wanted, shortest_survey_interval, longest_survey_interval);
 }
 
-// A rank may bind itself after the wrapper has seen it, as under numactl or an OpenMP runtime.
-void NodeRanks::survey(Rank& rank, bool has_ended) {
+// Returns whether the rank has moved: it may bind itself after its start, as under numactl or an OpenMP runtime.
+bool NodeRanks::survey(Rank& rank, bool has_ended) {
     const bool is_script = rank.arrival.identity.world.provisional;
     const bool needs_family = !has_ended && (is_script || !rank.arrival.cpu_clock);
     const std::vector<pid_t> descendants =
@@ -180,9 +183,14 @@ void NodeRanks::survey(Rank& rank, bool has_ended) {
     for (const Process& process : rank.processes) {
         if (!has_ended) cpus.merge(cpus_of(kernel_, process.watch.pid()));
     }
-    if (cpus.empty() || cpus == rank.seen.cpus) return agents_.tell(rank.home, rank.seen);
-    rank.seen.cpus = std::move(cpus);
-    agents_.tell_all(rank.seen);
+    const bool has_moved = !cpus.empty() && cpus != rank.seen.cpus;
+    if (has_moved) {
+        rank.seen.cpus = std::move(cpus);
+        agents_.tell_all(rank.seen);
+    } else {
+        agents_.tell(rank.home, rank.seen);
+    }
+    return has_moved;
 }
 
 // From perf where the user may use it. /proc knows it only until the launcher collects the rank, so there the last

@@ -58,7 +58,7 @@ private:
     };
 
     Rank* with_token(const std::string& token);
-    void survey(Rank& rank, bool has_ended);
+    bool survey(Rank& rank, bool has_ended);
     void survey_all();
     void read_cpu_time(Rank& rank, const std::vector<pid_t>& descendants, bool has_ended);
     void notice_launchers(Rank& script, const std::vector<pid_t>& descendants);

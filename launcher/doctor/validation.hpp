@@ -1,0 +1,26 @@
+// Compares the report of the known load with the work that it did.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+namespace jobmeter {
+
+// Each in the region of that name. The region "rest" shows what the sockets do meanwhile.
+struct KnownWork {
+    double read = 0, write = 0;  // bytes
+    double compute = 0;          // floating-point operations
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownWork, read, write, compute)
+
+struct Check {
+    std::string name, unit;
+    std::optional<double> value;  // empty: not measured
+    double low, high;
+
+    bool fails() const { return value && !(*value >= low && *value <= high); }
+};
+
+std::vector<Check> validate(const nlohmann::json& report, const KnownWork& work);
+
+}  // namespace jobmeter

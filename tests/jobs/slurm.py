@@ -1,0 +1,52 @@
+"""A one-node Slurm of the tests' own, on the loopback of a network namespace of its own."""
+import contextlib
+import os
+import socket
+import subprocess
+
+from harness import ENVIRONMENT, SCRATCH, need, need_root, run, wait_until
+
+
+class Slurm:
+    def __init__(self, holder, configuration):
+        self.prefix = ["nsenter", f"--net=/proc/{holder.pid}/ns/net", "env", f"SLURM_CONF={configuration}"]
+
+    def state_of(self, job):
+        return run([*self.prefix, "squeue", "-h", "-t", "all", "-o", "%T", "-j", job]).stdout.strip()
+
+
+@contextlib.contextmanager
+def started_slurm():
+    need_root()
+    need("slurmctld", "slurmd", "munged", "ip")
+    home, node = SCRATCH / "slurm", socket.gethostname().split(".")[0]
+    for folder in ("state", "spool"):
+        (home / folder).mkdir(parents=True)
+    (home / "key").write_bytes(os.urandom(128))
+    (home / "key").chmod(0o400)
+    settings = {"ClusterName": "test", "SlurmctldHost": f"{node}(127.0.0.1)", "SlurmUser": "root",
+                "AuthInfo": f"socket={home}/munge.socket", "StateSaveLocation": home / "state",
+                "SlurmdSpoolDir": home / "spool", "SlurmctldPidFile": home / "controller.pid",
+                "SlurmdPidFile": home / "node.pid", "ProctrackType": "proctrack/linuxproc", "KillWait": 10,
+                "SelectType": "select/cons_tres", "SlurmdParameters": "config_overrides",
+                "SchedulerParameters": "batch_sched_delay=0",
+                "NodeName": f"{node} NodeAddr=127.0.0.1 CPUs=2", "PartitionName": f"all Nodes={node} Default=YES"}
+    (home / "slurm.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
+    with contextlib.ExitStack() as daemons:
+        def serve(*command):
+            process = subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, cwd=home, stdin=subprocess.DEVNULL,
+                                       stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            daemons.callback(process.wait)
+            daemons.callback(process.terminate)
+            return process
+
+        munge = serve("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", "munged", "-F", "-f",
+                      f"--key-file={home}/key", f"--socket={home}/munge.socket", f"--pid-file={home}/munge.pid",
+                      f"--log-file={home}/munge.log", f"--seed-file={home}/seed")
+        wait_until((home / "munge.socket").exists)
+        slurm = Slurm(munge, home / "slurm.conf")
+        serve(*slurm.prefix, "slurmctld", "-D", "-c")
+        serve(*slurm.prefix, "slurmd", "-D")
+        wait_until(lambda: run([*slurm.prefix, "sinfo", "-h", "-o", "%T"], status=None).stdout.strip() == "idle")
+        yield slurm

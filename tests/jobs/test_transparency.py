@@ -1,0 +1,135 @@
+"""The job behaves as it does without jobmeter, and mistakes get one clear message."""
+import os
+import pty
+import signal
+
+import pytest
+
+from harness import (FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, PROGRAMS, TWO_RANKS, Job, Report, finish, run, start, virtual,
+                     wait_until)
+
+RUN = [JOBMETER, "run", "-o", "out", "--"]
+EXEC = [JOBMETER, "exec", "-o", "out", "--"]
+# Everything that a process inherits. The variables that name a launch differ between any two.
+INHERITANCE = r'''{ printf '[%s]' "$0" "$@" "$(cat)"; taskset -cp $$ | cut -d: -f2; ls /proc/self/fd; ulimit -Sn; umask; pwd
+    grep -E '^Sig(Blk|Ign)|^NoNewPrivs' /proc/self/status; env | cut -d= -f1 | grep -v '^JOBMETER_RANK$' | sort
+    } | tr '\n' ' ' | sed 's/$/\n/' '''
+
+
+def test_ranks_inherit_the_same_arguments_input_binding_limits_and_signals():
+    limited = ["prlimit", "--nofile=1024:4096"]
+    command = [*FOUR_SPREAD, "sh", "-c", INHERITANCE, "name", "two  words", "--", "", "-o"]
+    plain = run(virtual("skx") + limited + command, stdin="input")
+    measured = run(virtual("skx") + limited + RUN + command, stdin="input")
+    assert sorted(measured.stdout.splitlines()) == sorted(plain.stdout.splitlines()) and Report().job["ranks"] == 4
+
+
+def test_a_serial_program_keeps_ignored_signals_and_closed_streams():
+    def inherited(*prefix):
+        probe = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd"
+        return run(["bash", "-c", 'trap "" CHLD HUP; exec "$@" <&- 2>&-', "bash", *prefix, "bash", "-c", probe]).stdout
+    assert inherited(*RUN) == inherited() and Report().job["complete"]
+
+
+@pytest.mark.parametrize("launch", [[], TWO_RANKS])
+def test_the_exit_status_is_the_jobs(launch):
+    assert Job([*launch, "sh", "-c", "exit 7"], status=7).job["exit_status"] == 7
+
+
+def test_a_job_that_a_signal_ends_ends_jobmeter_by_the_same():
+    assert Job(["sh", "-c", "kill -USR2 $$"], status=-signal.SIGUSR2).job["exit_status"] == 128 + signal.SIGUSR2
+
+
+def test_each_signal_arrives_once_whether_sent_to_jobmeter_or_to_its_group():
+    process = start(RUN + [PROGRAMS / "signal_log"])
+    assert process.stdout.readline() == "ready\n"
+    for send, number in ((os.kill, signal.SIGRTMIN), (os.killpg, signal.SIGRTMIN + 1), (os.kill, signal.SIGRTMIN + 1),
+                         (os.killpg, signal.SIGTERM), (os.kill, signal.SIGUSR1), (os.kill, signal.SIGHUP)):
+        send(process.pid, number)
+        assert int(process.stdout.readline()) == number
+    assert finish(process).stdout == "" and Report().job["complete"]
+
+
+def test_in_a_terminal_the_job_reads_stops_continues_and_is_interrupted(folder):
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execvpe("bash", ["bash", "--norc", "--noediting", "-i"], {"PATH": os.environ["PATH"], "PS1": "prompt>"})
+    os.set_blocking(terminal, False)
+
+    def type_and_expect(keys, expected):
+        os.write(terminal, keys.encode())
+        seen = bytearray()
+
+        def has_appeared():
+            try:
+                seen.extend(os.read(terminal, 4096))
+            except BlockingIOError:
+                pass
+            return expected.encode() in seen
+        wait_until(has_appeared)
+
+    try:
+        type_and_expect(f"{JOBMETER} run -o out -- sed -u s/in/out/\nin 1\n", "out 1")
+        type_and_expect("\x1a", "Stopped")
+        type_and_expect("fg\nin 2\n", "out 2")
+        type_and_expect("\x03", "reports are in")
+        type_and_expect("echo status $?\n", "status 130")
+    finally:
+        os.close(terminal)
+        os.waitpid(pid, 0)
+    assert Report().job["exit_status"] == 130
+
+
+def test_programs_are_found_where_open_mpi_finds_them(folder):
+    (folder / "here").symlink_to(MARKING)
+    (folder / "elsewhere").mkdir()
+    (folder / "elsewhere/there").symlink_to(MARKING)
+    assert Job([*TWO_RANKS, "here", "+a", "-a"]).calls() == {"a": 2}
+    assert Job([*TWO_RANKS, "--path", folder / "elsewhere", "there", "+b", "-b"], out="path").calls() == {"b": 2}
+
+
+def test_the_users_own_hook_still_runs():
+    job = Job([*TWO_RANKS, "sh", "-c", 'echo "$ADDED $OMPI_MCA_orte_fork_agent"'],
+              env={"OMPI_MCA_orte_fork_agent": "/usr/bin/env ADDED=yes"})
+    assert job.result.stdout == "yes /usr/bin/env ADDED=yes\n" * 2 and job.job["ranks"] == 2
+
+
+def test_a_rank_that_is_wrapped_twice_is_measured_once():
+    job = Job([*TWO_RANKS, JOBMETER, "exec", "-o", "second", "--", MARKING, "+a", "-a"])
+    assert job.calls() == {"a": 2} and job.result.stderr.count("already measured") == 1 and not os.path.exists("second")
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["run", "--", "no-such-program"], "no-such-program was not found"),
+    (["run", "-o", "/proc/out", "--", "touch", "ran"], "cannot write to the folder /proc/out"),
+    (["run", "--bogus", "touch", "ran"], "--bogus is not an option"),
+    (["run", "--require", "heat", "--", "touch", "ran"], "heat"),
+    (["run"], "no command"),
+    (["merge", "absent"], "absent"),
+    (["merge", "."], "no record"),
+])
+def test_a_mistake_gets_one_message_and_starts_nothing(folder, arguments, cause):
+    result = run([JOBMETER, *arguments], status=None)
+    assert 0 < result.returncode < 128 and result.stdout == "" and not list(folder.iterdir())
+    assert cause in result.stderr and result.stderr.count("jobmeter: ") == 1 and "remedy: " in result.stderr
+
+
+def test_an_earlier_run_is_never_touched(folder):
+    Job([MARKING, "+first", "-first"])
+    before = {path: path.read_bytes() for path in folder.glob("out/**/*.*")}
+    refused = run(RUN + ["touch", "ran"], status=1)
+    assert "already holds a run" in refused.stderr and not os.path.exists("ran")
+    unmeasured = run([*TWO_RANKS, *EXEC, "echo", "ran"])
+    assert unmeasured.stdout == "ran\n" * 2 and unmeasured.stderr.count("already holds a run") == 1
+    assert {path: path.read_bytes() for path in folder.glob("out/**/*.*")} == before
+
+
+def test_a_launch_that_fails_leaves_the_folder_free_for_the_next():
+    plain = run([MPIRUN, "-np", "1", "no-such-program"], status=None)
+    run(RUN + [MPIRUN, "-np", "1", "no-such-program"], status=plain.returncode)
+    assert Job([MPIRUN, "-np", "1", "true"]).job["complete"]
+
+
+@pytest.mark.parametrize("command", [[], ["run"], ["exec"], ["merge"], ["doctor"]])
+def test_help_has_examples(command):
+    assert "Example" in run([JOBMETER, *command, "--help"]).stdout

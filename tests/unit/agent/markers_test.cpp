@@ -1,0 +1,187 @@
+// The markers' tables as the agent reads them.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "agent/marker/region_stack.hpp"
+#include "tests/unit/support/simulated_agent.hpp"
+
+namespace jobmeter {
+namespace {
+
+using Calls = std::map<std::string, std::uint64_t>;
+
+class Markers : public testing::Test {
+protected:
+    Markers() { index->attach(*tables); }
+
+    marker::RegionStack& thread(marker::Id number = marker::main_thread) {
+        auto& stack = stacks[number];
+        if (stack) return *stack;
+        stack = std::make_unique<marker::RegionStack>();
+        stack->attach(*tables, *index, number, false, nullptr);
+        tables->worker_count.raise_among_threads(number);
+        return *stack;
+    }
+
+    // "+a +b -b -a"
+    void mark(std::string_view script, marker::Id number = marker::main_thread) {
+        for (const std::string_view word : split(script, ' ')) {
+            const std::string name(word.substr(1));
+            word[0] == '+' ? thread(number).begin(name.c_str()) : thread(number).end(name.c_str());
+        }
+    }
+
+    MarkerTotals totals() { return ProcessTables::map(tables.descriptor())->totals(clock_ns(), tree, 0, {}, true); }
+
+    std::string path_of(RegionId id) const {
+        return (tree.at(id).parent == no_region ? "" : path_of(tree.at(id).parent) + "/") + tree.at(id).name;
+    }
+
+    Calls calls() {
+        Calls calls;
+        for (const auto& [region, sums] : totals().regions) calls[path_of(region)] = sums.calls;
+        return calls;
+    }
+
+    SharedTables tables;
+    std::unique_ptr<marker::PathIndex> index = std::make_unique<marker::PathIndex>();
+    std::map<marker::Id, std::unique_ptr<marker::RegionStack>> stacks;
+    RegionTree tree;
+};
+
+TEST_F(Markers, NestByPathAndCompareNamesByContent) {
+    mark("+a +b -b +b -b -a +b -b + -");
+    EXPECT_EQ(calls(), (Calls{{"a", 1}, {"a/b", 2}, {"b", 1}, {"", 1}}));
+    EXPECT_THAT(totals().notes, testing::IsEmpty());
+}
+
+TEST_F(Markers, RecursionAddsCallsButNoDepth) {
+    mark("+a +a +b +a +b -b -a -b -a -a");
+    EXPECT_EQ(calls(), (Calls{{"a", 3}, {"a/b", 2}}));
+    EXPECT_THAT(totals().notes, testing::IsEmpty());
+}
+
+TEST_F(Markers, EndingAnOuterRegionLeavesTheInnerOnesOpenWithNoNewCall) {
+    mark("+top +a +b +c -a +d -d -c -b -top");
+    EXPECT_EQ(calls(), (Calls{{"top", 1},
+                              {"top/a", 1},
+                              {"top/a/b", 1},
+                              {"top/a/b/c", 1},
+                              {"top/b", 0},
+                              {"top/b/c", 0},
+                              {"top/b/c/d", 1}}));
+    EXPECT_THAT(totals().notes, testing::IsEmpty());
+}
+
+TEST_F(Markers, MisuseIsCountedByName) {
+    mark("-never -never +open +inner");
+    thread().begin(nullptr);
+    mark("+abandoned", 1);
+    thread(1).detach();
+    EXPECT_EQ(totals().notes, (Notes{{{"end_without_begin", "never"}, 2},
+                                     {{"null_name", ""}, 1},
+                                     {{"region_left_open", "abandoned"}, 1},
+                                     {{"region_left_open", "inner"}, 1},
+                                     {{"region_left_open", "open"}, 1}}));
+}
+
+TEST_F(Markers, AParallelLoopIsOneRowWhoeverComesFirst) {
+    mark("+solve");
+    mark("+loop", 1);
+    mark("+loop +inner");
+    mark("+loop -loop", 2);
+    mark("-loop +next -next", 1);  // while the main thread is still in the loop before
+    mark("-inner -loop +next -next -solve");
+    EXPECT_EQ(calls(), (Calls{{"solve", 1}, {"solve/loop", 3}, {"solve/loop/inner", 1}, {"solve/next", 2}}));
+}
+
+TEST_F(Markers, ALongNameGoesToTheOverflowRow) {
+    const std::string longest(marker::max_name_length, 'x');
+    mark("+a +" + longest + " -" + longest + " +x" + longest + " +b -b -x" + longest + " -a");
+    EXPECT_EQ(calls(), (Calls{{"a", 1}, {"a/" + longest, 1}, {"a/(overflow)", 2}}));
+    EXPECT_EQ(totals().notes, (Notes{{{"limit_reached", "name_length"}, 1}}));
+}
+
+TEST_F(Markers, ExcessDepthGoesToTheOverflowRowAndUnwinds) {
+    for (int depth = 0; depth < 200; ++depth) mark("+" + std::to_string(depth));
+    for (int depth = 199; depth >= 0; --depth) mark("-" + std::to_string(depth));
+    EXPECT_THAT(calls(), testing::AllOf(testing::SizeIs(marker::max_depth + 1),
+                               Contains(Pair(testing::EndsWith("/127/(overflow)"), 72))));
+    EXPECT_EQ(totals().notes, (Notes{{{"limit_reached", "depth"}, 1}}));
+}
+
+TEST_F(Markers, NoCallIsLostPastTheLimitOnPaths) {
+    constexpr std::uint64_t names = marker::max_names + 1000;
+    for (std::uint64_t name = 0; name < names; ++name) mark("+" + std::to_string(name) + " -" + std::to_string(name));
+    const MarkerTotals all = totals();
+    std::uint64_t counted = 0;
+    for (const auto& [region, sums] : all.regions) counted += sums.calls;
+    EXPECT_EQ(counted, names);
+    EXPECT_EQ(tree.at(all.regions.rbegin()->first).name, overflow_region);
+    EXPECT_EQ(all.notes.at({"limit_reached", "names"}), 1000);
+}
+
+TEST_F(Markers, AnySequenceKeepsEveryCallAndNoChildOutlastsItsParent) {
+    std::mt19937 random(7);
+    std::uint64_t begun = 0, counted = 0;
+    for (int step = 0; step < 20000; ++step) {
+        const bool begins = random() % 5 < 2;
+        begun += begins;
+        mark((begins ? "+" : "-") + std::to_string(random() % 5), random() % 3);
+    }
+    const MarkerTotals all = totals();
+    for (const auto& [region, sums] : all.regions) {
+        const RegionId parent = tree.at(region).parent;
+        counted += sums.calls;
+        EXPECT_LE(sums.time, parent == no_region ? all.marked : all.regions.at(parent).time);
+    }
+    EXPECT_EQ(counted, begun);
+}
+
+// A main thread that visits regions in simulated time, with reads of 1,000 ticks.
+class BudgetedReads : public testing::Test {
+protected:
+    BudgetedReads() { budget->start(now, read_cost); }
+
+    void visit(marker::Id path, marker::Ticks length) {
+        if (budget->is_due(path, now) && budget->grants(path, now)) {
+            budget->charge(read_cost);
+            budget->charge(read_cost);
+            budget->visited(path, length);
+            ++measured[path];
+            reading += 2 * read_cost;
+        }
+        now += length;
+    }
+
+    static constexpr marker::Ticks read_cost = 1000;
+    std::unique_ptr<marker::ReadBudget> budget = std::make_unique<marker::ReadBudget>();
+    marker::Ticks now = 1, reading = 0;
+    std::map<marker::Id, int> measured;
+};
+
+TEST_F(BudgetedReads, ARareShortRegionIsReadInEveryCall) {
+    for (int call = 0; call < 1000; ++call, now += 10'000'000) visit(3, 100);
+    EXPECT_EQ(measured[3], 1000);
+}
+
+TEST_F(BudgetedReads, HotRegionsShareTheBudgetAndStarveNoLongOne) {
+    for (int round = 0; round < 200; ++round) {
+        for (int call = 0; call < 5000; ++call) visit(10 + call % 50, 4000);
+        visit(3, 5'000'000);
+        visit(100 + round, 1'000'000);  // each only once
+    }
+    EXPECT_LT(static_cast<double>(reading) / now, 0.003);
+    EXPECT_EQ(measured[3], 200);
+    for (marker::Id path = 10; path < 60; ++path) EXPECT_GE(measured[path], 20) << path;
+    for (marker::Id path = 100; path < 300; ++path) EXPECT_EQ(measured[path], 1) << path;
+}
+
+TEST_F(BudgetedReads, ThousandsOfNewRegionsStayWithinTheBudget) {
+    for (int call = 0; call < 2'000'000; ++call) visit(3 + call % 5000, 1000);
+    EXPECT_LT(static_cast<double>(reading) / now, 0.003);
+}
+
+}  // namespace
+}  // namespace jobmeter
