@@ -19,5 +19,5 @@ target_link_libraries(jobmeter_command PRIVATE jobmeter_launcher CLI11::CLI11)
 # Every rank starts it, and loading the C++ runtime would be most of that time.
 target_link_options(jobmeter_command PRIVATE -static-libstdc++ -static-libgcc)
 set_target_properties(jobmeter_command PROPERTIES OUTPUT_NAME jobmeter)
-add_dependencies(jobmeter_command jobmeter-agent jobmeter)
+add_dependencies(jobmeter_command jobmeter-agent jobmeter jobmeter-mpi jobmeter-likwid)
 install(TARGETS jobmeter_command RUNTIME DESTINATION bin)

@@ -19,10 +19,45 @@ configure_file(jobmeter.h ${PROJECT_BINARY_DIR}/include/jobmeter.h COPYONLY)
 
 install(TARGETS jobmeter EXPORT jobmeter LIBRARY DESTINATION lib)
 install(FILES jobmeter.h DESTINATION include)
-install(EXPORT jobmeter NAMESPACE jobmeter:: FILE jobmeterConfig.cmake DESTINATION lib/cmake/jobmeter)
+
+# The libraries behind --mpi and --likwid. They load libjobmeter themselves, when they first need it.
+function(jobmeter_preloaded_library name)
+    set(target jobmeter-${name})
+    add_library(${target} SHARED preload/markers.cpp ${ARGN})
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+    # Link-time optimisation loses the symbol versions that are given in assembly.
+    target_compile_options(${target} PRIVATE ${without_runtime} -fno-lto)
+    target_compile_definitions(${target} PRIVATE JOBMETER_SONAME="$<TARGET_SONAME_FILE_NAME:jobmeter>")
+    target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    target_link_options(${target} PRIVATE LINKER:--as-needed,-z,nodelete,-z,defs
+                        LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${name}/exports.map)
+    set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} UNITY_BUILD OFF
+                          LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobmeter)
+    add_dependencies(${target} jobmeter)
+endfunction()
+
+jobmeter_preloaded_library(mpi mpi/calls.cpp mpi/function.cpp mpi/weak_references.cpp)
+install(TARGETS jobmeter-mpi LIBRARY DESTINATION lib/jobmeter)
+
+# Its headers have a folder of their own, so that they never shadow a real LIKWID's.
+jobmeter_preloaded_library(likwid likwid/fortran.cpp likwid/markers.cpp)
+add_library(jobmeter::likwid ALIAS jobmeter-likwid)
+target_compile_definitions(jobmeter-likwid INTERFACE LIKWID_PERFMON)
+target_include_directories(jobmeter-likwid INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/likwid>
+                           $<INSTALL_INTERFACE:include/jobmeter/likwid>)
+install(TARGETS jobmeter-likwid EXPORT jobmeter LIBRARY DESTINATION lib/jobmeter)
+install(FILES likwid/likwid.h likwid/likwid-marker.h likwid/likwid.f90 DESTINATION include/jobmeter/likwid)
+
+# As source, since a compiled Fortran module serves only the compiler that made it.
+install(FILES fortran/jobmeter.f90 DESTINATION include)
+install(FILES python/jobmeter/__init__.py python/jobmeter/py.typed DESTINATION lib/jobmeter/python/jobmeter)
 
 include(CMakePackageConfigHelpers)
+install(EXPORT jobmeter NAMESPACE jobmeter:: FILE jobmeterTargets.cmake DESTINATION lib/cmake/jobmeter)
 write_basic_package_version_file(jobmeterConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/jobmeterConfigVersion.cmake DESTINATION lib/cmake/jobmeter)
+install(FILES jobmeterConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/jobmeterConfigVersion.cmake
+        DESTINATION lib/cmake/jobmeter)
 configure_file(jobmeter.pc.in jobmeter.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/jobmeter.pc DESTINATION lib/pkgconfig)
+configure_file(likwid/jobmeter-likwid.pc.in jobmeter-likwid.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/jobmeter.pc ${CMAKE_CURRENT_BINARY_DIR}/jobmeter-likwid.pc
+        DESTINATION lib/pkgconfig)

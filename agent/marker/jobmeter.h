@@ -8,8 +8,9 @@ extern "C" {
 #endif
 
 #ifdef JOBMETER_DISABLE
-#define jobmeter_begin(name) ((void)sizeof(name))
-#define jobmeter_end(name) ((void)sizeof(name))
+/* The name counts as used, but is not evaluated. */
+#define jobmeter_begin(name) (1 ? (void)0 : (void)(name))
+#define jobmeter_end(name) (1 ? (void)0 : (void)(name))
 #else
 /* Enters a region, nested in those that are open. The name is copied, and compared by content. */
 void jobmeter_begin(const char* name);
@@ -27,8 +28,17 @@ namespace jobmeter {
 
 #ifdef JOBMETER_DISABLE
 inline namespace disabled { /* so that files compiled with and without markers can be linked together */
-#endif
 
+class Region {
+public:
+    explicit Region(const char*) {}
+    explicit Region(const std::string&) {}
+    Region(const Region&) = delete;
+    Region& operator=(const Region&) = delete;
+};
+
+}  // namespace disabled
+#else
 /* A region that lasts as long as this object. */
 class Region {
 public:
@@ -44,9 +54,6 @@ private:
     std::string copy_;
     const char* name_;
 };
-
-#ifdef JOBMETER_DISABLE
-}
 #endif
 
 }  // namespace jobmeter

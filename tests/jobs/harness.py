@@ -80,6 +80,10 @@ def run(command, stdin="", status=0, **options):
     return finish(start(command, **options), stdin, status)
 
 
+def pkg_config(*words):
+    return run(["pkg-config", *words], env={"PKG_CONFIG_PATH": str(PREFIX / "lib/pkgconfig")}).stdout.split()
+
+
 def wait_until(condition):
     """Returns what the condition gave."""
     deadline = time.monotonic() + 60

@@ -1,0 +1,59 @@
+#include "agent/marker/preload/markers.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "agent/marker/tables.hpp"
+
+namespace jobmeter::preload {
+namespace {
+
+// The program's own copy if it has one, since two copies would keep two stacks of regions.
+void* open_library() {
+    if (void* loaded = dlopen(JOBMETER_SONAME, RTLD_NOW | RTLD_NOLOAD)) return loaded;
+    Dl_info self{};
+    dladdr(&markers, &self);
+    const char* slash = std::strrchr(self.dli_fname, '/');
+    const int folder_length = slash ? static_cast<int>(slash + 1 - self.dli_fname) : 0;
+    char path[PATH_MAX];
+    std::snprintf(path, sizeof path, "%.*s../%s", folder_length, self.dli_fname, JOBMETER_SONAME);
+    return dlopen(path, RTLD_NOW);
+}
+
+}  // namespace
+
+constinit Markers markers;
+
+// Threads may race here, and get the same answers. A lock could deadlock with the loader's own.
+bool Markers::load() {
+    const int saved_errno = errno;
+    const bool is_measured = secure_getenv(marker::rank_variable) != nullptr;
+    void* library = is_measured ? open_library() : nullptr;
+    if (library) {
+        begin_ = reinterpret_cast<Marker>(dlsym(library, "jobmeter_begin"));
+        end_ = reinterpret_cast<Marker>(dlsym(library, "jobmeter_end"));
+    }
+    const bool is_first = state_.exchange(library ? active : inactive) == unknown;
+    if (is_measured && !library && is_first)
+        say_in_first_rank(dlerror(), "install jobmeter again; until then, --mpi and --likwid make no regions");
+    errno = saved_errno;
+    return library != nullptr;
+}
+
+void say_in_first_rank(const char* cause, const char* remedy) {
+    const char* rank = secure_getenv(marker::rank_variable);
+    const char* number = rank ? std::strrchr(rank, '/') : nullptr;
+    if (!number || std::strcmp(number, "/0") == 0)
+        dprintf(STDERR_FILENO, "jobmeter: %s\n  remedy: %s\n", cause, remedy);
+}
+
+}  // namespace jobmeter::preload
+
+// The wrapper says the same in ASAN_OPTIONS, but a job's script may replace that variable.
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() { return "verify_asan_link_order=0"; }

@@ -1,0 +1,37 @@
+// A preloaded library's way to libjobmeter. Shells and helpers inherit the preload, and the first process of a rank
+// that loads libjobmeter gets the core counters. So it is not linked, but loaded when there is something to mark.
+#pragma once
+
+#include <atomic>
+
+namespace jobmeter::preload {
+
+using Marker = void (*)(const char*);
+
+class Markers {
+public:
+    // Loads the library at first. False when this process does not run under jobmeter.
+    bool are_active() {
+        const State state = state_.load(std::memory_order_acquire);
+        return state == active || (state == unknown && load());
+    }
+
+    // Only once they are active.
+    void begin(const char* name) const { begin_.load(std::memory_order_relaxed)(name); }
+    void end(const char* name) const { end_.load(std::memory_order_relaxed)(name); }
+
+private:
+    enum State { unknown, active, inactive };
+
+    bool load();
+
+    std::atomic<State> state_{unknown};
+    std::atomic<Marker> begin_{}, end_{};
+};
+
+extern Markers markers;
+
+// On stderr, and only in rank 0, so that a job says it once.
+void say_in_first_rank(const char* cause, const char* remedy);
+
+}  // namespace jobmeter::preload

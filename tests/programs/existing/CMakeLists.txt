@@ -1,0 +1,48 @@
+# Programs that know nothing of jobmeter, for --mpi and --likwid.
+
+# With a compiler other than the project's.
+function(compile_with compiler name source)
+    set(output ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
+    add_custom_command(OUTPUT ${output} DEPENDS ${source} VERBATIM
+                       COMMAND ${compiler} ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output} ${ARGN})
+    add_custom_target(make_${name} ALL DEPENDS ${output})
+endfunction()
+
+add_executable(mpi_probe mpi_probe.c)
+target_link_libraries(mpi_probe PRIVATE ${CMAKE_DL_LIBS})
+add_executable(run_plugins run_plugins.c)
+target_link_libraries(run_plugins PRIVATE ${CMAKE_DL_LIBS})
+add_library(serial_mpi MODULE serial_mpi.c)
+
+add_executable(likwid_user likwid_user.c)
+target_link_libraries(likwid_user PRIVATE jobmeter::likwid Threads::Threads)
+
+if(MPI_C_FOUND)
+    add_executable(mpi_tour.openmpi mpi_tour.c)
+    add_library(mpi_tour_plugin MODULE mpi_tour.c)
+    add_library(mpi_probe_plugin MODULE mpi_probe.c)
+    target_link_options(mpi_probe_plugin PRIVATE LINKER:--no-as-needed)
+    add_library(pmpi_tool SHARED pmpi_tool.c)
+    add_executable(mpi_tour_with_tool mpi_tour.c)
+    target_link_libraries(mpi_tour_with_tool PRIVATE pmpi_tool)
+    add_executable(mpi_threads mpi_threads.c)
+    add_executable(mpi_throw mpi_throw.cpp)
+    target_compile_definitions(mpi_throw PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+    foreach(target mpi_tour.openmpi mpi_tour_plugin mpi_probe_plugin pmpi_tool mpi_tour_with_tool mpi_threads mpi_throw)
+        target_link_libraries(${target} PRIVATE MPI::MPI_C Threads::Threads ${CMAKE_DL_LIBS})
+    endforeach()
+endif()
+
+if(MPICH_C_COMPILER)
+    compile_with(${MPICH_C_COMPILER} mpi_tour.mpich mpi_tour.c)
+endif()
+
+find_program(JOBMETER_FORTRAN gfortran)
+foreach(mpi openmpi mpich)
+    find_program(JOBMETER_FORTRAN_${mpi} mpifort.${mpi})
+    if(JOBMETER_FORTRAN AND JOBMETER_FORTRAN_${mpi})
+        foreach(binding mpif_h mpi mpi_f08)
+            compile_with(${JOBMETER_FORTRAN_${mpi}} ${binding}.${mpi} mpi_bindings.F90 -DWITH_${binding})
+        endforeach()
+    endif()
+endforeach()
