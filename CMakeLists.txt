@@ -37,6 +37,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 add_subdirectory(agent)
 add_subdirectory(merge)
 add_subdirectory(launcher)
+include(launcher/packaging/packaging.cmake)
 
 # Only the examples and the tests use MPI: one build of jobmeter serves every MPI.
 find_program(MPI_C_COMPILER NAMES mpicc.openmpi mpicc)
