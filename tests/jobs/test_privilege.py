@@ -31,7 +31,7 @@ def test_debians_default_names_the_sysctl_since_cap_perfmon_is_not_enough():
 
 def test_cap_perfmon_gives_everything_and_nobody_keeps_it():
     look = "grep -s -E '^(Cap(Prm|Eff|Inh|Amb)|NoNewPrivs)' /proc/[0-9]*/task/*/status; ls -ld /proc/[0-9]*/fd"
-    job = Job(["sh", "-c", f'echo "self $$"; {MARKING} +copy =stream 300 -copy; {look}; true'], on="icx", bench=AS_NOBODY,
+    job = Job(["sh", "-c", f'echo "self $$"; taskset -c 0 {MARKING} +copy =stream 300 -copy; {look}; true'], on="icx", bench=AS_NOBODY,
               jobmeter=with_capabilities("cap_perfmon"))
     job.assert_true_regions(["copy"], ENERGY + TRAFFIC + UNCORE + TOPDOWN)
     agents = {reader["pid"] for reader in job.truth.audit["socket_readers"]}
@@ -68,8 +68,7 @@ def test_the_sampler_holds_no_writable_register_and_its_death_restores_the_clock
                     [ "$(readlink /proc/$agent/ns/mnt)" = "$(readlink /proc/$$/ns/mnt)" ] || continue
                     ls -l /proc/$agent/fd | grep /msr; kill -KILL $agent
                 done; sleep 0.5'''
-    job = Job([JOBMETER, "exec", "-o", "out", "--", "sh", "-c", "sleep 0.5; " + script], on="skx",
-              bench=["--without", "perf-uncore"], jobmeter=None)
+    job = Job(["sh", "-c", "sleep 0.5; " + script], on="skx", bench=["--without", "perf-uncore"])
     assert {line[:3] for line in job.result.stdout.splitlines()} == {"lr-"}
     assert job.truth.audit["msr_writes"] and not job.truth.audit["msrs_left_changed"]
 
