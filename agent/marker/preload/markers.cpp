@@ -28,8 +28,6 @@ void* open_library() {
 
 }  // namespace
 
-constinit Markers markers;
-
 // Threads may race here, and get the same answers. A lock could deadlock with the loader's own.
 bool Markers::load() {
     const int saved_errno = errno;

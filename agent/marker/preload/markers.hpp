@@ -29,7 +29,7 @@ private:
     std::atomic<Marker> begin_{}, end_{};
 };
 
-extern Markers markers;
+inline constinit Markers markers;
 
 // On stderr, and only in rank 0, so that a job says it once.
 void say_in_first_rank(const char* cause, const char* remedy);
