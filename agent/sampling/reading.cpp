@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cerrno>
-#include <cmath>
 
 #include "agent/hardware/pmu.hpp"
 
@@ -50,7 +49,7 @@ double read_unit(Kernel& kernel, const Source& source) {
     std::uint64_t units = 0;
     if (read_register(kernel, source.gauges.front().fd.get(), address, units) != 0) return 0;
     const int exponent = static_cast<int>(units >> shift & mask);
-    return exponent ? std::ldexp(1.0, -exponent) : 0;  // a hypervisor that fakes the register gives all zeros
+    return exponent ? 1.0 / (std::uint64_t{1} << exponent) : 0;  // a hypervisor that fakes the register gives all zeros
 }
 
 }  // namespace jobmeter

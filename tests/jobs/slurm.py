@@ -36,12 +36,14 @@ def started_slurm():
     with contextlib.ExitStack() as daemons:
         def serve(*command):
             process = subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, cwd=home, stdin=subprocess.DEVNULL,
-                                       stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                                       stdout=subprocess.DEVNULL)
             daemons.callback(process.wait)
             daemons.callback(process.terminate)
             return process
 
-        munge = serve("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", "munged", "-F", "-f",
+        # Slurm resolves no IPv4 address on a host whose only one is 127.0.0.1.
+        loopback = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"'
+        munge = serve("unshare", "--net", "sh", "-c", loopback, "sh", "munged", "-F", "-f",
                       f"--key-file={home}/key", f"--socket={home}/munge.socket", f"--pid-file={home}/munge.pid",
                       f"--log-file={home}/munge.log", f"--seed-file={home}/seed")
         wait_until((home / "munge.socket").exists)
