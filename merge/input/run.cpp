@@ -207,19 +207,21 @@ void account_for_ranks(Run& run) {
         skip_to(sizes[world]);
     }
     if (!missing && !run.ranks.empty()) return;
-    lose_ranks(run, "missing_ranks",
-               {missing ? fmt::format("there is no record of rank{} {}", missing == 1 ? "" : "s", listed(spans, 12))
-                        : "there is no record of any rank",
-                run.lost_sockets ? run.lost_sockets->remedy
-                                 : "start every rank through jobmeter, with a folder that all nodes share, or copy the "
-                                   "nodes' folders together and run `jobmeter merge A B`"});
+    lose_ranks(
+        run, "missing_ranks",
+        {missing ? fmt::format("there is no record of rank{} {}", missing == 1 ? "" : "s", listed(spans, 12))
+                 : "there is no record of any rank",
+         run.lost_sockets
+             ? run.lost_sockets->remedy
+             : "start every rank through jobmeter, with a folder that all nodes share or with "
+               "`jobmeter run --no-shared-fs`, or copy the nodes' folders together and run `jobmeter merge A B`"});
 }
 
 void account_for_notes(Run& run, bool has_real_ranks) {
     std::set<std::string> bypassed;
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
-            if (note.kind == "launcher_bypassed" && !has_real_ranks) bypassed.insert(note.name);
+            if (note.kind == "launcher_bypassed") bypassed.insert(note.name);
             if (note.kind == "tables_unreadable") {
                 run.complete = false;
                 run.uneven = true;
@@ -227,10 +229,16 @@ void account_for_notes(Run& run, bool has_real_ranks) {
         }
     }
     if (bypassed.empty()) return;
-    lose_ranks(
-        run, "launcher_bypassed",
-        {fmt::format("no rank was measured, as the command started {} out of jobmeter's sight", listed(bypassed)),
-         fmt::format("put jobmeter after the launcher, as in {}", inner_form)});
+    const std::string cause = fmt::format("the command started {} out of jobmeter's sight", listed(bypassed));
+    const std::string remedy = fmt::format("put jobmeter after the launcher, as in {}", inner_form);
+    if (!has_real_ranks) {
+        lose_ranks(run, "launcher_bypassed", {"no rank was measured, as " + cause, remedy});
+    } else if (std::ranges::any_of(run.ranks, [](const RunRank& entry) { return entry.rank->core.empty(); })) {
+        run.warnings.push_back(
+            {"launcher_bypassed",
+             fmt::format("{}, so ranks that joined only at their first marker have no core counters; {}", cause,
+                         remedy)});
+    }
 }
 
 void account_for_time(Run& run) {

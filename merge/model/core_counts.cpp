@@ -193,6 +193,14 @@ void CoreDecoder::explain_absent(Sums& sums) const {
     }
 }
 
+Count CoreDecoder::enabled_ns(std::span<const Count> values) const {
+    Count longest = 0;
+    for (const CoreKind& kind : kinds_) {
+        for (const Group& group : kind.groups) longest = std::max(longest, values[group.first_value]);
+    }
+    return longest;
+}
+
 bool CoreDecoder::decode(std::span<const Count> values, Sums& sums) const {
     bool extrapolated = false;
     if (!values.empty() && kinds_.size() > 1) {

@@ -19,6 +19,9 @@ public:
     // Sets every core quantity that exists. Returns whether some were extrapolated from a part of the time.
     bool decode(std::span<const Count> values, Sums& sums) const;
 
+    // The longest time for which any group was enabled.
+    Count enabled_ns(std::span<const Count> values) const;
+
 private:
     struct Place {
         size_t group = 0, value = 0;

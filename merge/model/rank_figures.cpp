@@ -12,6 +12,10 @@ const Gap no_cpu_time{"the rank ended before its CPU time could be read", "measu
 const Gap never_scheduled{"the rank's counters never got onto the hardware",
                           "stop other profilers, set kernel.nmi_watchdog=0, or measure a longer run"};
 const Gap stood_still{"the rank's counters never advanced", "run `jobmeter doctor` on that host"};
+const Gap detached{
+    "the rank's counters were on for under half of its CPU time, as after it runs a setuid or "
+    "execute-only program, from which the kernel detaches them",
+    "make the program readable, and run it without setuid, setgid or file capabilities"};
 const Gap not_read{
     "core counters were not read in the region: only worker threads marked it, or its calls were "
     "too frequent for one to be sampled",
@@ -26,6 +30,13 @@ const Gap nested_not_read{"core counters were not read in the regions nested in 
 constexpr uint64_t thin_sample_visits = 30;
 constexpr double short_visit_ns = 5000;       // the reads themselves then show in the counts
 constexpr double extrapolation_error = 0.05;  // of a figure that is scaled up but not marked
+
+bool lost_its_counters(const Rank& rank, const CoreDecoder& decoder) {
+    constexpr uint64_t start_up_ns = 50'000'000;  // the wrapper's own, before the counters are on
+    if (rank.core.empty() || !rank.cpu_ns) return false;
+    const Count enabled_ns = decoder.enabled_ns(rank.core);
+    return enabled_ns < *rank.cpu_ns / 2 && *rank.cpu_ns - enabled_ns > start_up_ns;
+}
 
 bool sample_is_doubtful(const RegionRow& row) {
     const auto window = static_cast<double>(row.window_ns), unmeasured = static_cast<double>(row.unmeasured_ns);
@@ -99,8 +110,10 @@ RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
     const auto is_zero = [&](Quantity quantity) { return sums[quantity].known() && sums[quantity].value() == 0; };
     const bool no_cycles = is_zero(Quantity::cycles), no_slots = is_zero(Quantity::slots);
     const bool impossible = !sums[Quantity::backend_bound].estimated() && shares_are_impossible(sums);
+    const bool lost = lost_its_counters(rank, decoder(record, rank));
     for (const Quantity quantity : core_quantities) {
         Figure& figure = sums[quantity];
+        if (figure.known() && lost) figure = Figure::missing(detached);
         const bool topdown = quantity >= Quantity::slots;
         const bool stuck = no_cycles || (topdown ? no_slots : quantity != Quantity::flops && is_zero(quantity));
         if (figure.gap() && figure.gap()->by_chance) figure = Figure::missing(never_scheduled);

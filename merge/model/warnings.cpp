@@ -31,6 +31,10 @@ std::string note_message(const std::string& kind, const std::string& name, Count
     if (kind == "tables_unreadable") {
         return fmt::format("the regions of {} {} are lost: {}", count, count == 1 ? "process" : "processes", name);
     }
+    if (kind == "node_agent_passed_over") {
+        return fmt::format(
+            "the node's own privileged agent was passed over: {}; install the agent of this release there", name);
+    }
     if (kind == "script_regions_dropped") {
         return "regions that the wrapped script marked outside the ranks are left out, as it is no rank itself";
     }
@@ -45,7 +49,7 @@ void warn_of_notes(const Run& run, std::vector<Warning>& warnings) {
     std::map<std::string, std::map<std::string, Noted>> kinds;
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
-            if (note.kind == "launcher_bypassed") continue;  // matters only without real ranks, as a loss
+            if (note.kind == "launcher_bypassed") continue;  // taking stock of the run has dealt with it
             Noted& noted = kinds[note.kind][note.name];
             noted.count += Figure::whole(note.count);
             noted.hosts.insert(record.host);

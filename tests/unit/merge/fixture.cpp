@@ -120,7 +120,10 @@ void set_core(Json& record, const std::string& method, unsigned width,
     unit["groups"] = groups;
     record["core_plans"][0]["units"].push_back(unit);
     record["core_plans"][0]["unavailable"].clear();
-    for (Json& rank : record["ranks"]) rank["core"].insert(rank["core"].end(), values.begin(), values.end());
+    for (Json& rank : record["ranks"]) {
+        rank["core"].insert(rank["core"].end(), values.begin(), values.end());
+        rank["cpu_ns"] = second;  // no more than the groups were enabled for
+    }
 }
 
 void add_reading(Json& row, uint64_t visits, uint64_t window_ns, uint64_t unmeasured_ns, const Json& values) {

@@ -111,6 +111,32 @@ TEST_F(Stock, ABypassedLauncherDoesNotPassForASerialProgram) {
     EXPECT_THAT(warnings("launcher_bypassed"), HasSubstr("jobmeter exec"));
 }
 
+TEST_F(Stock, RanksAdoptedBehindABypassedLauncherAreCompleteButWarnedOf) {
+    Json record = lone_record();
+    record["notes"] = Json::parse(R"([{"kind": "launcher_bypassed", "name": "mpiexec.hydra", "count": 1}])");
+    merge({record});
+    EXPECT_TRUE(complete());
+    EXPECT_THAT(warnings("launcher_bypassed"), HasSubstr("no core counters; put jobmeter after the launcher"));
+}
+
+TEST_F(Stock, ANodeAgentThatWasPassedOverIsNamedWithCauseAndRemedy) {
+    Json record = lone_record();
+    record["notes"] = Json::parse(R"([{"kind": "node_agent_passed_over", "name": "it is 0.0.9", "count": 1}])");
+    merge({record});
+    EXPECT_THAT(warnings("node_agent_passed_over"), HasSubstr("it is 0.0.9; install the agent of this release"));
+}
+
+TEST_F(Stock, CoreCountersThatWereOnForLittleOfTheCpuTimeAreNull) {
+    Json record = lone_record();
+    set_core(record, "none", 0, {{"cycles", "instructions"}}, {second / 100, second / 100, 1000, 2000});
+    merge({record});
+    EXPECT_THAT(job("cycles"), IsNull());
+    EXPECT_THAT(reasons("cycles"), Contains(HasSubstr("setuid")));
+    record["ranks"][0]["cpu_ns"] = second / 20;
+    merge({record});
+    EXPECT_EQ(job("cycles"), 1000);
+}
+
 TEST_F(Stock, WorldsInTurnAddUpAndTheirRanksStayDistinct) {
     merge({lone_record(), second_world(15)});
     EXPECT_TRUE(complete());
