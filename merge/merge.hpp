@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace jobmeter::merge {
@@ -15,5 +16,8 @@ struct Options {
 // Merges the records of these run folders, replaces the reports in the first, and returns the summary for a
 // terminal. Throws Error, with nothing overwritten, where no report can be made.
 std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options = {});
+
+// Whether a metric or a CSV column has this name, so that an event of the user's cannot.
+bool is_reserved_name(std::string_view name);
 
 }  // namespace jobmeter::merge

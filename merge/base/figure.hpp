@@ -66,6 +66,13 @@ public:
         return whole(rounded).estimated_if(estimated());
     }
 
+    // Of a count, exactly. The factor is above 0.
+    Figure times(Count factor) const {
+        if (!known()) return *this;
+        if ((high_ || factor >> 64) && count() > ~Count{0} / factor) return missing(too_large);
+        return whole(count() * factor).estimated_if(estimated());
+    }
+
     [[gnu::always_inline]] friend Figure operator+(const Figure& a, const Figure& b) {
         if (!a.exists() || b.gap()) return a.gap() ? a : b;
         if (!b.exists() || a.gap()) return a;

@@ -30,6 +30,12 @@ std::string listed(const Texts& texts, size_t most = 6) {
     return list;
 }
 
+// "1.80 GHz", "1.20 to 1.80 GHz"
+inline std::string gigahertz_range(double low_hz, double high_hz) {
+    const std::string high = fmt::format("{:.2f} GHz", high_hz / 1e9);
+    return low_hz == high_hz ? high : fmt::format("{:.2f} to {}", low_hz / 1e9, high);
+}
+
 inline std::string socket_name(std::string_view host, unsigned socket) {
     return fmt::format("{} socket {}", host, socket);
 }

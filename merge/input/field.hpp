@@ -40,6 +40,15 @@ public:
         return found ? std::optional<T>{((*found).*read)()} : std::nullopt;
     }
 
+    // Calls read(key, field) for each member, null or not.
+    template <class Read>
+    void each_member(Read read) const {
+        if (!value_.is_object()) refuse("an object");
+        for (auto member = value_.begin(); member != value_.end(); ++member) {
+            read(member.key(), Field{*member, this, member.key(), 0});
+        }
+    }
+
     size_t size() const {
         if (!value_.is_array()) refuse("a list");
         return value_.size();

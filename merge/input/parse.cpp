@@ -3,6 +3,7 @@
 
 #include "merge/input/field.hpp"
 #include "merge/input/record.hpp"
+#include "merge/merge.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -56,7 +57,9 @@ Machine parse_machine(const Field& field) {
             .cpus = field["cpus"].number(),
             .job_cpus = field["job_cpus"].number(),
             .uncore_min_hz = field.optional("uncore_min_hz", &Field::amount),
-            .uncore_max_hz = field.optional("uncore_max_hz", &Field::amount)};
+            .uncore_max_hz = field.optional("uncore_max_hz", &Field::amount),
+            .requested_uncore_min_hz = field.optional("requested_uncore_min_hz", &Field::amount),
+            .requested_uncore_max_hz = field.optional("requested_uncore_max_hz", &Field::amount)};
 }
 
 std::vector<RecordRegion> parse_regions(const Field& list) {
@@ -82,14 +85,78 @@ Counter parse_counter(const Field& field, Unit unit, size_t columns) {
                     .unconfirmed = field["unconfirmed"].flag(),
                     .peak_per_s = field["peak_per_s"].amount(),
                     .shares = field["shares"].of_size(columns).list(&Field::amount),
-                    .squares = field["squares"].amount()};
+                    .squares = field["squares"].amount(),
+                    .timeline = field["timeline"].list(&Field::amount)};
     // Not in the list above: g++ 12 destroys a nested aggregate twice if a later initialiser throws.
     counter.stall.reason = field["gap_reason"].text();
     counter.stall.remedy = "run again with no other monitor or profiler on the node";
     if (counter.stall.reason.empty()) counter.stall.reason = "the counter stood still or jumped";
     if (counter.scale <= 0) field["scale"].refuse("above 0");
-    if (unit == Unit::bytes && field["scale"].count() == 0) field["scale"].refuse("a whole number");
+    if ((unit == Unit::bytes || unit == Unit::counts) && field["scale"].count() == 0)
+        field["scale"].refuse("a whole number");
     return counter;
+}
+
+// Reports use an event's name as a key and a column, unquoted.
+void check_event_name(std::string_view name, const Field& field) {
+    if (!name.starts_with(event_prefix)) return;
+    name.remove_prefix(event_prefix.size());
+    constexpr std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+    if (name.empty() || name.size() > max_event_name || name.find_first_not_of(allowed) != std::string_view::npos ||
+        is_reserved_name(name)) {
+        field.refuse(fmt::format("an event named by up to {} letters, digits and underscores, unlike any metric",
+                                 max_event_name));
+    }
+}
+
+void parse_counters(const Field& counters, Record& record) {
+    const size_t columns = record.regions.size() + 1;
+    for (const Quantity quantity : built_in_counters) {
+        const CounterKind& kind = kind_of(quantity);
+        if (const auto field = counters.find(kind.name)) {
+            record.counters[quantity] = parse_counter(*field, kind.unit, columns);
+        }
+    }
+    counters.each_member([&](const std::string& name, const Field& field) {
+        if (!name.starts_with(event_prefix)) return;
+        check_event_name(name, field);
+        record.events.emplace(name.substr(event_prefix.size()), parse_counter(field, Unit::counts, columns));
+    });
+}
+
+Mesh parse_mesh(const Field& field) {
+    Mesh mesh;
+    const auto tile = [&](const Field& row, const Field& column) {
+        return Tile{static_cast<unsigned>(row.below(mesh.layout->rows)),
+                    static_cast<unsigned>(column.below(mesh.layout->columns))};
+    };
+    mesh.capid6 = field.optional("capid6", &Field::text);
+    if (const auto layout = field.find("layout")) {
+        mesh.layout.emplace();
+        mesh.layout->rows = (*layout)["rows"].below(max_die_side + 1);
+        mesh.layout->columns = (*layout)["columns"].below(max_die_side + 1);
+        const Field controllers = (*layout)["memory_controllers"];
+        if (controllers.size() > max_chas) controllers.refuse(fmt::format("a list of at most {}", max_chas));
+        mesh.layout->memory_controllers =
+            controllers.list([&](const Field& pair) { return tile(pair.of_size(2).at(0), pair.at(1)); });
+    } else if (const auto why = field.find("why_no_layout")) {
+        mesh.why_no_layout = Gap{(*why)["reason"].text(), (*why)["remedy"].text()};
+    }
+    mesh.bytes_per_count = field["scale"].number();
+    if (!mesh.bytes_per_count) field["scale"].refuse("above 0");
+    if (field["chas"].size() > max_chas) field["chas"].refuse(fmt::format("a list of at most {}", max_chas));
+    mesh.chas = field["chas"].list([&](const Field& entry) {
+        Cha cha{entry["cha"].number()};
+        if (mesh.layout) cha.tile = tile(entry["row"], entry["column"]);
+        cha.counts = entry["counts"].of_size(mesh_directions.size()).list(&Field::count);
+        return cha;
+    });
+    return mesh;
+}
+
+RecordTimeline parse_timeline(const Field& field, size_t columns) {
+    return {field["step_ns"].nanoseconds(),
+            field["columns"].list([&](const Field& column) { return static_cast<unsigned>(column.below(columns)); })};
 }
 
 std::map<std::string, Gap, std::less<>> parse_unavailable(const Field& list) {
@@ -98,6 +165,7 @@ std::map<std::string, Gap, std::less<>> parse_unavailable(const Field& list) {
         const Field field = list.at(i);
         Gap gap{field["reason"].text(), field["remedy"].text()};
         if (gap.reason.empty()) gap.reason = "the agent could not count it, and gave no reason";
+        check_event_name(field["counter"].text(), field["counter"]);
         gaps.emplace(field["counter"].text(), std::move(gap));
     }
     return gaps;
@@ -125,8 +193,12 @@ World parse_world(const Field& field) {
 }
 
 CoreUnit parse_core_unit(const Field& field) {
+    const auto event = [](const Field& name) {
+        check_event_name(name.text(), name);
+        return name.text();
+    };
     return {field["method"].text(), field["width"].number(),
-            field["groups"].list([](const Field& group) { return group.list(&Field::text); })};
+            field["groups"].list([&](const Field& group) { return group.list(event); })};
 }
 
 CorePlan parse_core_plan(const Field& field) {
@@ -199,6 +271,24 @@ std::vector<RegionRow> region_rows(const std::vector<Count>& unpacked) {
     return rows;
 }
 
+std::map<std::string, bool> events_of(const Record& record) {
+    std::map<std::string, bool> events;
+    const auto add = [&](std::string_view name, bool is_of_core) {
+        if (name.starts_with(event_prefix)) events.emplace(name.substr(event_prefix.size()), is_of_core);
+    };
+    for (const auto& [name, counter] : record.events) events.emplace(name, false);
+    for (const auto& [name, gap] : record.unavailable) add(name, false);
+    for (const CorePlan& plan : record.core_plans) {
+        for (const auto& [name, gap] : plan.unavailable) add(name, true);
+        for (const CoreUnit& unit : plan.units) {
+            for (const auto& group : unit.groups) {
+                for (const std::string& name : group) add(name, true);
+            }
+        }
+    }
+    return events;
+}
+
 Record parse_record(std::string_view text) {
     const nlohmann::json document = parse_document(text, "jobmeter-record");
     const Field root{document};
@@ -217,13 +307,9 @@ Record parse_record(std::string_view text) {
     record.regions = parse_regions(root["regions"]);
 
     const size_t columns = record.regions.size() + 1;
-    const Field counters = root["counters"];
-    for (const Quantity quantity : counter_quantities) {
-        const CounterKind& kind = counter_kinds[quantity];
-        if (const auto field = counters.find(kind.name)) {
-            record.counters[quantity] = parse_counter(*field, kind.unit, columns);
-        }
-    }
+    parse_counters(root["counters"], record);
+    if (const auto mesh = root.find("mesh")) record.mesh = parse_mesh(*mesh);
+    record.timeline = parse_timeline(root["timeline"], columns);
     record.unavailable = parse_unavailable(root["unavailable"]);
     record.split = parse_split(root["split"], columns);
 
@@ -236,6 +322,8 @@ Record parse_record(std::string_view text) {
     record.notes = root["notes"].list([](const Field& field) {
         return Note{field["kind"].text(), field["name"].text(), field["count"].count()};
     });
+    if (events_of(record).size() > max_events)
+        throw Damage(fmt::format("has over {} events of the user's", max_events));
     return record;
 }
 

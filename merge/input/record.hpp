@@ -19,6 +19,7 @@ namespace jobmeter::merge {
 inline constexpr size_t max_record_bytes = size_t{256} << 20;
 inline constexpr int max_json_depth = 32;
 inline constexpr unsigned max_region_depth = 1024;
+inline constexpr size_t max_events = 16, max_event_name = 256, max_die_side = 32, max_chas = 512;
 
 struct JobFile {
     std::string run;
@@ -33,7 +34,7 @@ struct Machine {
     unsigned sockets = 0;
     std::vector<unsigned> measured_sockets;
     unsigned cpus = 0, job_cpus = 0;
-    std::optional<double> uncore_min_hz, uncore_max_hz;
+    std::optional<double> uncore_min_hz, uncore_max_hz, requested_uncore_min_hz, requested_uncore_max_hz;
 };
 
 // Region 0 is the whole run, so the file's region i is region i + 1 here. Parents come first.
@@ -54,6 +55,37 @@ struct Counter {
     double peak_per_s = 0;
     std::vector<double> shares;
     double squares = 0;
+    std::vector<double> timeline;
+};
+
+struct RecordTimeline {
+    uint64_t step_ns = 0;
+    std::vector<unsigned> columns;  // of the split: the longest in each step
+};
+
+struct Tile {
+    unsigned row = 0, column = 0;
+};
+
+struct DieLayout {
+    unsigned rows = 0, columns = 0;
+    std::vector<Tile> memory_controllers;
+};
+
+inline constexpr auto mesh_directions = quantities_from<Quantity::mesh_up, Quantity::mesh_right>();
+
+struct Cha {
+    unsigned number = 0;
+    std::optional<Tile> tile;
+    std::vector<Count> counts;  // inbound, for each of mesh_directions
+};
+
+struct Mesh {
+    std::optional<std::string> capid6;
+    std::optional<DieLayout> layout;
+    std::optional<Gap> why_no_layout;
+    unsigned bytes_per_count = 0;
+    std::vector<Cha> chas;
 };
 
 struct Mixing {
@@ -134,6 +166,9 @@ struct Record {
     std::optional<uint64_t> busy_ns;
     std::vector<RecordRegion> regions;
     ByCounter<std::optional<Counter>> counters;
+    std::map<std::string, Counter> events;  // until taking stock of the run gives each its place in `counters`
+    std::optional<Mesh> mesh;
+    RecordTimeline timeline;
     std::map<std::string, Gap, std::less<>> unavailable;
     Split split;
     std::vector<World> worlds;
@@ -142,6 +177,9 @@ struct Record {
     std::vector<Rank> ranks;
     std::vector<Note> notes;
 };
+
+// The user's events, counted or not, by name: whether each is a core's.
+std::map<std::string, bool> events_of(const Record& record);
 
 // what() says what is wrong with a file, as in "is empty".
 struct Damage : std::runtime_error {

@@ -70,6 +70,19 @@ void number_worlds(Run& run, bool has_real_ranks) {
     }
 }
 
+void number_events(Run& run) {
+    std::map<std::string, bool> events;
+    for (const Record& record : run.records) events.merge(events_of(record));
+    for (const auto& [name, is_of_core] : events) run.quantities.add_event(name, is_of_core);
+    for (Record& record : run.records) {
+        for (const Quantity quantity : run.quantities.counters) {
+            if (!is_event(quantity)) continue;
+            if (auto event = record.events.extract(run.quantities.event_name(quantity)))
+                record.counters[quantity] = std::move(event.mapped());
+        }
+    }
+}
+
 void list_ranks(Run& run) {
     for (size_t i = 0; i < run.records.size(); ++i) {
         for (const Rank& rank : run.records[i].ranks) run.ranks.push_back({&rank, i});
@@ -274,6 +287,7 @@ Run take_stock(Found found) {
     const bool has_real_ranks = drop_provisional_ranks(found);
     Run run{.job = std::move(found.job), .records = std::move(found.records), .warnings = std::move(found.warnings)};
     number_worlds(run, has_real_ranks);
+    number_events(run);
     list_sockets(run);
     list_ranks(run);
     account_for_sockets(run, found.unusable);

@@ -38,6 +38,7 @@ struct Run {
     std::vector<RunSocket> sockets;  // by host and number
     std::vector<RunRank> ranks;      // by world and rank
     std::vector<World> worlds;
+    Quantities quantities;
     std::vector<Warning> warnings;
     bool complete = true;
     bool uneven = false;  // some records tell of much less of the run than others do

@@ -29,12 +29,6 @@ const Gap* stated_gap(const CorePlan& plan, std::string_view counter) {
     return found == plan.unavailable.end() ? nullptr : &found->second;
 }
 
-Figure times(const Figure& figure, Count factor) {
-    if (!figure.known()) return figure;
-    if (figure.count() >> 64 && figure.count() > ~Count{0} / factor) return Figure::missing(too_large);
-    return Figure::whole(figure.count() * factor).estimated_if(figure.estimated());
-}
-
 }  // namespace
 
 // The values of one kind of core over one stretch of time.
@@ -90,7 +84,7 @@ bool counts_level2(const CorePlan& plan) {
     });
 }
 
-CoreDecoder::CoreDecoder(const CorePlan& plan, bool level2_expected)
+CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, bool level2_expected)
     : nominal_hz_(plan.nominal_hz),
       level2_expected_(level2_expected),
       no_cycles_(stated_gap(plan, "cycles")),
@@ -98,6 +92,13 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, bool level2_expected)
       no_topdown_(stated_gap(plan, "topdown")),
       no_flops_(stated_gap(plan, "flops")) {
     constexpr std::string_view flops_prefix = "flops_";
+    std::map<std::string, Quantity, std::less<>> user_events;
+    for (const Quantity quantity : quantities.of_cores) {
+        if (!is_event(quantity)) continue;
+        const std::string name = counter_name(quantities, quantity);
+        user_events.emplace(name, quantity);
+        user_events_.emplace_back(quantity, stated_gap(plan, name));
+    }
     size_t value = 0;
     for (const CoreUnit& unit : plan.units) {
         CoreKind& kind = kinds_.emplace_back();
@@ -112,6 +113,8 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, bool level2_expected)
                 if (const auto event = event_named(name)) {
                     places[*event].push_back(place);
                     if (event == Event::cycles) group.cycles = place.value;
+                } else if (const auto own = user_events.find(name); own != user_events.end()) {
+                    kind.user_events[own->second].push_back(place);
                 } else if (name.starts_with(flops_prefix)) {
                     const unsigned operations = parse_integer<unsigned>(name.substr(flops_prefix.size())).value_or(0);
                     if (operations) kind.flops.push_back({place, operations});
@@ -131,15 +134,18 @@ void CoreDecoder::decode_kind(const CoreKind& kind, const Stretch& stretch, Sums
     sums[Quantity::unhalted_seconds] =
         ratio(events[Event::ref_cycles], Figure::real(nominal_hz_.value_or(0)), no_nominal_rate);
     for (const FlopsTerm& term : kind.flops) {
-        sums[Quantity::flops] += times(stretch.count({&term.place, 1}), term.operations);
+        sums[Quantity::flops] += stretch.count({&term.place, 1}).times(term.operations);
     }
+    for (const auto& [quantity, places] : kind.user_events) sums[quantity] = stretch.count(places);
     if (kind.formula) kind.formula(events, kind.pipeline, sums);
 }
 
 // Each kind of core counts only while a thread is on it, so only what all kinds together missed is filled in.
 bool CoreDecoder::decode_hybrid(std::span<const Count> values, Sums& sums) const {
     double enabled = 0, running = 0;
-    std::array<size_t, core_quantities.size()> kinds_with{};
+    std::vector<Quantity> core_quantities = quantity_list<Quantity::cycles, Quantity::memory_bound>();
+    for (const auto& [quantity, gap] : user_events_) core_quantities.push_back(quantity);
+    std::vector<size_t> kinds_with(core_quantities.size());
     size_t kinds_used = 0;
     for (const CoreKind& kind : kinds_) {
         const size_t first = kind.groups.front().first_value;
@@ -177,6 +183,7 @@ void CoreDecoder::explain_absent(Sums& sums) const {
     explain(Quantity::instructions, no_cycles_);
     explain(Quantity::unhalted_seconds, no_ref_cycles_);
     explain(Quantity::flops, no_flops_);
+    for (const auto& [quantity, stated] : user_events_) explain(quantity, stated);
 
     // Level 1 is all or nothing, so that every share of a sum has the same slots below it.
     const Gap* level1_gap = no_topdown_;

@@ -14,7 +14,7 @@ bool counts_level2(const CorePlan& plan);
 class CoreDecoder {
 public:
     // With `level2_expected`, a core that lacks level 2 has it missing, so that no sum passes over that core.
-    CoreDecoder(const CorePlan& plan, bool level2_expected);
+    CoreDecoder(const CorePlan& plan, const Quantities& quantities, bool level2_expected);
 
     // Sets every core quantity that exists. Returns whether some were extrapolated from a part of the time.
     bool decode(std::span<const Count> values, Sums& sums) const;
@@ -41,6 +41,7 @@ private:
         std::vector<std::pair<Event, std::vector<Place>>> events;
         std::vector<Place> cycles;
         std::vector<FlopsTerm> flops;
+        std::map<Quantity, std::vector<Place>> user_events;
     };
     class Stretch;
 
@@ -49,6 +50,7 @@ private:
     void explain_absent(Sums& sums) const;
 
     std::vector<CoreKind> kinds_;
+    std::vector<std::pair<Quantity, const Gap*>> user_events_;  // of the run, with why the plan lacks each
     std::optional<double> nominal_hz_;
     bool level2_expected_;
     const Gap *no_cycles_, *no_ref_cycles_, *no_topdown_, *no_flops_;  // as the plan says; else null

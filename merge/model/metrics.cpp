@@ -86,6 +86,10 @@ constexpr Metric metric_table[] = {
     {"memory_bandwidth_bytes_per_s", "B/s", K::rate, "", "memory_bytes / time_s", derived, per_second<Q::memory>},
     {"hbm_read_bytes", "B", K::sum, "HBM traffic", "count x scale", Q::hbm_read},
     {"hbm_write_bytes", "B", K::sum, "HBM traffic", "count x scale", Q::hbm_write},
+    {"mesh_up_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed upwards", Q::mesh_up},
+    {"mesh_down_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed downwards", Q::mesh_down},
+    {"mesh_left_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed leftwards", Q::mesh_left},
+    {"mesh_right_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed rightwards", Q::mesh_right},
     {"uncore_frequency_hz", "Hz", K::ratio, "uncore frequency", "uncore clocks / seconds of the sockets with ranks",
      derived, quotient<Q::uncore_clock, Q::uncore_seconds, no_time>},
 
@@ -122,7 +126,16 @@ constexpr Metric metric_table[] = {
 
 }  // namespace
 
-std::span<const Metric> all_metrics() { return metric_table; }
+std::span<const Metric> built_in_metrics() { return metric_table; }
+
+std::vector<Metric> metrics_of_run(const Quantities& quantities) {
+    std::vector<Metric> metrics{std::begin(metric_table), std::end(metric_table)};
+    for (size_t i = 0; i < quantities.event_names.size(); ++i) {
+        const std::string_view name = quantities.event_names[i];
+        metrics.push_back({name, "", K::sum, name, "count of the event given with --event", event_quantity(i)});
+    }
+    return metrics;
+}
 
 const Metric& metric_named(std::string_view name) {
     const auto* found = std::ranges::find(metric_table, name, &Metric::name);

@@ -34,7 +34,11 @@ struct Metric {
     }
 };
 
-std::span<const Metric> all_metrics();
+std::span<const Metric> built_in_metrics();
+
+// The built-in ones, then one for each event, whose name stays in `quantities`.
+std::vector<Metric> metrics_of_run(const Quantities& quantities);
+
 const Metric& metric_named(std::string_view name);
 std::string_view name_of(MetricKind kind);
 

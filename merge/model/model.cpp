@@ -45,19 +45,16 @@ struct Contribution {
 struct Ceiling {
     std::array<double, rate_checked_quantities.size()> per_second{};
     std::optional<size_t> last_socket;
+    size_t sockets_with_ranks = 0;
 };
-
-void add_rank_part(Tallies& tallies, const Rank& rank, const RankRegion& part) {
-    tallies.times.add(rank.id, part.time_ns);
-    for (const Quantity quantity : rank_quantities) tallies[quantity].add_with_time(part.sums[quantity], part.time_ns);
-}
 
 class ModelBuilder {
 public:
     explicit ModelBuilder(Model& model)
         : model_(model),
           run_(model.run),
-          socket_figures_(run_),
+          quantities_(run_.quantities),
+          socket_figures_(run_, model.mirrored),
           tallies_(model.tree.regions.size()),
           ceilings_(tallies_.size()) {}
 
@@ -69,8 +66,9 @@ public:
             [&](size_t record, const Contribution& contribution) { add(record, contribution); });
         for (size_t region = 0; region < tallies_.size(); ++region) model_.regions.push_back(finish(region));
         for (size_t region = 0; region < tallies_.size(); ++region) {
-            model_.unavailable.note_all(model_.regions[region].inclusive, region ? Scope::regions : Scope::run);
-            model_.unavailable.note_all(model_.regions[region].exclusive, Scope::details);
+            model_.unavailable.note_all(model_.metrics, model_.regions[region].inclusive,
+                                        region ? Scope::regions : Scope::run);
+            model_.unavailable.note_all(model_.metrics, model_.regions[region].exclusive, Scope::details);
         }
     }
 
@@ -82,11 +80,11 @@ private:
             for (const Rank& rank : run_.records[record].ranks) {
                 if (!seen.emplace(rank.core_plan, rank.core.empty()).second) continue;
                 const Sums sums = model_.rank_figures.whole_run(record, rank).sums;
-                for (const Quantity quantity : rank_quantities) any_rank[quantity] += sums[quantity];
+                for (const Quantity quantity : quantities_.of_ranks) any_rank[quantity] += sums[quantity];
             }
         }
         any_rank[Quantity::time] = Figure::real(0);
-        for (const Metric& metric : all_metrics()) {
+        for (const Metric& metric : model_.metrics) {
             if (metric.of(any_rank).exists()) model_.rank_metrics.push_back(&metric);
         }
     }
@@ -96,14 +94,20 @@ private:
         for (const RunSocket& socket : run_.sockets) {
             const std::string& host = run_.first_record(socket).host;
             const Sums& sums = model_.sockets.emplace_back(socket_figures_.total(socket));
-            model_.unavailable.note_all(sums, Scope::run, &host);
+            model_.unavailable.note_all(model_.metrics, sums, Scope::run, &host);
             model_.nodes += !previous_host || *previous_host != host;
             previous_host = &host;
             longest_s_ = std::max(longest_s_, sums[Quantity::time].value());
-            for (const Quantity quantity : socket_quantities) {
+            for (const Quantity quantity : quantities_.of_sockets) {
                 if (counts_for_job(socket, quantity)) tallies_[0].inclusive[quantity].add_with_error(sums[quantity], 0);
             }
         }
+    }
+
+    void add_rank_part(Tallies& tallies, const Rank& rank, const RankRegion& part) const {
+        tallies.times.add(rank.id, part.time_ns);
+        for (const Quantity quantity : quantities_.of_ranks)
+            tallies[quantity].add_with_time(part.sums[quantity], part.time_ns);
     }
 
     Contribution contribution_of(size_t index) const {
@@ -119,7 +123,7 @@ private:
                 add_rank_part(region.inclusive, rank, part);
                 contribution.gaps.look_at(part.sums, part.region ? Scope::details : Scope::run);
             }
-            make_exclusive(record, rank, parts);
+            model_.rank_figures.make_exclusive(record, rank, parts);
             for (const RankRegion& part : parts) add_rank_part(contribution.regions[part.region].exclusive, rank, part);
         }
         return contribution;
@@ -137,6 +141,7 @@ private:
             tallies_[region].calls += part.calls;
             Ceiling& ceiling = ceilings_[region];
             if (std::exchange(ceiling.last_socket, socket) == socket) continue;
+            ceiling.sockets_with_ranks += !run_.sockets[socket].members.empty();
             for (size_t k = 0; k < rate_checked_quantities.size(); ++k) {
                 ceiling.per_second[k] += socket_figures_.peak(run_.sockets[socket], rate_checked_quantities[k]);
             }
@@ -145,17 +150,21 @@ private:
 
     Sums totals(const Tallies& tallies) const {
         Sums sums;
-        for (const Quantity quantity : socket_quantities)
+        for (const Quantity quantity : quantities_.of_sockets)
             sums[quantity] = tallies[quantity].total(run_.lost_sockets.get());
-        for (const Quantity quantity : rank_quantities) sums[quantity] = tallies[quantity].total(run_.lost_ranks.get());
+        for (const Quantity quantity : quantities_.of_ranks)
+            sums[quantity] = tallies[quantity].total(run_.lost_ranks.get());
         // Keys that every report has, even where no rank or no socket with ranks gave anything.
         const Figure unknown = Figure::missing(run_.lost_ranks ? *run_.lost_ranks : never_entered);
         for (const Quantity quantity : quantities_from<Quantity::cycles, Quantity::backend_bound>()) {
             if (!sums[quantity].exists()) sums[quantity] = unknown;
         }
+        for (const Quantity quantity : quantities_.of_cores) {
+            if (is_event(quantity) && !sums[quantity].exists()) sums[quantity] = unknown;
+        }
         if (!sums[Quantity::uncore_clock].exists())
             sums[Quantity::uncore_clock] = sums[Quantity::uncore_seconds] = unknown;
-        for (const Quantity quantity : additive_quantities) sums[quantity] = sums[quantity].estimated_if(run_.uneven);
+        for (const Quantity quantity : quantities_.additive) sums[quantity] = sums[quantity].estimated_if(run_.uneven);
         return sums;
     }
 
@@ -207,29 +216,32 @@ private:
         const RegionTallies& tallies = tallies_[index];
         Region region{tallies.calls, tallies.inclusive.times.ranks, totals(tallies.inclusive),
                       totals(tallies.exclusive)};
+        region.sockets = ceilings_[index].sockets_with_ranks;
         if (index == 0) {
             set_job_times(region);
         } else {
             set_times(region.inclusive, tallies.inclusive.times);
             set_times(region.exclusive, tallies.exclusive.times);
             if (region.inclusive[Quantity::socket_seconds].value() == 0) {  // it fell between the samples' cracks
-                for (const Quantity quantity : counter_quantities) {
+                for (const Quantity quantity : quantities_.counters) {
                     region.inclusive[quantity] = region.inclusive[quantity].estimated_if(true);
                 }
             }
             check_rates(region.inclusive, ceilings_[index]);
         }
         check_rates(region.exclusive, ceilings_[index]);
-        for (const Metric& metric : all_metrics()) {
+        for (const Metric& metric : model_.metrics) {
             if (metric.kind != MetricKind::sum || !metric.of(region.inclusive).gap()) continue;
             const Tally& tally = tallies.inclusive[*metric.quantity];
-            if (tally.so_far().known()) region.partial.push_back({&metric, tally.so_far(), tally.parts()});
+            const bool of_ranks = std::ranges::count(quantities_.of_ranks, *metric.quantity) > 0;
+            if (tally.so_far().known()) region.partial.push_back({&metric, tally.so_far(), tally.parts(), of_ranks});
         }
         return region;
     }
 
     Model& model_;
     const Run& run_;
+    const Quantities& quantities_;
     SocketFigures socket_figures_;
     std::vector<RegionTallies> tallies_;
     std::vector<Ceiling> ceilings_;
@@ -265,10 +277,12 @@ Model build_model(Run run, Workers& workers) {
     RankFigures rank_figures{run};
     RegionTree tree = unite_regions(run);
     Model model{std::move(run), std::move(rank_figures), std::move(tree)};
+    model.metrics = metrics_of_run(model.run.quantities);
+    model.mirrored = find_mirrored_columns(model.run);
     ModelBuilder{model}.build(workers);
     measure_overhead(model);
     model.spreads = spread_over_nodes(model.run, model.sockets);
-    model.warnings = all_warnings(model.run);
+    model.warnings = all_warnings(model.run, model.sockets);
     return model;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "merge/input/run.hpp"
+#include "merge/model/mesh.hpp"
 #include "merge/model/metrics.hpp"
 #include "merge/model/rank_figures.hpp"
 #include "merge/model/region_tree.hpp"
@@ -17,7 +18,7 @@ struct Partial {
     const Metric* metric;
     Figure sum;
     size_t parts;  // ranks, or for the job's other sums sockets
-    bool of_ranks() const { return *metric->quantity >= rank_quantities.front(); }
+    bool of_ranks;
 };
 
 struct Region {
@@ -25,6 +26,7 @@ struct Region {
     size_t ranks = 0;
     Sums inclusive, exclusive;
     std::vector<Partial> partial;
+    size_t sockets = 0;  // that hold its ranks
 };
 
 struct NodeValue {
@@ -51,8 +53,10 @@ struct Model {
     Run run;
     RankFigures rank_figures;
     RegionTree tree;
-    std::vector<Region> regions;  // as in `tree`, so the first is the job
-    std::vector<Sums> sockets;    // as in `run`
+    std::vector<Metric> metrics;
+    std::vector<Region> regions;     // as in `tree`, so the first is the job
+    std::vector<Sums> sockets;       // as in `run`
+    std::vector<Mirrored> mirrored;  // for each socket
     std::vector<const Metric*> rank_metrics;
     size_t nodes = 0;
     double rank_seconds = 0;
@@ -69,6 +73,6 @@ Model build_model(Run run, Workers& workers);
 
 // Parts of build_model.
 std::vector<Spread> spread_over_nodes(const Run& run, const std::vector<Sums>& sockets);
-std::vector<Warning> all_warnings(const Run& run);
+std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& sockets);
 
 }  // namespace jobmeter::merge

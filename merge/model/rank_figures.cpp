@@ -86,14 +86,14 @@ void clamp_at_zero(Sums& sums) {
 
 }  // namespace
 
-RankFigures::RankFigures(const Run& run) {
+RankFigures::RankFigures(const Run& run) : core_quantities_(run.quantities.of_cores) {
     const bool level2 = std::ranges::any_of(run.ranks, [&](const RunRank& entry) {
         return entry.rank->core_plan && counts_level2(run.records[entry.record].core_plans[*entry.rank->core_plan]);
     });
     for (const Record& record : run.records) {
         auto& decoders = decoders_.emplace_back();
-        for (const CorePlan& plan : record.core_plans) decoders.emplace_back(plan, level2);
-        decoders.emplace_back(no_plan, level2);
+        for (const CorePlan& plan : record.core_plans) decoders.emplace_back(plan, run.quantities, level2);
+        decoders.emplace_back(no_plan, run.quantities, level2);
     }
 }
 
@@ -111,11 +111,12 @@ RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
     const bool no_cycles = is_zero(Quantity::cycles), no_slots = is_zero(Quantity::slots);
     const bool impossible = !sums[Quantity::backend_bound].estimated() && shares_are_impossible(sums);
     const bool lost = lost_its_counters(rank, decoder(record, rank));
-    for (const Quantity quantity : core_quantities) {
+    for (const Quantity quantity : core_quantities_) {
         Figure& figure = sums[quantity];
         if (figure.known() && lost) figure = Figure::missing(detached);
-        const bool topdown = quantity >= Quantity::slots;
-        const bool stuck = no_cycles || (topdown ? no_slots : quantity != Quantity::flops && is_zero(quantity));
+        const bool topdown = quantity >= Quantity::slots && !is_event(quantity);
+        const bool may_be_zero = quantity == Quantity::flops || is_event(quantity);
+        const bool stuck = no_cycles || (topdown ? no_slots : !may_be_zero && is_zero(quantity));
         if (figure.gap() && figure.gap()->by_chance) figure = Figure::missing(never_scheduled);
         if (figure.known() && stuck) figure = Figure::missing(stood_still);
         if (figure.known() && topdown && impossible) figure = Figure::missing(impossible_shares);
@@ -144,7 +145,7 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
         if (read) region.extrapolated = decoder(record, rank).decode(row.values, region.sums) || row.unmeasured_ns;
         const double factor = read ? 1 + to_double(row.unmeasured_ns) / to_double(row.window_ns) : 1;
         const bool doubtful = read && sample_is_doubtful(row);
-        for (const Quantity quantity : core_quantities) {
+        for (const Quantity quantity : core_quantities_) {
             Figure& figure = region.sums[quantity];
             // What fails over the whole run is not to be trusted in a part of it.
             if (!run.sums[quantity].known()) {
@@ -156,7 +157,7 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
     }
 }
 
-void make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions) {
+void RankFigures::make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions) const {
     std::vector<std::vector<size_t>> children(regions.size());
     for (size_t i = 1; i < regions.size(); ++i) {
         // The nearest enclosing region that this rank has a row for; the whole run always has one.
@@ -178,7 +179,7 @@ void make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegi
         if (i == 0) nested_ns = rank.marked_ns;
         region.time_ns -= std::min<Count>(region.time_ns, nested_ns);
         region.sums[Quantity::time] = Figure::real(to_seconds(region.time_ns));
-        for (const Quantity quantity : core_quantities) {
+        for (const Quantity quantity : core_quantities_) {
             Nested nested;
             for (const size_t child : children[i]) add_nested(nested, regions[child], quantity);
             region.sums[quantity] = without_nested(region, region.sums[quantity], nested, own_doubt_ns);

@@ -25,13 +25,14 @@ public:
     // The whole run, then the regions that the rank entered, each with what is nested in it.
     void inclusive(size_t record, const Rank& rank, std::vector<RankRegion>& regions) const;
 
+    // Takes from each of a rank's inclusive regions what is nested in it.
+    void make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions) const;
+
 private:
     const CoreDecoder& decoder(size_t record, const Rank& rank) const;
 
+    std::vector<Quantity> core_quantities_;
     std::vector<std::vector<CoreDecoder>> decoders_;  // for each record its plans', then one for a rank without a plan
 };
-
-// Takes from each of a rank's inclusive regions what is nested in it.
-void make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions);
 
 }  // namespace jobmeter::merge

@@ -19,10 +19,8 @@ constexpr uint64_t ten_energy_steps_ns = 10'000'000;
 constexpr double mostly_counted = 0.9;
 
 Figure in_units(const Counter& counter, Unit unit) {
-    if (unit != Unit::bytes) return Figure::real(to_double(counter.count) * counter.scale);
-    const auto bytes_per_count = static_cast<Count>(counter.scale);
-    if (counter.count > ~Count{0} / bytes_per_count) return Figure::missing(too_large);
-    return Figure::whole(counter.count * bytes_per_count);
+    if (unit != Unit::bytes && unit != Unit::counts) return Figure::real(to_double(counter.count) * counter.scale);
+    return Figure::whole(counter.count).times(static_cast<Count>(counter.scale));
 }
 
 Figure judged(const Counter& counter, const CounterKind& kind, uint64_t time_ns) {
@@ -59,25 +57,30 @@ std::vector<Figure> apportion(const Figure& total, const std::vector<double>& fr
     return parts;
 }
 
-SocketFigures::SocketFigures(const Run& run) : run_(run) {
+SocketFigures::SocketFigures(const Run& run, const std::vector<Mirrored>& mirrored) : run_(run), mirrored_(mirrored) {
     for (const Record& record : run.records) {
-        for (const Quantity quantity : counter_quantities) {
-            if (record.counters[quantity]) somewhere_[quantity] = true;
+        for (const Quantity quantity : run.quantities.counters) {
+            if (record.counters[quantity]) somewhere_.insert(quantity);
         }
     }
 }
 
-Figure SocketFigures::counter_total(const Record& record, Quantity quantity) const {
-    const CounterKind& kind = counter_kinds[quantity];
-    if (const auto& counter = record.counters[quantity]) return judged(*counter, kind, record.time_ns);
-    if (const auto stated = record.unavailable.find(kind.name); stated != record.unavailable.end()) {
+Figure SocketFigures::counter_total(size_t index, Quantity quantity) const {
+    const Record& record = run_.records[index];
+    const CounterKind& kind = kind_of(quantity);
+    if (const auto& counter = record.counters[quantity]) {
+        const bool may_be_swapped = is_sideways(quantity) && mirrored_[run_.socket_of[index]] == Mirrored::unknown;
+        return judged(*counter, kind, record.time_ns).estimated_if(may_be_swapped);
+    }
+    if (const auto stated = record.unavailable.find(counter_name(run_.quantities, quantity));
+        stated != record.unavailable.end()) {
         return Figure::missing(stated->second);
     }
     if (quantity == Quantity::memory) {
-        return counter_total(record, Quantity::memory_read) + counter_total(record, Quantity::memory_write);
+        return counter_total(index, Quantity::memory_read) + counter_total(index, Quantity::memory_write);
     }
     if (kind.silence == Silence::missing) return Figure::missing(not_in_record);
-    const bool expected = kind.silence == Silence::missing_if_others_have_it && somewhere_[quantity];
+    const bool expected = kind.silence == Silence::missing_if_others_have_it && somewhere_.contains(quantity);
     return expected ? Figure::missing(not_everywhere) : Figure{};
 }
 
@@ -85,10 +88,11 @@ Sums SocketFigures::total(const RunSocket& socket) const {
     Sums sums;
     for (const size_t record : socket.records) {
         if (run_.overlaps[record] == Overlap::covered) continue;
-        for (const Quantity quantity : counter_quantities) {
-            const Figure figure = counter_total(run_.records[record], quantity);
+        for (const Quantity quantity : run_.quantities.counters) {
+            const Figure figure = counter_total(record, quantity);
             const bool unusable = figure.known() && run_.overlaps[record] == Overlap::partial;
-            sums[quantity] += unusable ? Figure::missing(measured_twice) : figure;
+            sums[true_quantity(quantity, mirrored_[run_.socket_of[record]])] +=
+                unusable ? Figure::missing(measured_twice) : figure;
         }
     }
     sums[Quantity::time] = sums[Quantity::socket_seconds] = sums[Quantity::uncore_seconds] =
@@ -133,17 +137,18 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
     add(Quantity::socket_seconds, seconds, undivided, 0);
     if (holds_ranks) add(Quantity::uncore_seconds, seconds, undivided, 0);
 
-    const bool sum_memory = memory_is_summed(record) && counter_total(record, Quantity::memory).known();
-    for (const Quantity quantity : counter_quantities) {
+    const bool sum_memory = memory_is_summed(record) && counter_total(index, Quantity::memory).known();
+    for (const Quantity quantity : run_.quantities.counters) {
         if ((quantity == Quantity::uncore_clock && !holds_ranks) || (quantity == Quantity::memory && sum_memory)) {
             continue;
         }
-        Figure total = counter_total(record, quantity).estimated_if(overlap == Overlap::covers_another);
+        Figure total = counter_total(index, quantity).estimated_if(overlap == Overlap::covers_another);
+        if (!total.exists()) continue;
         if (total.known() && overlap > Overlap::covers_another) total = Figure::missing(measured_twice);
         const Division division =
-            total.known() ? splitter.divide(*record.counters[quantity], counter_kinds[quantity].unit) : undivided;
+            total.known() ? splitter.divide(*record.counters[quantity], kind_of(quantity).unit) : undivided;
         const std::vector<Figure> parts = apportion(total, division.fractions);
-        add(quantity, parts, division, total.value());
+        add(true_quantity(quantity, mirrored_[run_.socket_of[index]]), parts, division, total.value());
         if (sum_memory && (quantity == Quantity::memory_read || quantity == Quantity::memory_write)) {
             add(Quantity::memory, parts, division, total.value());
         }

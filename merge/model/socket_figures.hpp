@@ -1,16 +1,18 @@
 // A socket's counters: whether to believe each, its total, and its regions' parts.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "merge/input/run.hpp"
+#include "merge/model/mesh.hpp"
 #include "merge/model/tally.hpp"
 
 namespace jobmeter::merge {
 
 class SocketFigures {
 public:
-    explicit SocketFigures(const Run& run);
+    SocketFigures(const Run& run, const std::vector<Mirrored>& mirrored);
 
     Sums total(const RunSocket& socket) const;
 
@@ -21,10 +23,11 @@ public:
     void add_parts(size_t record, std::vector<RegionTallies>& regions) const;
 
 private:
-    Figure counter_total(const Record& record, Quantity quantity) const;
+    Figure counter_total(size_t record, Quantity quantity) const;
 
     const Run& run_;
-    ByCounter<bool> somewhere_;
+    const std::vector<Mirrored>& mirrored_;
+    std::set<Quantity> somewhere_;
 };
 
 // The uncore of a socket without ranks idles, and says nothing about the job.

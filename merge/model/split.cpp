@@ -102,7 +102,8 @@ void Splitter::judge(const Fitted& fitted, Division& division) const {
         const double short_seconds =
             region == 0 ? record_.split.seconds[Split::gaps_column] / 2 : (visit < shortest_visit_s ? seconds : 0);
         bias[region] = 2 * std::hypot(lagged, short_seconds);
-        const double saturated = fitted.unit == Unit::bytes ? saturation_error * apart_[region] : 0;
+        const double saturated =
+            fitted.unit == Unit::bytes || fitted.unit == Unit::counts ? saturation_error * apart_[region] : 0;
         least[region] = std::max(saturated, left_out_[region]) * std::max(amount / seconds, 1.0);
         both[region] = std::max(bias[region], least[region]);
     }

@@ -44,7 +44,7 @@ std::vector<Spread> spread_over_nodes(const Run& run, const std::vector<Sums>& s
     std::map<std::string, Sums> nodes;
     for (size_t i = 0; i < sockets.size(); ++i) {
         Sums& node = nodes[run.first_record(run.sockets[i]).host];
-        for (const Quantity quantity : socket_quantities) {
+        for (const Quantity quantity : run.quantities.of_sockets) {
             if (counts_for_job(run.sockets[i], quantity)) node[quantity] += sockets[i][quantity];
         }
         node[Quantity::time] = Figure::real(std::max(node[Quantity::time].value(), sockets[i][Quantity::time].value()));

@@ -92,7 +92,8 @@ struct RankTimes {
 
 struct Tallies : ByQuantity<Tally, Quantity::cpu_time> {
     Tallies& operator+=(const Tallies& other) {
-        for (const Quantity quantity : additive_quantities) (*this)[quantity] += other[quantity];
+        for (size_t i = 0; i < items.size(); ++i) items[i] += other.items[i];
+        for (size_t i = 0; i < other.events.size(); ++i) (*this)[event_quantity(i)] += other.events[i];
         times += other.times;
         return *this;
     }

@@ -38,8 +38,8 @@ public:
         if (host) extent.hosts.insert(*host);
     }
 
-    void note_all(const Sums& sums, Scope scope, const std::string* host = nullptr) {
-        for (const Metric& metric : all_metrics()) {
+    void note_all(std::span<const Metric> metrics, const Sums& sums, Scope scope, const std::string* host = nullptr) {
+        for (const Metric& metric : metrics) {
             if (const Gap* gap = metric.of(sums).gap()) note(metric, *gap, scope, host);
         }
     }

@@ -69,7 +69,7 @@ void warn_of_notes(const Run& run, std::vector<Warning>& warnings) {
 }
 
 void warn_of_counter_gaps(const Run& run, std::vector<Warning>& warnings) {
-    for (const Quantity quantity : counter_quantities) {
+    for (const Quantity quantity : run.quantities.counters) {
         std::map<std::string, std::pair<Concerned, double>> reasons;
         for (const Record& record : run.records) {
             const auto& counter = record.counters[quantity];
@@ -81,8 +81,8 @@ void warn_of_counter_gaps(const Run& run, std::vector<Warning>& warnings) {
         for (const auto& [reason, found] : reasons) {
             warnings.push_back(
                 {"counter_gap",
-                 fmt::format("{} was not counted for up to {:.3g}% of the time on {}: {}", counter_kinds[quantity].name,
-                             100 * found.second, found.first.names(), reason),
+                 fmt::format("{} was not counted for up to {:.3g}% of the time on {}: {}",
+                             counter_name(run.quantities, quantity), 100 * found.second, found.first.names(), reason),
                  found.first.hosts()});
         }
     }
@@ -152,12 +152,41 @@ void warn_of_other_work(const Run& run, std::vector<Warning>& warnings) {
          {hosts.begin(), hosts.end()}});
 }
 
+void warn_of_uncore_frequency(const Run& run, const std::vector<Sums>& sockets, std::vector<Warning>& warnings) {
+    constexpr double tolerance = 0.02;
+    Concerned astray;
+    double farthest = 0;
+    std::string example;
+    for (size_t i = 0; i < sockets.size(); ++i) {
+        const Record& record = run.first_record(run.sockets[i]);
+        const auto &low = record.machine.requested_uncore_min_hz, &high = record.machine.requested_uncore_max_hz;
+        const Figure achieved = metric_named("uncore_frequency_hz").of(sockets[i]);
+        if (!low || !high || !achieved.known() || run.sockets[i].members.empty()) continue;
+        const double distance = std::max(1 - achieved.value() / *low, achieved.value() / *high - 1);
+        if (!(distance > tolerance)) continue;
+        astray.add(record.host, record.socket);
+        if (distance <= farthest) continue;
+        farthest = distance;
+        example =
+            fmt::format("at {:.2f} GHz where {} was asked for", achieved.value() / 1e9, gigahertz_range(*low, *high));
+    }
+    if (!astray) return;
+    warnings.push_back(
+        {"uncore_frequency_differs",
+         fmt::format(
+             "the uncore of {} ran {}{}; a power limit overrides the request, and the clock stops while an idle "
+             "socket sleeps",
+             astray.names(), astray.sockets.size() > 1 ? "outside the request, the farthest " : "", example),
+         astray.hosts()});
+}
+
 }  // namespace
 
-std::vector<Warning> all_warnings(const Run& run) {
+std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& sockets) {
     std::vector<Warning> warnings = run.warnings;
     warn_of_notes(run, warnings);
     warn_of_counter_gaps(run, warnings);
+    warn_of_uncore_frequency(run, sockets, warnings);
     warn_of_coverage(run, warnings);
     warn_of_other_work(run, warnings);
     return warnings;

@@ -1,10 +1,12 @@
 #include "agent/base/text.hpp"
+#include "merge/merge.hpp"
 #include "merge/output/reports.hpp"
 
 namespace jobmeter::merge {
 namespace {
 
 constexpr std::string_view job_row = "(job)";
+constexpr std::string_view exclusive_prefix = "exclusive_";
 constexpr std::string_view row_end = "\r\n";
 
 std::string text_cell(std::string_view bytes) {
@@ -52,10 +54,16 @@ void append_cells(std::string& text, const std::vector<const Metric*>& metrics, 
 
 }  // namespace
 
+bool is_reserved_name(std::string_view name) {
+    constexpr std::string_view columns[] = {"region", "calls", "ranks", "depth",  "estimated",
+                                            "rank",   "host",  "world", "socket", "start_s"};
+    return name.starts_with(exclusive_prefix) || std::ranges::count(columns, name) > 0 ||
+           std::ranges::count(built_in_metrics(), name, &Metric::name) > 0;
+}
+
 void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
-    constexpr std::string_view exclusive_prefix = "exclusive_";
     std::vector<const Metric*> metrics, exclusive;
-    for (const Metric& metric : all_metrics()) {
+    for (const Metric& metric : model.metrics) {
         const auto has_it = [&](const Region& region) { return metric.of(region.inclusive).exists(); };
         if (std::ranges::any_of(model.regions, has_it)) metrics.push_back(&metric);
         const bool adds_up = metric.kind == MetricKind::sum || metric.quantity == Quantity::time;

@@ -4,10 +4,11 @@
 namespace jobmeter::merge {
 namespace {
 
-void write_metrics(JsonWriter& json, std::string_view key, std::string_view estimated_key, const Sums& sums) {
+void write_metrics(JsonWriter& json, const Model& model, std::string_view key, std::string_view estimated_key,
+                   const Sums& sums) {
     std::vector<std::string_view> estimated;
     json.key(key).object([&] {
-        for (const Metric& metric : all_metrics()) {
+        for (const Metric& metric : model.metrics) {
             const Figure figure = metric.of(sums);
             if (figure.exists()) json.key(metric.name).value(figure);
             if (figure.estimated()) estimated.push_back(metric.name);
@@ -30,14 +31,14 @@ void write_covered_sockets(JsonWriter& json, const Model& model, const Metric& m
 }
 
 void write_figures(JsonWriter& json, const Model& model, const Region& region) {
-    write_metrics(json.line(4), "metrics", "estimated", region.inclusive);
-    write_metrics(json.line(4), "exclusive", "exclusive_estimated", region.exclusive);
+    write_metrics(json.line(4), model, "metrics", "estimated", region.inclusive);
+    write_metrics(json.line(4), model, "exclusive", "exclusive_estimated", region.exclusive);
     if (region.partial.empty()) return;
     json.line(4).key("partial").object([&] {
         for (const Partial& partial : region.partial) {
             json.key(partial.metric->name).object([&] {
                 json.key("sum").value(partial.sum);
-                if (partial.of_ranks()) {
+                if (partial.of_ranks) {
                     json.key("ranks").value(partial.parts);
                 } else if (&region == &model.job()) {
                     write_covered_sockets(json, model, *partial.metric);
@@ -88,13 +89,16 @@ void write_socket(JsonWriter& json, const Model& model, size_t index) {
     json.key("job_cpus").value(record.machine.job_cpus);
     json.key("uncore_min_hz").value(record.machine.uncore_min_hz);
     json.key("uncore_max_hz").value(record.machine.uncore_max_hz);
+    json.key("requested_uncore_min_hz").value(record.machine.requested_uncore_min_hz);
+    json.key("requested_uncore_max_hz").value(record.machine.requested_uncore_max_hz);
     json.key("routes").object([&] {
-        for (const Quantity quantity : counter_quantities) {
+        for (const Quantity quantity : model.run.quantities.counters) {
             const auto& counter = record.counters[quantity];
-            if (counter) json.key(counter_kinds[quantity].name).value(counter->route);
+            if (counter) json.key(counter_name(model.run.quantities, quantity)).value(counter->route);
         }
     });
-    write_metrics(json.line(4), "metrics", "estimated", model.sockets[index]);
+    write_metrics(json.line(4), model, "metrics", "estimated", model.sockets[index]);
+    if (mesh_of(model.run, socket)) write_mesh(json.line(4).key("mesh"), model, index);
 }
 
 void write_rank(JsonWriter& json, const Model& model, size_t index) {
@@ -107,7 +111,7 @@ void write_rank(JsonWriter& json, const Model& model, size_t index) {
     json.key("sockets").array(entry.sockets);
     json.key("exit_status").value(rank.exit_status);
     if (!rank.core.empty()) json.key("counts_kernel").value(!record.core_plans[*rank.core_plan].exclude_kernel);
-    write_metrics(json, "metrics", "estimated", model.rank_figures.whole_run(entry.record, rank).sums);
+    write_metrics(json, model, "metrics", "estimated", model.rank_figures.whole_run(entry.record, rank).sums);
 }
 
 void write_node_value(JsonWriter& json, const NodeValue& node) {
@@ -169,11 +173,45 @@ std::string report_head(const Model& model) {
     list("unavailable", model.unavailable.entries(), write_unavailable);
     list("warnings", model.warnings, write_warning);
     list("spread", model.spreads, write_spread);
-    list("definitions", all_metrics(), write_definition);
+    list("definitions", model.metrics, write_definition);
     return text;
 }
 
 }  // namespace
+
+void write_mesh(JsonWriter& json, const Model& model, size_t socket) {
+    const Mesh& mesh = *mesh_of(model.run, model.run.sockets[socket]);
+    const Mirrored mirrored = model.mirrored[socket];
+    const auto write_layout = [&](const DieLayout& layout) {
+        json.key("rows").value(layout.rows);
+        json.key("columns").value(layout.columns);
+        json.key("memory_controllers").array(layout.memory_controllers, [&](Tile tile) {
+            json.array(std::array{tile.row, tile.column});
+        });
+    };
+    const auto write_why = [&](const Gap& why) {
+        json.key("reason").value(why.reason);
+        json.key("remedy").value(why.remedy);
+    };
+    const auto write_cha = [&](const ChaTraffic& traffic) {
+        const auto& tile = traffic.cha->tile;
+        json.key("cha").value(traffic.cha->number);
+        json.key("row").value(tile ? Figure::whole(tile->row) : Figure{});
+        json.key("column").value(tile ? Figure::whole(tile->column) : Figure{});
+        for (size_t way = 0; way < mesh_directions.size(); ++way) {
+            json.key(fmt::format("{}_bytes", kind_of(mesh_directions[way]).name)).value(traffic.bytes[way]);
+        }
+    };
+    json.object([&] {
+        json.key("capid6").value(mesh.capid6);
+        json.key("layout").object_or_null(mesh.layout, write_layout);
+        json.key("why_no_layout").object_or_null(mesh.why_no_layout, write_why);
+        json.key("mirrored_columns");
+        mirrored == Mirrored::unknown ? json.value(Figure{}) : json.value(mirrored == Mirrored::odd ? "odd" : "even");
+        json.key("chas").objects(cha_traffic(model.run, model.run.sockets[socket], mirrored, model.sockets[socket]),
+                                 write_cha);
+    });
+}
 
 void write_report_json(const Model& model, StagedFile& file, Workers& workers) {
     const auto stream = [&](std::string_view key, size_t first, size_t end, auto write) {

@@ -44,6 +44,16 @@ public:
         });
     }
 
+    template <class Items, class Fill>
+    void objects(const Items& items, Fill fill) {
+        array(items, [&](const auto& item) { object([&] { fill(item); }); });
+    }
+
+    template <class T, class Fill>
+    void object_or_null(const std::optional<T>& item, Fill fill) {
+        item ? object([&] { fill(*item); }) : value(Figure{});
+    }
+
     template <class Items>
     void array(const Items& items) {
         array(items, [&](const auto& item) { value(item); });

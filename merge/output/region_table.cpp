@@ -21,7 +21,7 @@ struct TableRow {
     Sums sums;
 };
 
-enum class Style { amount, giga, percent, share_of_job, index };
+enum class Style { amount, giga, percent, share_of_job, index, count };
 
 struct ColumnKind {
     std::string_view heading, unit, metric;
@@ -99,7 +99,8 @@ private:
             ++hidden;
             rest.calls += region.calls;
             rest.sums[Quantity::time] += region.inclusive[Quantity::time];
-            for (const Quantity quantity : additive_quantities) rest.sums[quantity] += region.inclusive[quantity];
+            for (const Quantity quantity : model_.run.quantities.additive)
+                rest.sums[quantity] += region.inclusive[quantity];
         }
         // Only at the top is a row needed to close the sum: a parent's own row holds its hidden children.
         rest.label = fmt::format("({} more)", hidden);
@@ -121,6 +122,7 @@ std::string cell_text(const Figure& figure, Style style) {
     case Style::giga: return mark + (value < 1e9 ? fmt::format("{:.2f}", value / 1e9) : rounded(value / 1e9));
     case Style::percent: return mark + fmt::format("{:.0f}", 100 * value);
     case Style::share_of_job: return mark + fmt::format("{:.1f}", 100 * value);
+    case Style::count: return mark + fmt::to_string(figure.count());
     case Style::index: break;
     }
     return value < 1e9 ? fmt::to_string(figure.count()) : rounded(value);
@@ -178,6 +180,37 @@ std::string region_table(const Model& model) {
     }
     const std::string table = lay_out(columns, table_width);
     return legend.empty() ? table : table + wrapped("", fmt::to_string(fmt::join(legend, " ")));
+}
+
+std::string count_tables(const Model& model) {
+    constexpr size_t longest_heading = 40, figures_width = terminal_columns - 30;
+    const std::vector<TableRow> rows = RowChooser{model}.rows();
+    TableColumn names{"region"};
+    for (const TableRow& row : rows) names.cells.push_back(row.label);
+    std::vector<std::vector<TableColumn>> tables;
+    size_t width = figures_width;
+    for (const Metric& metric : model.metrics) {
+        const bool event = metric.quantity && is_event(*metric.quantity);
+        if (!event && !metric.name.starts_with("mesh_")) continue;
+        if (std::ranges::none_of(rows, [&](const TableRow& row) { return metric.of(row.sums).known(); })) continue;
+        TableColumn column{
+            shortened(metric.name.substr(0, event ? metric.name.size() : metric.name.rfind('_')), longest_heading),
+            event ? "count" : "GB"};
+        size_t widest = std::max(column.heading.size(), column.unit.size());
+        for (const TableRow& row : rows) {
+            column.cells.push_back(cell_text(metric.of(row.sums), event ? Style::count : Style::giga));
+            widest = std::max(widest, column.cells.back().size());
+        }
+        if (width + widest + 2 > figures_width) {
+            tables.push_back({names});
+            width = 0;
+        }
+        width += widest + 2;
+        tables.back().push_back(std::move(column));
+    }
+    std::string text;
+    for (const auto& table : tables) text += (text.empty() ? "" : "\n") + lay_out(table, terminal_columns);
+    return text;
 }
 
 }  // namespace jobmeter::merge

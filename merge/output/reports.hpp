@@ -17,6 +17,10 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers);
 void write_ranks_csv(const Model& model, StagedFile& file, Workers& workers);
 std::string summary(const Model& model);
 
+// Parts of report.json that the page has too.
+class JsonWriter;
+void write_mesh(JsonWriter& json, const Model& model, size_t socket);
+
 // A known figure for JSON and CSV alike: a count as plain digits, a real as the shortest text that reads back as the
 // same real, and never as an integer.
 inline void append_number(std::string& text, const Figure& figure) {

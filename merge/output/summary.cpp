@@ -47,6 +47,26 @@ std::string job_lines(const Model& model) {
     return lines + labelled("Job", job);
 }
 
+// What was asked for, beside what the sockets with ranks achieved.
+std::vector<std::string> uncore_phrases(const Model& model) {
+    std::set<std::string> requests;
+    std::set<double> achieved;
+    for (size_t i = 0; i < model.sockets.size(); ++i) {
+        const Machine& machine = model.run.first_record(model.run.sockets[i]).machine;
+        if (!machine.requested_uncore_min_hz || !machine.requested_uncore_max_hz) continue;
+        requests.insert(gigahertz_range(*machine.requested_uncore_min_hz, *machine.requested_uncore_max_hz));
+        const Figure hertz = metric_named("uncore_frequency_hz").of(model.sockets[i]);
+        if (hertz.known() && !model.run.sockets[i].members.empty())
+            achieved.insert(std::round(hertz.value() / 1e7) * 1e7);
+    }
+    if (requests.empty()) return {};
+    const bool estimated = metric_named("uncore_frequency_hz").of(model.job().inclusive).estimated();
+    return {"asked for " + listed(requests), achieved.empty()
+                                                 ? "what it achieved was not measured"
+                                                 : fmt::format("achieved {}{}", estimated ? "~" : "",
+                                                               gigahertz_range(*achieved.begin(), *achieved.rbegin()))};
+}
+
 std::string headline(const Model& model) {
     const Sums& job = model.job().inclusive;
     std::vector<std::string> time, energy, work;
@@ -82,10 +102,10 @@ std::string headline(const Model& model) {
         if (partial.metric->unit != "J" && quantity != Quantity::memory && quantity != Quantity::cpu_time) continue;
         so_far.push_back(fmt::format("{} {} on {}", quantity == Quantity::memory ? "memory" : partial.metric->topic,
                                      with_unit(partial.sum, partial.metric->unit),
-                                     counted(partial.parts, partial.of_ranks() ? "rank" : "socket")));
+                                     counted(partial.parts, partial.of_ranks ? "rank" : "socket")));
     }
     return job_lines(model) + labelled("Time", time) + labelled("Energy", energy) + labelled("Work", work) +
-           labelled("Partial", so_far) +
+           labelled("Uncore", uncore_phrases(model)) + labelled("Partial", so_far) +
            labelled("Overhead", {fmt::format("agents {} of CPU time ({} of a core each)",
                                              with_unit(Figure::real(model.overhead.agent_cpu_s), "s"),
                                              percent(model.overhead.agent_share)),
@@ -129,7 +149,10 @@ std::vector<Cause> causes_of_missing(const Model& model) {
         if (key.metric->quantity == Quantity::memory) {
             std::erase_if(topics, [](std::string_view topic) { return topic.starts_with("memory"); });
         }
-        const auto says_it = [topic = key.metric->topic](std::string_view said) { return topic.starts_with(said); };
+        const bool event = key.metric->quantity && is_event(*key.metric->quantity);
+        const auto says_it = [event, topic = key.metric->topic](std::string_view said) {
+            return !event && topic.starts_with(said);
+        };
         if (std::ranges::none_of(topics, says_it)) topics.push_back(key.metric->topic);
     }
     std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.extent->scope; });
@@ -172,7 +195,7 @@ std::string warning_lines(const Model& model) {
 std::string summary(const Model& model) {
     std::string text = headline(model);
     for (const std::string& section :
-         {region_table(model), spread_lines(model), missing_lines(model), warning_lines(model)}) {
+         {region_table(model), count_tables(model), spread_lines(model), missing_lines(model), warning_lines(model)}) {
         if (!section.empty()) text += '\n' + section;
     }
     return text;

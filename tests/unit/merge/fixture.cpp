@@ -29,23 +29,6 @@ constexpr const char* rank_template = R"({
     "cpu_ns": 9000000000, "cpu_age_ns": 0, "marked_ns": 6000000000, "marker_ns": 1000000, "core_plan": 0, "core": [],
     "regions": [[0, 1, 6000000000], [1, 4, 2000000000]]})";
 
-Json steady_counter(double scale, const std::vector<double>& seconds, const std::vector<double>& units_per_s) {
-    Json counter = Json::parse(R"({"route": "perf", "gap_ns": 0, "gap_reason": "", "counted_fraction": 1.0,
-                                   "unconfirmed": false, "timeline": []})");
-    std::vector<double> shares;
-    double squares = 0;
-    for (size_t column = 0; column < seconds.size(); ++column) {
-        shares.push_back(seconds[column] * units_per_s[column] / scale);
-        squares += shares.back() * units_per_s[column] / scale;
-    }
-    counter["count"] = std::llround(std::accumulate(shares.begin(), shares.end(), 0.0));
-    counter["scale"] = scale;
-    counter["peak_per_s"] = *std::ranges::max_element(units_per_s) / scale;
-    counter["shares"] = shares;
-    counter["squares"] = squares;
-    return counter;
-}
-
 void expect_reasons_for_nulls(const Json& report) {
     std::set<std::string> explained;
     for (const Json& entry : report.at("unavailable")) explained.insert(entry.at("metric").get<std::string>());
@@ -65,6 +48,23 @@ void expect_reasons_for_nulls(const Json& report) {
 }
 
 }  // namespace
+
+Json steady_counter(double scale, const std::vector<double>& seconds, const std::vector<double>& units_per_s) {
+    Json counter = Json::parse(R"({"route": "perf", "gap_ns": 0, "gap_reason": "", "counted_fraction": 1.0,
+                                   "unconfirmed": false, "timeline": []})");
+    std::vector<double> shares;
+    double squares = 0;
+    for (size_t column = 0; column < seconds.size(); ++column) {
+        shares.push_back(seconds[column] * units_per_s[column] / scale);
+        squares += shares.back() * units_per_s[column] / scale;
+    }
+    counter["count"] = std::llround(std::accumulate(shares.begin(), shares.end(), 0.0));
+    counter["scale"] = scale;
+    counter["peak_per_s"] = *std::ranges::max_element(units_per_s) / scale;
+    counter["shares"] = shares;
+    counter["squares"] = squares;
+    return counter;
+}
 
 Json socket_record(const std::string& host, unsigned socket, const std::vector<unsigned>& ranks, unsigned world_size) {
     Json record = Json::parse(record_template);

@@ -27,6 +27,9 @@ constexpr uint64_t second = 1'000'000'000;
 // socket takes 100 W outside, 200 W in solve itself and 150 W in halo: 1,500 J. No core counters.
 Json socket_record(const std::string& host, unsigned socket, const std::vector<unsigned>& ranks, unsigned world_size);
 
+// A counter that runs at one rate in each column of the split.
+Json steady_counter(double scale, const std::vector<double>& seconds, const std::vector<double>& units_per_s);
+
 // The only record of a one-rank job.
 Json lone_record();
 

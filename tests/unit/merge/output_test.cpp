@@ -145,8 +145,8 @@ TEST(Metrics, AreAllInTheManualAndTheSchema) {
     const std::string manual = read_file(docs / "metrics.md");
     const Json in_schema =
         Json::parse(read_file(docs / "schemas/report.schema.json"))["$defs"]["metrics"]["properties"];
-    EXPECT_EQ(in_schema.size(), all_metrics().size());
-    for (const Metric& metric : all_metrics()) {
+    EXPECT_EQ(in_schema.size(), built_in_metrics().size());
+    for (const Metric& metric : built_in_metrics()) {
         EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", metric.name)));
         EXPECT_TRUE(in_schema.contains(metric.name)) << metric.name;
     }
