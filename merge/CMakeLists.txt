@@ -2,8 +2,10 @@ find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 
 add_library(jobmeter_merge STATIC
     merge.cpp
+    diff/diff.cpp diff/saved_report.cpp
     input/folders.cpp input/parse.cpp input/run.cpp
-    model/core_counts.cpp model/mesh.cpp model/metrics.cpp model/model.cpp model/rank_figures.cpp model/rate_fit.cpp
+    model/core_counts.cpp model/findings.cpp model/mesh.cpp model/metrics.cpp model/model.cpp
+    model/rank_figures.cpp model/rate_fit.cpp
     model/region_tree.cpp model/socket_figures.cpp model/split.cpp model/spread.cpp model/topdown.cpp
     model/warnings.cpp
     output/csv.cpp output/json.cpp output/region_table.cpp output/staged_file.cpp output/summary.cpp

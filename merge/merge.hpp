@@ -17,6 +17,9 @@ struct Options {
 // terminal. Throws Error, with nothing overwritten, where no report can be made.
 std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options = {});
 
+// Compares two runs, each a run folder or its report.json. Throws Error where one cannot be read.
+std::string diff(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json);
+
 // Whether a metric or a CSV column has this name, so that an event of the user's cannot.
 bool is_reserved_name(std::string_view name);
 

@@ -70,9 +70,15 @@ public:
         if (!value_.is_boolean()) refuse("true or false");
         return value_.get<bool>();
     }
-    std::string text() const {
+    std::string plain_text() const {
         if (!value_.is_string()) refuse("text");
-        return percent_decode(value_.get_ref<const std::string&>());
+        return value_.get<std::string>();
+    }
+    std::string text() const { return percent_decode(plain_text()); }
+    // A report's figure.
+    Figure figure(const Gap& if_null) const {
+        if (value_.is_null()) return Figure::missing(if_null);
+        return value_.is_number_unsigned() ? Figure::whole(count()) : Figure::real(amount());
     }
     Count count() const {
         if (value_.is_number_unsigned()) return value_.get<uint64_t>();
@@ -116,5 +122,9 @@ private:
     std::string_view key_;
     size_t index_ = 0;
 };
+
+// Throws Damage unless the text is JSON of this format, in a version that this release reads.
+nlohmann::json parse_document(std::string_view text, std::string_view format,
+                              const nlohmann::json::parser_callback_t& keep = nullptr);
 
 }  // namespace jobmeter::merge

@@ -59,21 +59,6 @@ std::optional<RecordFile> as_record_file(const fs::path& path) {
     return RecordFile{path, {percent_decode(name.substr(0, host_end)), *socket, std::string{parts[1]}}, checkpoint};
 }
 
-std::string read_text(const fs::path& path) {
-    std::error_code error;
-    const bool regular = fs::is_regular_file(path, error);
-    if (!regular && !error) throw Damage("is not a regular file");
-    const uintmax_t size = fs::file_size(path, error);
-    if (error) throw Damage("cannot be read: " + error.message());
-    if (size > max_record_bytes) throw Damage(fmt::format("is larger than {} MiB", max_record_bytes >> 20));
-    std::string text(size, '\0');
-    std::ifstream file{path, std::ios::binary};
-    file.read(text.data(), static_cast<std::streamsize>(size));
-    if (!file && !file.eof()) throw Damage("cannot be read: " + std::generic_category().message(errno));
-    text.resize(file.gcount());
-    return text;
-}
-
 class FolderReader {
 public:
     void list(const fs::path& folder) {
@@ -215,6 +200,21 @@ private:
 };
 
 }  // namespace
+
+std::string read_text(const fs::path& path, size_t most_bytes) {
+    std::error_code error;
+    const bool regular = fs::is_regular_file(path, error);
+    if (!regular && !error) throw Damage("is not a regular file");
+    const uintmax_t size = fs::file_size(path, error);
+    if (error) throw Damage("cannot be read: " + error.message());
+    if (size > most_bytes) throw Damage(fmt::format("is larger than {} MiB", most_bytes >> 20));
+    std::string text(size, '\0');
+    std::ifstream file{path, std::ios::binary};
+    file.read(text.data(), static_cast<std::streamsize>(size));
+    if (!file && !file.eof()) throw Damage("cannot be read: " + std::generic_category().message(errno));
+    text.resize(file.gcount());
+    return text;
+}
 
 Found read_folders(const std::vector<fs::path>& folders, Workers& workers) {
     if (folders.empty()) throw Error("no run folder was named", "name one, as in `jobmeter merge out`");

@@ -31,6 +31,9 @@ struct Found {
     bool damage = false;
 };
 
+// Throws Damage.
+std::string read_text(const std::filesystem::path& path, size_t most_bytes = max_record_bytes);
+
 // Throws Error if there is no usable record, or if the folders hold different runs.
 Found read_folders(const std::vector<std::filesystem::path>& folders, Workers& workers);
 

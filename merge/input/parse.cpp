@@ -26,27 +26,6 @@ void refuse_deep_nesting(std::string_view text) {
     }
 }
 
-nlohmann::json parse_document(std::string_view text, std::string_view format) {
-    if (trim(text).empty()) throw Damage("is empty");
-    if (text.find_first_not_of('\0') == std::string_view::npos) throw Damage("holds only zero bytes");
-    refuse_deep_nesting(text);
-    nlohmann::json document;
-    try {
-        document = nlohmann::json::parse(text.begin(), text.end());
-    } catch (const nlohmann::json::parse_error& error) {
-        if (error.byte > text.size()) throw Damage(fmt::format("is cut off after {} bytes", text.size()));
-        throw Damage(fmt::format("is not JSON at byte {}", error.byte));
-    } catch (const nlohmann::json::out_of_range&) {
-        throw Damage("holds a number too large for any count");
-    }
-    const Field root{document};
-    if (root["format"].text() != format) root["format"].refuse(format);
-    const Count version = root["version"].count();
-    if (version > 1) throw Damage(fmt::format("has format version {}, which needs a newer jobmeter", version));
-    if (version < 1) root["version"].refuse("1");
-    return document;
-}
-
 Machine parse_machine(const Field& field) {
     return {.processor = field["processor"].text(),
             .model = field.optional("model", &Field::text),
@@ -252,6 +231,28 @@ Rank parse_rank(const Field& field, const Record& record) {
 }
 
 }  // namespace
+
+nlohmann::json parse_document(std::string_view text, std::string_view format,
+                              const nlohmann::json::parser_callback_t& keep) {
+    if (trim(text).empty()) throw Damage("is empty");
+    if (text.find_first_not_of('\0') == std::string_view::npos) throw Damage("holds only zero bytes");
+    refuse_deep_nesting(text);
+    nlohmann::json document;
+    try {
+        document = nlohmann::json::parse(text.begin(), text.end(), keep);
+    } catch (const nlohmann::json::parse_error& error) {
+        if (error.byte > text.size()) throw Damage(fmt::format("is cut off after {} bytes", text.size()));
+        throw Damage(fmt::format("is not JSON at byte {}", error.byte));
+    } catch (const nlohmann::json::out_of_range&) {
+        throw Damage("holds a number too large for any count");
+    }
+    const Field root{document};
+    if (root["format"].text() != format) root["format"].refuse(format);
+    const Count version = root["version"].count();
+    if (version > 1) throw Damage(fmt::format("has format version {}, which needs a newer jobmeter", version));
+    if (version < 1) root["version"].refuse("1");
+    return document;
+}
 
 std::vector<RegionRow> region_rows(const std::vector<Count>& unpacked) {
     std::vector<RegionRow> rows;

@@ -132,7 +132,7 @@ std::vector<Metric> metrics_of_run(const Quantities& quantities) {
     std::vector<Metric> metrics{std::begin(metric_table), std::end(metric_table)};
     for (size_t i = 0; i < quantities.event_names.size(); ++i) {
         const std::string_view name = quantities.event_names[i];
-        metrics.push_back({name, "", K::sum, name, "count of the event given with --event", event_quantity(i)});
+        metrics.push_back({name, "", K::sum, name, event_formula, event_quantity(i)});
     }
     return metrics;
 }

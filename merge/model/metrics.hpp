@@ -36,6 +36,8 @@ struct Metric {
 
 std::span<const Metric> built_in_metrics();
 
+inline constexpr std::string_view event_formula = "count of the event given with --event";
+
 // The built-in ones, then one for each event, whose name stays in `quantities`.
 std::vector<Metric> metrics_of_run(const Quantities& quantities);
 

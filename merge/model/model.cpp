@@ -249,19 +249,21 @@ private:
 };
 
 void measure_overhead(Model& model) {
-    Count agent_ns = 0, socket_ns = 0, marker_ns = 0, rank_ns = 0;
+    Count agent_ns = 0, socket_ns = 0, marker_ns = 0, rank_ns = 0, marked_ns = 0;
     for (const Record& record : model.run.records) {
         agent_ns += record.agent_cpu_ns;
         socket_ns += record.time_ns;
         for (const Rank& rank : record.ranks) {
             marker_ns += rank.marker_ns;
             rank_ns += rank.time_ns;
+            marked_ns += std::min(rank.marked_ns, rank.time_ns);
         }
     }
     const auto share = [](Count part, Count all) { return all ? to_double(part) / to_double(all) : 0; };
     model.overhead = {to_seconds(agent_ns), share(agent_ns, socket_ns), to_seconds(marker_ns),
                       share(marker_ns, rank_ns)};
     model.rank_seconds = to_seconds(rank_ns);
+    model.marked_seconds = to_seconds(marked_ns);
 }
 
 }  // namespace
@@ -271,6 +273,13 @@ std::vector<std::string_view> Model::path(size_t region) const {
     for (; region; region = tree.regions[region].parent)
         names[tree.regions[region].depth - 1] = tree.regions[region].name;
     return names;
+}
+
+std::string_view Model::verdict(size_t region, bool with_nested) const {
+    for (const Finding& finding : findings) {
+        if (finding.region == region && (region || finding.with_nested == with_nested)) return finding.verdict;
+    }
+    return {};
 }
 
 Model build_model(Run run, Workers& workers) {
@@ -283,6 +292,7 @@ Model build_model(Run run, Workers& workers) {
     measure_overhead(model);
     model.spreads = spread_over_nodes(model.run, model.sockets);
     model.warnings = all_warnings(model.run, model.sockets);
+    model.findings = find_limits(model);
     return model;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "merge/input/run.hpp"
+#include "merge/model/findings.hpp"
 #include "merge/model/mesh.hpp"
 #include "merge/model/metrics.hpp"
 #include "merge/model/rank_figures.hpp"
@@ -59,13 +60,15 @@ struct Model {
     std::vector<Mirrored> mirrored;  // for each socket
     std::vector<const Metric*> rank_metrics;
     size_t nodes = 0;
-    double rank_seconds = 0;
+    double rank_seconds = 0, marked_seconds = 0;  // summed over ranks
     std::vector<Spread> spreads;
     Overhead overhead;
     Unavailable unavailable;
     std::vector<Warning> warnings;
+    std::vector<Finding> findings;
 
     const Region& job() const { return regions.front(); }
+    std::string_view verdict(size_t region, bool with_nested) const;  // empty if there is none
     std::vector<std::string_view> path(size_t region) const;
 };
 

@@ -170,6 +170,11 @@ std::string report_head(const Model& model) {
         json.key("marker_s").value(model.overhead.marker_s);
         json.key("marker_share").value(model.overhead.marker_share);
     });
+    list("findings", model.findings, [&](JsonWriter&, const Finding& finding) {
+        json.key("path").array(model.path(finding.region));
+        write_finding(json, finding);
+    });
+    json.line(1).key("caveats").array(caveats(model));
     list("unavailable", model.unavailable.entries(), write_unavailable);
     list("warnings", model.warnings, write_warning);
     list("spread", model.spreads, write_spread);
@@ -178,6 +183,14 @@ std::string report_head(const Model& model) {
 }
 
 }  // namespace
+
+void write_finding(JsonWriter& json, const Finding& finding) {
+    json.key("figures").value(finding.with_nested ? "metrics" : "exclusive");
+    json.key("verdict").value(finding.verdict);
+    json.key("time_share").value(finding.time_share);
+    json.key("evidence").value(finding.evidence);
+    json.key("advice").value(finding.advice);
+}
 
 void write_mesh(JsonWriter& json, const Model& model, size_t socket) {
     const Mesh& mesh = *mesh_of(model.run, model.run.sockets[socket]);

@@ -13,12 +13,12 @@ namespace jobmeter::merge {
 namespace {
 
 constexpr size_t most_regions_shown = 40, deepest_indent = 6;
-constexpr size_t table_width = terminal_columns - 14;  // leaves room for a word on each region
 
 struct TableRow {
     std::string label;
     Figure calls;
     Sums sums;
+    std::string_view verdict;
 };
 
 enum class Style { amount, giga, percent, share_of_job, index, count };
@@ -52,30 +52,20 @@ constexpr ColumnKind column_kinds[] = {
 
 class RowChooser {
 public:
-    explicit RowChooser(const Model& model) : model_(model), children_(model.regions.size()), shown_(children_.size()) {
+    explicit RowChooser(const Model& model) : model_(model), children_(model.regions.size()) {
         const auto has_energy = [](const Region& region) { return region.inclusive[Quantity::package_energy].known(); };
         order_by_ = std::ranges::all_of(model.regions, has_energy) ? Quantity::package_energy : Quantity::time;
         for (size_t i = 1; i < children_.size(); ++i) children_[model.tree.regions[i].parent].push_back(i);
         for (auto& siblings : children_)
             std::ranges::stable_sort(siblings, std::greater{}, [&](size_t i) { return size(i); });
-
-        // The largest regions whose parents are shown too; of equals, the first by name.
-        std::priority_queue<std::pair<double, ptrdiff_t>> candidates;
-        candidates.emplace(0, 0);
-        for (size_t count = 0; count <= most_regions_shown && !candidates.empty(); ++count) {
-            const size_t region = -candidates.top().second;
-            candidates.pop();
-            shown_[region] = true;
-            for (const size_t child : children_[region])
-                candidates.emplace(size(child), -static_cast<ptrdiff_t>(child));
-        }
+        shown_ = largest_regions(model, most_regions_shown, order_by_);
     }
 
     std::vector<TableRow> rows() const {
         std::vector<TableRow> rows;
         add_children(0, rows);
-        if (!rows.empty()) rows.push_back({"(unmarked)", {}, model_.job().exclusive});
-        rows.push_back({"(job)", {}, model_.job().inclusive});
+        if (!rows.empty()) rows.push_back({"(unmarked)", {}, model_.job().exclusive, model_.verdict(0, false)});
+        rows.push_back({"(job)", {}, model_.job().inclusive, model_.verdict(0, true)});
         return rows;
     }
 
@@ -92,7 +82,8 @@ private:
             const Region& region = model_.regions[child];
             if (shown_[child]) {
                 const std::string& name = model_.tree.regions[child].name;
-                rows.push_back({indent + (name.empty() ? "\"\"" : for_terminal(name)), region.calls, region.inclusive});
+                rows.push_back({indent + (name.empty() ? "\"\"" : for_terminal(name)), region.calls, region.inclusive,
+                                model_.verdict(child, true)});
                 add_children(child, rows);
                 continue;
             }
@@ -145,6 +136,29 @@ std::optional<TableColumn> figure_column(const ColumnKind& kind, const std::vect
 
 }  // namespace
 
+std::vector<bool> largest_regions(const Model& model, size_t most, Quantity by) {
+    std::vector<std::vector<size_t>> children(model.regions.size());
+    for (size_t i = 1; i < children.size(); ++i) children[model.tree.regions[i].parent].push_back(i);
+    std::vector<bool> chosen(children.size());
+    for (const Finding& finding : model.findings) {
+        for (size_t region = finding.region; region; region = model.tree.regions[region].parent) chosen[region] = true;
+    }
+    // Those with findings come first, and of equals the first by name.
+    std::priority_queue<std::tuple<bool, double, ptrdiff_t>> candidates;
+    candidates.emplace(true, 0, 0);
+    std::vector<bool> shown(children.size());
+    for (size_t count = 0; count <= most && !candidates.empty(); ++count) {
+        const size_t region = -std::get<2>(candidates.top());
+        candidates.pop();
+        shown[region] = true;
+        for (const size_t child : children[region]) {
+            candidates.emplace(chosen[child], model.regions[child].inclusive[by].value(),
+                               -static_cast<ptrdiff_t>(child));
+        }
+    }
+    return shown;
+}
+
 std::string region_table(const Model& model) {
     const RowChooser chooser{model};
     const std::vector<TableRow> rows = chooser.rows();
@@ -173,44 +187,35 @@ std::string region_table(const Model& model) {
         legend.emplace_back("~ may be off by more than 10%.");
     }
     if (has(Quantity::slots))
-        legend.emplace_back("Top-down: retiring, bad speculation, front-end bound, back-end bound.");
+        legend.emplace_back(
+            "Top-down, of all slots: retired, lost to speculation, stalled in the front end, in the back end.");
     if (model.regions.size() > most_regions_shown + 1) {
         legend.push_back(fmt::format("Shown are the {} largest of {} regions by {}; report.csv has all.",
                                      most_regions_shown, model.regions.size() - 1, chooser.order()));
     }
-    const std::string table = lay_out(columns, table_width);
+    TableColumn verdicts{model.findings.empty() ? "" : "finding"};
+    for (const TableRow& row : rows) verdicts.cells.emplace_back(row.verdict);
+    const std::string table = lay_out(columns, verdicts);
     return legend.empty() ? table : table + wrapped("", fmt::to_string(fmt::join(legend, " ")));
 }
 
 std::string count_tables(const Model& model) {
-    constexpr size_t longest_heading = 40, figures_width = terminal_columns - 30;
+    constexpr size_t longest_heading = 40;
     const std::vector<TableRow> rows = RowChooser{model}.rows();
     TableColumn names{"region"};
     for (const TableRow& row : rows) names.cells.push_back(row.label);
-    std::vector<std::vector<TableColumn>> tables;
-    size_t width = figures_width;
+    std::vector<std::vector<TableColumn>> columns;
     for (const Metric& metric : model.metrics) {
         const bool event = metric.quantity && is_event(*metric.quantity);
         if (!event && !metric.name.starts_with("mesh_")) continue;
         if (std::ranges::none_of(rows, [&](const TableRow& row) { return metric.of(row.sums).known(); })) continue;
-        TableColumn column{
-            shortened(metric.name.substr(0, event ? metric.name.size() : metric.name.rfind('_')), longest_heading),
-            event ? "count" : "GB"};
-        size_t widest = std::max(column.heading.size(), column.unit.size());
-        for (const TableRow& row : rows) {
+        const std::string_view heading = event ? metric.name : kind_of(*metric.quantity).name;
+        TableColumn column{shortened(heading, longest_heading), event ? "count" : "GB"};
+        for (const TableRow& row : rows)
             column.cells.push_back(cell_text(metric.of(row.sums), event ? Style::count : Style::giga));
-            widest = std::max(widest, column.cells.back().size());
-        }
-        if (width + widest + 2 > figures_width) {
-            tables.push_back({names});
-            width = 0;
-        }
-        width += widest + 2;
-        tables.back().push_back(std::move(column));
+        columns.push_back({column});
     }
-    std::string text;
-    for (const auto& table : tables) text += (text.empty() ? "" : "\n") + lay_out(table, terminal_columns);
-    return text;
+    return columns.empty() ? "" : lay_out_all(names, columns).substr(1);
 }
 
 }  // namespace jobmeter::merge

@@ -1,10 +1,14 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "merge/model/model.hpp"
 
 namespace jobmeter::merge {
+
+// For each region, whether it is among the `most` largest whose parents are too. The job always is.
+std::vector<bool> largest_regions(const Model& model, size_t most, Quantity by);
 
 // The summary's tree of regions, with its legend.
 std::string region_table(const Model& model);

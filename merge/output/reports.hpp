@@ -19,6 +19,7 @@ std::string summary(const Model& model);
 
 // Parts of report.json that the page has too.
 class JsonWriter;
+void write_finding(JsonWriter& json, const Finding& finding);
 void write_mesh(JsonWriter& json, const Model& model, size_t socket);
 
 // A known figure for JSON and CSV alike: a count as plain digits, a real as the shortest text that reads back as the

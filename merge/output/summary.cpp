@@ -112,6 +112,39 @@ std::string headline(const Model& model) {
                                  fmt::format("markers {} of the ranks' time", percent(model.overhead.marker_share))});
 }
 
+std::string finding_lines(const Model& model) {
+    constexpr size_t most_findings_shown = 8, longest_name = 40;
+    const auto name_of_region = [&](size_t region) {
+        return shortened(for_terminal(model.tree.regions[region].name), longest_name);
+    };
+    std::string lines;
+    for (size_t i = 0; i < std::min(model.findings.size(), most_findings_shown); ++i) {
+        const Finding& finding = model.findings[i];
+        const RecordRegion& region = model.tree.regions[finding.region];
+        const std::string name = finding.region        ? name_of_region(finding.region)
+                                 : finding.with_nested ? "(job)"
+                                                       : "(unmarked)";
+        const bool has_nested = finding.region + 1 < model.regions.size() &&
+                                model.tree.regions[finding.region + 1].parent == finding.region;
+        const std::string share =
+            finding.region || !finding.with_nested
+                ? fmt::format(" ({:.0f}% of the time{})", 100 * finding.time_share,
+                              finding.region && has_nested && !finding.with_nested ? ", in its own code" : "")
+                : "";
+        lines += paragraph("  - ", fmt::format("{}{}: {}; {}", name, share, finding.verdict, finding.evidence));
+        // On a line of its own, lest the verdict be taken for the parent's.
+        if (region.parent && std::ranges::count(model.tree.regions, region.name, &RecordRegion::name) > 1) {
+            lines += wrapped("    ", "inside " + name_of_region(region.parent));
+        }
+    }
+    if (model.findings.size() > most_findings_shown) {
+        lines += fmt::format("  and {} more; report.html has all\n", model.findings.size() - most_findings_shown);
+    }
+    if (lines.empty()) return {};
+    for (const std::string_view caveat : caveats(model)) lines += wrapped("  ", caveat);
+    return "Findings\n" + lines;
+}
+
 std::string spread_lines(const Model& model) {
     std::string lines;
     for (const Spread& spread : model.spreads) {
@@ -194,8 +227,8 @@ std::string warning_lines(const Model& model) {
 
 std::string summary(const Model& model) {
     std::string text = headline(model);
-    for (const std::string& section :
-         {region_table(model), count_tables(model), spread_lines(model), missing_lines(model), warning_lines(model)}) {
+    for (const std::string& section : {region_table(model), count_tables(model), finding_lines(model),
+                                       spread_lines(model), missing_lines(model), warning_lines(model)}) {
         if (!section.empty()) text += '\n' + section;
     }
     return text;

@@ -9,6 +9,14 @@
 namespace jobmeter::merge {
 namespace {
 
+constexpr size_t least_name_width = 16, gutter = 2;
+
+size_t width_of(const TableColumn& column) {
+    size_t widest = std::max(column.heading.size(), column.unit.size());
+    for (const std::string& cell : column.cells) widest = std::max(widest, display_width(cell));
+    return widest;
+}
+
 std::vector<std::string_view> characters_of(std::string_view text) {
     std::vector<std::string_view> characters;
     while (!text.empty()) {
@@ -84,34 +92,55 @@ std::string with_unit(const Figure& figure, std::string_view unit) {
     return fmt::format("{}{} {}{}", figure.estimated() ? "~" : "", rounded(value), prefixes[prefix], unit);
 }
 
-std::string lay_out(const std::vector<TableColumn>& columns, size_t width) {
-    constexpr size_t least_name_width = 16, gutter = 2;
+std::string lay_out(const std::vector<TableColumn>& columns, const TableColumn& remarks) {
+    const size_t remarks_width = width_of(remarks) ? gutter + width_of(remarks) : 0;
+    const size_t width = terminal_columns - remarks_width;
     std::vector<size_t> widths;
     size_t figures_width = 0;
     for (const TableColumn& column : columns) {
-        size_t widest = std::max(column.heading.size(), column.unit.size());
-        for (const std::string& cell : column.cells) widest = std::max(widest, display_width(cell));
-        if (!widths.empty() && least_name_width + figures_width + gutter + widest > terminal_columns) break;
+        const size_t widest = width_of(column);
+        if (!widths.empty() && std::min(widths[0], least_name_width) + figures_width + gutter + widest > width) break;
         if (!widths.empty()) figures_width += gutter + widest;
         widths.push_back(widest);
     }
-    widths[0] = std::min(widths[0], std::max(width, figures_width + least_name_width) - figures_width);
+    widths[0] = std::min(widths[0], width - figures_width);
 
     std::string table;
     const auto add_line = [&](auto cell_of) {
         table += fmt::format("{:<{}}", shortened(cell_of(columns[0]), widths[0]), widths[0]);
         for (size_t i = 1; i < widths.size(); ++i)
             table += fmt::format("{:>{}}", cell_of(columns[i]), gutter + widths[i]);
+        if (remarks_width) table.append(gutter, ' ').append(cell_of(remarks));
         table.erase(table.find_last_not_of(' ') + 1);
         table += '\n';
     };
     add_line([](const TableColumn& column) { return column.heading; });
     add_line([](const TableColumn& column) { return column.unit; });
-    table.append(widths[0] + figures_width, '-').append("\n");
+    table.append(widths[0] + figures_width + remarks_width, '-').append("\n");
     for (size_t row = 0; row < columns[0].cells.size(); ++row) {
         add_line([&](const TableColumn& column) { return column.cells[row]; });
     }
     return table;
+}
+
+std::string lay_out_all(const TableColumn& names, const std::vector<std::vector<TableColumn>>& groups) {
+    const size_t room = terminal_columns - std::min(width_of(names), 2 * least_name_width);
+    std::vector<std::vector<TableColumn>> tables;
+    size_t used = room;
+    for (const auto& group : groups) {
+        if (group.empty()) continue;
+        size_t width = 0;
+        for (const TableColumn& column : group) width += gutter + width_of(column);
+        if (used + width > room) {
+            tables.push_back({names});
+            used = 0;
+        }
+        used += width;
+        tables.back().insert(tables.back().end(), group.begin(), group.end());
+    }
+    std::string text;
+    for (const auto& table : tables) text += '\n' + lay_out(table);
+    return text;
 }
 
 }  // namespace jobmeter::merge

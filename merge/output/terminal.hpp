@@ -30,7 +30,11 @@ struct TableColumn {
     std::vector<std::string> cells;
 };
 
-// The first column is aligned left, and shortened so that the table takes at most `width`.
-std::string lay_out(const std::vector<TableColumn>& columns, size_t width);
+// The first column is aligned left, and shortened so that the table fits; if that is not enough, the last ones are
+// left out. `remarks` are aligned left at the end, and always shown.
+std::string lay_out(const std::vector<TableColumn>& columns, const TableColumn& remarks = {});
+
+// As many tables as the groups of columns need, each after an empty line and with `names` first.
+std::string lay_out_all(const TableColumn& names, const std::vector<std::vector<TableColumn>>& groups);
 
 }  // namespace jobmeter::merge

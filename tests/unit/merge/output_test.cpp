@@ -73,7 +73,7 @@ TEST_F(Output, WithTimesAloneTheSummaryShowsCallsAndImbalanceAndEachCauseOnce) {
     }
     record["ranks"][1]["regions"][1][2] = 6 * second;
     merge({record});
-    EXPECT_THAT(summary, ContainsRegex("  halo +8 +4.00 +40.0 +2.00 +6.00 +1 +50\n"));
+    EXPECT_THAT(summary, ContainsRegex("  halo +8 +4.00 +40.0 +2.00 +6.00 +1 +50  imbalance\n"));
     EXPECT_THAT(summary, HasSubstr("CPU time 18.0 s"));
     EXPECT_THAT(summary, Not(HasSubstr("GB/s")));
     EXPECT_THAT(summary, HasSubstr("Not measured\n"

@@ -1,0 +1,80 @@
+#include "merge/diff/saved_report.hpp"
+
+#include "agent/base/error.hpp"
+#include "merge/base/wording.hpp"
+#include "merge/input/field.hpp"
+#include "merge/input/folders.hpp"
+#include "merge/model/metrics.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+constexpr size_t max_report_bytes = size_t{2} << 30;
+const Gap null_in_report{"the report does not have it", "see the report's `unavailable`"};
+
+NamedFigures read_figures(const Field& owner, std::string_view key, std::string_view estimated_key) {
+    const std::vector<std::string> estimated = owner[estimated_key].list(&Field::plain_text);
+    NamedFigures figures;
+    owner[key].each_member([&](const std::string& name, const Field& value) {
+        if (percent_encode(name, "\"\\") != name) owner[key].refuse("keyed by the names of metrics");
+        figures[name] = value.figure(null_in_report).estimated_if(std::ranges::count(estimated, name) > 0);
+    });
+    return figures;
+}
+
+void read_machines(const Field& sockets, SavedReport& report) {
+    for (size_t i = 0; i < sockets.size(); ++i) {
+        const Field socket = sockets.at(i);
+        report.processors.insert(socket["processor"].plain_text());
+        const auto low = socket.optional("requested_uncore_min_hz", &Field::amount),
+                   high = socket.optional("requested_uncore_max_hz", &Field::amount);
+        report.uncore_requests.insert(low && high ? gigahertz_range(*low, *high) : "none");
+    }
+}
+
+SavedReport parse_report(std::string_view text) {
+    // The ranks are most of a large report.
+    const auto all_but_ranks = [](int depth, nlohmann::json::parse_event_t event, const nlohmann::json& parsed) {
+        return depth != 1 || event != nlohmann::json::parse_event_t::key || parsed != "ranks";
+    };
+    const nlohmann::json document = parse_document(text, "jobmeter-report", all_but_ranks);
+    const Field root{document}, job = root["job"], regions = root["regions"], definitions = root["definitions"];
+    SavedReport report;
+    report.command = job["command"].list(&Field::plain_text);
+    report.ranks = job["ranks"].number();
+    report.nodes = job["nodes"].number();
+    report.complete = job["complete"].flag();
+    report.exit_status = job.optional("exit_status", &Field::status);
+    report.job = read_figures(job, "metrics", "estimated");
+    report.unmarked = read_figures(job, "exclusive", "exclusive_estimated");
+    for (size_t i = 0; i < regions.size(); ++i) {
+        const Field region = regions.at(i);
+        NamedFigures figures = read_figures(region, "metrics", "estimated");
+        if (const auto calls = region.find("calls")) figures["calls"] = calls->figure(null_in_report);
+        report.regions.emplace(region["path"].list(&Field::plain_text), std::move(figures));
+    }
+    for (size_t i = 0; i < definitions.size(); ++i) {
+        const Field definition = definitions.at(i);
+        if (definition["formula"].plain_text() == event_formula)
+            report.events.insert(definition["metric"].plain_text());
+    }
+    read_machines(root["sockets"], report);
+    return report;
+}
+
+}  // namespace
+
+SavedReport read_saved_report(const std::filesystem::path& place) {
+    std::error_code unreadable;  // reading it then names the cause
+    const std::filesystem::path file = std::filesystem::is_directory(place, unreadable) ? place / "report.json" : place;
+    try {
+        SavedReport report = parse_report(read_text(file, max_report_bytes));
+        report.file = file;
+        return report;
+    } catch (const Damage& damage) {
+        throw Error(for_terminal(fmt::format("{} {}", file.string(), damage.what())),
+                    "name a run folder or its report.json; `jobmeter merge FOLDER` writes that anew from the records");
+    }
+}
+
+}  // namespace jobmeter::merge

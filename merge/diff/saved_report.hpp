@@ -1,0 +1,33 @@
+// What a comparison needs of a report.json.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "merge/base/figure.hpp"
+
+namespace jobmeter::merge {
+
+using RegionPath = std::vector<std::string>;
+using NamedFigures = std::map<std::string, Figure, std::less<>>;
+
+struct SavedReport {
+    std::string file;
+    std::vector<std::string> command;
+    unsigned ranks = 0, nodes = 0;
+    bool complete = false;
+    std::optional<int> exit_status;
+    std::set<std::string> processors, uncore_requests;
+    std::set<std::string> events;  // the user's own
+    NamedFigures job, unmarked;
+    std::map<RegionPath, NamedFigures> regions;
+};
+
+// Of a run folder, or the file itself. Throws Error.
+SavedReport read_saved_report(const std::filesystem::path& place);
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,29 @@
+// What limits each region that matters, as docs/findings.md explains it.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jobmeter::merge {
+
+struct Model;
+
+struct Finding {
+    size_t region = 0;
+    bool with_nested = false;  // else it is about the region's own code, and for the job about what no region covers
+    std::string_view verdict;
+    double time_share = 0;  // of all ranks' time
+    std::string evidence;   // names no region and no verdict
+    std::string_view advice;
+};
+
+// The largest share of the time first.
+std::vector<Finding> find_limits(const Model& model);
+
+// What a reader should know before acting on this job's figures.
+std::vector<std::string_view> caveats(const Model& model);
+
+inline bool is_mpi_call(std::string_view region_name) { return region_name.starts_with("MPI_"); }
+
+}  // namespace jobmeter::merge
