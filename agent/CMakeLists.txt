@@ -2,7 +2,7 @@ add_subdirectory(base)
 add_subdirectory(marker)
 
 add_library(jobmeter_hardware STATIC
-    hardware/identify.cpp hardware/pmu.cpp hardware/processors.cpp hardware/socket.cpp)
+    hardware/die_layout.cpp hardware/identify.cpp hardware/pmu.cpp hardware/processors.cpp hardware/socket.cpp)
 target_link_libraries(jobmeter_hardware PUBLIC jobmeter_base)
 
 add_library(jobmeter_protocol STATIC protocol/channel.cpp protocol/messages.cpp)
@@ -10,8 +10,10 @@ target_link_libraries(jobmeter_protocol PUBLIC jobmeter_base nlohmann_json::nloh
 
 find_library(LIBCAP_STATIC libcap.a REQUIRED)
 add_library(jobmeter_privileged STATIC
-    privileged/drop.cpp privileged/keeper.cpp privileged/policy.cpp privileged/quantities.cpp privileged/remedy.cpp
-    privileged/route_msr.cpp privileged/route_perf.cpp privileged/route_powercap.cpp privileged/saved_setting.cpp)
+    privileged/controls.cpp privileged/drop.cpp privileged/keeper.cpp privileged/mesh.cpp privileged/policy.cpp
+    privileged/quantities.cpp privileged/remedy.cpp privileged/request.cpp privileged/route_msr.cpp
+    privileged/route_perf.cpp privileged/route_powercap.cpp privileged/saved_setting.cpp)
+set_target_properties(jobmeter_privileged PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(jobmeter_privileged PUBLIC jobmeter_hardware ${LIBCAP_STATIC})
 
 add_library(jobmeter_sampling STATIC

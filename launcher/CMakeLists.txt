@@ -3,15 +3,18 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 
 add_library(jobmeter_launcher STATIC
-    host.cpp identity.cpp own_job.cpp processes.cpp run_folder.cpp settings.cpp
+    events.cpp frequency.cpp host.cpp identity.cpp own_job.cpp processes.cpp restore.cpp run_folder.cpp settings.cpp
     core/core_counters.cpp core/core_events.cpp
     doctor/doctor.cpp doctor/known_load.cpp doctor/validation.cpp
     leader/agents.cpp leader/last_report.cpp leader/leader.cpp leader/node_ranks.cpp leader/placement.cpp
     leader/record_store.cpp
+    mesh/die_map.cpp mesh/survey.cpp
     network/collector.cpp network/sender.cpp network/wire.cpp
     outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/run.cpp
+    sweep/analysis.cpp sweep/output.cpp sweep/sweep.cpp
     wrapper/election.cpp wrapper/preload.cpp wrapper/program.cpp wrapper/wrapper.cpp)
-target_link_libraries(jobmeter_launcher PUBLIC jobmeter_hardware jobmeter_protocol jobmeter_merge PkgConfig::hwloc
+set_target_properties(jobmeter_launcher PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
+target_link_libraries(jobmeter_launcher PUBLIC jobmeter_privileged jobmeter_protocol jobmeter_merge PkgConfig::hwloc
                       ${CMAKE_DL_LIBS})
 
 add_executable(jobmeter_command main.cpp)

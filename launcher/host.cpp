@@ -19,6 +19,12 @@ void add_variable(Environment& environment, std::string_view entry) {
 
 }  // namespace
 
+std::vector<char*> as_argv(const Command& command) {
+    std::vector<char*> words(command.size() + 1);
+    for (size_t at = 0; at < command.size(); ++at) words[at] = const_cast<char*>(command[at].c_str());
+    return words;
+}
+
 Environment own_environment() {
     Environment environment;
     for (char** entry = environ; *entry; ++entry) add_variable(environment, *entry);

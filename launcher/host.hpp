@@ -11,6 +11,9 @@ namespace jobmeter {
 using Command = std::vector<std::string>;
 using Environment = std::map<std::string, std::string, std::less<>>;
 
+// Points into the command.
+std::vector<char*> as_argv(const Command& command);
+
 Environment own_environment();
 // From /proc/PID/environ.
 Environment parse_environment(std::string_view entries);

@@ -3,8 +3,13 @@
 #include <algorithm>
 
 #include "launcher/doctor/doctor.hpp"
+#include "launcher/events.hpp"
+#include "launcher/frequency.hpp"
+#include "launcher/mesh/survey.hpp"
 #include "launcher/outer/run.hpp"
+#include "launcher/restore.hpp"
 #include "launcher/say.hpp"
+#include "launcher/sweep/sweep.hpp"
 #include "launcher/wrapper/wrapper.hpp"
 #include "merge/merge.hpp"
 
@@ -13,130 +18,193 @@ namespace {
 
 constexpr int failed_status = 1, usage_status = 2;
 
-struct Arguments {
-    RunRequest run;  // its settings and command serve `exec` too
-    std::string settings_word;
-    std::vector<std::string> folders;
-    DoctorRequest doctor;
-    std::string load;
-};
-
-void add_measuring_options(CLI::App& command, Arguments& arguments) {
-    Settings& settings = arguments.run.settings;
-    command.add_option("-o,--output", settings.folder, "The run's folder [default: a new one, named after the job]")
-        ->type_name("FOLDER");
-    command.add_option("--require", settings.required, "Refuse to start unless these can be measured")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->transform(CLI::IsMember(requirable(), CLI::ignore_case))
-        ->type_name("LIST");
-    command.add_flag("--mpi", settings.mpi, "Make MPI calls regions, with no rebuild");
-    command.add_flag("--likwid", settings.likwid, "Make LIKWID's markers regions, with no rebuild");
-    // The command's own options are not jobmeter's, with or without "--".
-    command.prefix_command();
-}
-
-void describe_commands(CLI::App& app, Arguments& arguments) {
-    app.set_version_flag("--version", "jobmeter " JOBMETER_VERSION);
-    app.require_subcommand(1);
-    app.footer(
-        "Examples:\n"
-        "  jobmeter doctor\n"
-        "  jobmeter run -o out -- mpirun -np 8 ./app\n"
-        "  jobmeter merge out");
-
-    CLI::App& run = *app.add_subcommand("run", "Measure a launch line or a serial program, and print a summary");
-    add_measuring_options(run, arguments);
-    run.add_flag("--no-shared-fs", arguments.run.no_shared_fs, "Collect the nodes' records over the network");
-    run.footer(
-        "The command follows the options, after \"--\". Examples:\n"
-        "  jobmeter run -o out -- mpirun -np 8 ./app input.dat\n"
-        "  jobmeter run --require energy,memory -- srun -n 256 ./app\n"
-        "  jobmeter run -- ./serial-program");
-
-    CLI::App& exec = *app.add_subcommand("exec", "Measure one rank, under any launcher");
-    add_measuring_options(exec, arguments);
-    exec.add_option("--settings", arguments.settings_word)->group("");
-    exec.footer(
-        "The program follows the options, after \"--\". The last node to finish writes the reports. Example:\n"
-        "  flux run -n 8 jobmeter exec -o out -- ./app && jobmeter merge out");
-
-    CLI::App& merge = *app.add_subcommand("merge", "Write the reports from a run's records, and print the summary");
-    merge.add_option("FOLDER", arguments.folders, "Folders of one run; the reports go into the first")->required();
-    merge.footer(
-        "Examples:\n"
-        "  jobmeter merge out\n"
-        "  jobmeter merge out copied-from-node2 copied-from-node3");
-
-    CLI::App& doctor =
-        *app.add_subcommand("doctor", "Tell what this node lets you measure, and what to do about the rest");
-    doctor.add_flag("--json", arguments.doctor.json, "As JSON");
-    doctor.add_flag("--validate", arguments.doctor.validate, "Also run a known load, and compare the counters with it");
-    doctor.add_option("--load", arguments.load)->group("");
-    doctor.footer(
-        "Run it where the job will run. Examples:\n"
-        "  srun -n 1 jobmeter doctor\n"
-        "  jobmeter doctor --validate");
-}
-
-Settings settings_for_rank(const Arguments& arguments) {
-    if (!arguments.settings_word.empty()) return settings_from_word(arguments.settings_word);
+Settings settings_for_rank(const Settings& own) {
     // Under `jobmeter run`, a script's own `jobmeter exec` joins that run.
     const char* outer = getenv(settings_variable);
-    const Settings& own = arguments.run.settings;
     if (!outer) return own;
     Settings joined = settings_from_word(outer);
+    if (!own.folder.empty() && std::filesystem::absolute(own.folder) != joined.folder) return own;
     joined.mpi |= own.mpi;
     joined.likwid |= own.likwid;
-    return own.folder.empty() || std::filesystem::absolute(own.folder) == joined.folder ? joined : own;
+    joined.required.insert(joined.required.end(), own.required.begin(), own.required.end());
+    if ((own.mesh || !own.events.empty() || own.uncore) &&
+        std::tie(own.mesh, own.events, own.uncore) != std::tie(joined.mesh, joined.events, joined.uncore)) {
+        throw Error("a 'jobmeter exec' inside 'jobmeter run' cannot change what the agents count or hold",
+                    "give --event, --mesh and --uncore-frequency to 'jobmeter run'");
+    }
+    return joined;
 }
 
-int dispatch(int argc, char** argv) {
-    // The launch line is passed on word for word, so the parser never sees what follows "--".
-    char** const end = argv + argc;
-    char** const dashes = std::find(argv + 1, end, std::string_view("--"));
-    Arguments arguments;
-    CLI::App app("Energy, memory traffic, uncore frequency and top-down for the regions of an MPI job.", "jobmeter");
-    describe_commands(app, arguments);
-    try {
-        app.parse(static_cast<int>(dashes - argv), argv);
-    } catch (const CLI::ParseError& error) {
-        if (error.get_exit_code() == 0) return app.exit(error);
-        say(Error(error.what(), "see jobmeter --help"));
-        return usage_status;
+class CommandLine {
+public:
+    CommandLine() {
+        app_.set_version_flag("--version", "jobmeter " JOBMETER_VERSION);
+        app_.require_subcommand(1);
+        app_.footer("Examples:\n  jobmeter doctor\n  jobmeter run -o out -- mpirun -np 8 ./app\n  jobmeter merge out");
+        add_measuring_commands();
+        add_report_commands();
+        add_node_commands();
     }
 
-    const CLI::App& chosen = *app.get_subcommands().front();
-    if (chosen.get_name() == "doctor")
-        return arguments.load.empty() ? run_doctor(arguments.doctor) : run_known_load(arguments.load);
-    if (chosen.get_name() == "merge") {
-        if (dashes != end) arguments.folders.insert(arguments.folders.end(), dashes + 1, end);
-        fmt::print("{}", merge::write_reports({arguments.folders.begin(), arguments.folders.end()},
-                                              {.progress = isatty(STDERR_FILENO) == 1}));
-        return 0;
+    int obey(int argc, char** argv) {
+        // The launch line is passed on word for word, so the parser never sees what follows "--".
+        char** const dashes = std::find(argv + 1, argv + argc, std::string_view("--"));
+        after_dashes_.assign(dashes, argv + argc);
+        try {
+            app_.parse(static_cast<int>(dashes - argv), argv);
+        } catch (const CLI::ParseError& error) {
+            if (error.get_exit_code() == 0) return app_.exit(error);
+            say(Error(error.what(), "see jobmeter --help"));
+            return usage_status;
+        }
+        chosen_ = app_.get_subcommands().front();
+        return actions_.at(chosen_)();
     }
 
-    Command& command = arguments.run.command = chosen.remaining();
-    if (!command.empty() && command[0].starts_with('-')) {
-        say(Error(fmt::format("{} is not an option of jobmeter {}", command[0], chosen.get_name()),
-                  fmt::format("see jobmeter {} --help", chosen.get_name())));
-        return usage_status;
+private:
+    CLI::App& add(const char* name, const char* purpose, const char* examples, std::function<int()> action) {
+        CLI::App* command = app_.add_subcommand(name, purpose)->footer(examples);
+        actions_[command] = std::move(action);
+        return *command;
     }
-    if (dashes != end) command.insert(command.end(), command.empty() ? dashes + 1 : dashes, end);
-    if (command.empty()) {
-        say(Error("there is no command to measure", fmt::format("give one: jobmeter {} -- ./app", chosen.get_name())));
-        return usage_status;
+
+    CLI::App& with_measuring_options(CLI::App& command) {
+        Settings& settings = job_.settings;
+        command.add_option("-o,--output", settings.folder, "The folder [default: a new one, named after the job]")
+            ->type_name("FOLDER");
+        command.add_option("--require", settings.required, "Refuse to start unless these can be measured")
+            ->delimiter(',')
+            ->allow_extra_args(false)
+            ->transform(CLI::IsMember(requirable(), CLI::ignore_case))
+            ->type_name("LIST");
+        command.add_flag("--mpi", settings.mpi, "Make MPI calls regions, with no rebuild");
+        command.add_flag("--likwid", settings.likwid, "Make LIKWID's markers regions, with no rebuild");
+        command.add_option("--event", settings.events, "Count one more event, in perf's syntax; repeatable")
+            ->allow_extra_args(false)
+            ->type_name("PMU/TERMS/");
+        command.add_flag("--mesh", settings.mesh, "Count the traffic on the mesh");
+        if (command.get_name() != "exec")
+            command.add_flag("--no-shared-fs", job_.no_shared_fs, "Collect the nodes' records over the network");
+        if (command.get_name() != "sweep") {
+            command
+                .add_option("--uncore-frequency", held_frequency_, "Hold the uncore at 1.8GHz, or within 1.2GHz:2GHz")
+                ->type_name("FREQUENCY");
+        }
+        // The command's own options are not jobmeter's, with or without "--".
+        return *command.prefix_command();
     }
-    if (chosen.get_name() == "run") run_job(std::move(arguments.run));
-    wrap_rank(settings_for_rank(arguments), command);
-}
+
+    // Throws Error for what the parser cannot judge.
+    RunRequest job() {
+        const std::string& name = chosen_->get_name();
+        Command& command = job_.command = chosen_->remaining();
+        if (!command.empty() && command[0].starts_with('-')) {
+            throw Error(fmt::format("{} is not an option of jobmeter {}", command[0], name),
+                        fmt::format("see jobmeter {} --help", name));
+        }
+        command.insert(command.end(), after_dashes_.begin() + (command.empty() && !after_dashes_.empty()),
+                       after_dashes_.end());
+        if (command.empty())
+            throw Error("there is no command to measure", fmt::format("give one: jobmeter {} -- ./app", name));
+        parse_events(job_.settings.events);
+        if (!held_frequency_.empty()) job_.settings.uncore = parse_uncore_frequency(held_frequency_);
+        return job_;
+    }
+
+    void add_measuring_commands() {
+        with_measuring_options(
+            add("run", "Measure a launch line or a serial program, and print a summary",
+                "The command follows the options, after \"--\". Examples:\n"
+                "  jobmeter run -o out -- mpirun -np 8 ./app input.dat\n"
+                "  jobmeter run --mpi --require energy,memory -- srun -n 256 ./app\n"
+                "  jobmeter run --event uncore_imc/event=0x04,umask=0x03,name=read_cas/ -- ./serial-program",
+                [this]() -> int { run_job(job()); }));
+
+        const auto exec = [this]() -> int {
+            const RunRequest rank = job();
+            wrap_rank(settings_word_.empty() ? settings_for_rank(rank.settings) : settings_from_word(settings_word_),
+                      rank.command);
+        };
+        with_measuring_options(
+            add("exec", "Measure one rank, under any launcher",
+                "The program follows the options, after \"--\". The last node to finish writes the reports. Example:\n"
+                "  flux run -n 8 jobmeter exec -o out -- ./app && jobmeter merge out",
+                exec))
+            .add_option("--settings", settings_word_)
+            ->group("");
+
+        CLI::App& sweep = with_measuring_options(
+            add("sweep", "Find the uncore frequency at which a job takes the least energy",
+                "The same command with the same -o resumes it. Example:\n"
+                "  jobmeter sweep -o sweep --uncore-frequency 1.2GHz:2.4GHz:0.2GHz -- mpirun -np 8 ./app",
+                [this] { return run_sweep(sweep_, job()); }));
+        sweep.add_option("--uncore-frequency", sweep_.frequencies, "The frequencies to try, beside the default")
+            ->required()
+            ->type_name("FIRST:LAST:STEP");
+        sweep.add_option("--repeat", sweep_.repeats, "Runs at each frequency [default: 3]")->check(CLI::Range(1, 1000));
+        sweep
+            .add_option("--max-slowdown", sweep_.max_slowdown_percent, "In per cent of the default's time [default: 5]")
+            ->check(CLI::NonNegativeNumber);
+        sweep
+            .add_option("--rest-of-node", sweep_.rest_of_node_w, "Watts that a node takes beside its packages and DRAM")
+            ->check(CLI::NonNegativeNumber);
+    }
+
+    void add_report_commands() {
+        const auto merge = [this] {
+            fmt::print("{}",
+                       merge::write_reports({paths_.begin(), paths_.end()}, {.progress = isatty(STDERR_FILENO) == 1}));
+            return 0;
+        };
+        add("merge", "Write the reports from a run's records, and print the summary",
+            "Examples:\n  jobmeter merge out\n  jobmeter merge out copied-from-node2 copied-from-node3", merge)
+            .add_option("FOLDER", paths_, "Folders of one run; the reports go into the first")
+            ->required();
+    }
+
+    void add_node_commands() {
+        CLI::App& doctor =
+            add("doctor", "Tell what this node lets you measure, and what to do about the rest",
+                "Run it where the job will run. Examples:\n  srun -n 1 jobmeter doctor\n  jobmeter doctor --validate",
+                [this] {
+                    return load_.empty() ? run_doctor({as_json_, validate_}) : run_known_load(load_);
+                });
+        doctor.add_flag("--json", as_json_, "As JSON");
+        doctor.add_flag("--validate", validate_, "Also run a known load, and compare the counters with it");
+        doctor.add_option("--load", load_)->group("");
+
+        CLI::App& mesh =
+            add("mesh", "Draw each socket's die, with the CPU at each CHA",
+                "Run it on an idle node. Examples:\n  jobmeter mesh\n  jobmeter mesh --svg > dies.svg", [this] {
+                    fmt::print("{}", (as_json_ ? draw_as_json : as_svg_ ? draw_as_svg : draw_as_text)(survey_dies()));
+                    return 0;
+                });
+        mesh.add_flag("--svg", as_svg_, "As SVG")->excludes(mesh.add_flag("--json", as_json_, "As JSON"));
+
+        add("restore", "Undo the hardware settings that killed jobs left on this node",
+            "Example, in an epilog:\n  jobmeter restore", [] {
+                restore_settings();
+                return 0;
+            });
+    }
+
+    CLI::App app_{"Energy, memory traffic, uncore frequency and top-down for the regions of an MPI job.", "jobmeter"};
+    std::map<const CLI::App*, std::function<int()>> actions_;
+    const CLI::App* chosen_ = nullptr;
+    Command after_dashes_;  // with the dashes
+    RunRequest job_;
+    SweepRequest sweep_;
+    std::string held_frequency_, settings_word_, load_;
+    std::vector<std::string> paths_;
+    bool as_json_ = false, as_svg_ = false, validate_ = false;
+};
 
 }  // namespace
 }  // namespace jobmeter
 
 int main(int argc, char** argv) {
     try {
-        return jobmeter::dispatch(argc, argv);
+        return jobmeter::CommandLine().obey(argc, argv);
     } catch (const jobmeter::Error& error) {
         jobmeter::say(error);
     } catch (const std::exception& failure) {

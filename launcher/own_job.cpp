@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -9,7 +10,6 @@
 
 #include "agent/base/error.hpp"
 #include "launcher/processes.hpp"
-#include "launcher/wrapper/program.hpp"
 
 namespace jobmeter {
 namespace {
@@ -24,23 +24,28 @@ size_t large_array_words() {
     return std::clamp(8 * cache, 256L << 20, 2048L << 20) / sizeof(std::uint64_t);
 }
 
-}  // namespace
+struct Finished {
+    int exit_status;
+    std::string output, errors;
+};
 
-Finished run_jobmeter(const Command& arguments, bool capture) {
+// Not by fork, which would copy the page tables of a large array.
+Finished run_captured(const Command& command) {
     const Fd output(memfd_create("output", MFD_CLOEXEC)), errors(memfd_create("errors", MFD_CLOEXEC));
-    Command command{own_executable()};
-    command.insert(command.end(), arguments.begin(), arguments.end());
-    const pid_t child = fork();
-    if (child < 0) throw Error(fmt::format("cannot start a process ({})", error_text(errno)), "raise ulimit -u");
-    if (child == 0) {
-        if (capture) dup2(output.get(), STDOUT_FILENO);
-        if (capture) dup2(errors.get(), STDERR_FILENO);
-        exec_program(command[0], command);
-    }
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
+    pid_t child = 0;
+    const int error = posix_spawn(&child, command[0].c_str(), &actions, nullptr, as_argv(command).data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error) throw Error(fmt::format("cannot start a process ({})", error_text(error)), "raise ulimit -u");
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
     return {exit_status_from(status), contents_of(output), contents_of(errors)};
 }
+
+}  // namespace
 
 nlohmann::json read_json(const std::filesystem::path& path) {
     nlohmann::json json = nlohmann::json::parse(std::ifstream(path), nullptr, false);
@@ -63,11 +68,11 @@ OwnJob::TemporaryFolder::~TemporaryFolder() {
 }
 
 OwnJob::OwnJob(const Command& options, const Command& load) {
-    Command arguments{"run", "-o", folder()};
+    Command arguments{own_executable(), "run", "-o", folder()};
     arguments.insert(arguments.end(), options.begin(), options.end());
     arguments.insert(arguments.end(), {"--", own_executable()});
     arguments.insert(arguments.end(), load.begin(), load.end());
-    Finished finished = run_jobmeter(arguments, true);
+    Finished finished = run_captured(arguments);
     if (finished.exit_status != 0 || !std::filesystem::exists(folder() / "report.json")) {
         // Its first message is the cause, and the line after it the remedy.
         std::vector<std::string_view> lines = split(finished.errors, '\n');

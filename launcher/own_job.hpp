@@ -7,14 +7,6 @@
 
 namespace jobmeter {
 
-struct Finished {
-    int exit_status;
-    std::string output, errors;
-};
-
-// Runs this installation's jobmeter with these arguments. Without `capture`, its output is this process's.
-Finished run_jobmeter(const Command& arguments, bool capture);
-
 // Throws Error.
 nlohmann::json read_json(const std::filesystem::path& path);
 

@@ -6,6 +6,7 @@
 
 #include "agent/base/error.hpp"
 #include "agent/base/text.hpp"
+#include "launcher/frequency.hpp"
 
 namespace jobmeter {
 namespace {
@@ -32,6 +33,9 @@ std::string to_word(const Settings& settings) {
     add("collector", settings.collector);
     if (settings.mpi) add("mpi", "1");
     if (settings.likwid) add("likwid", "1");
+    if (settings.mesh) add("mesh", "1");
+    for (const std::string& event : settings.events) add("event", event);
+    if (settings.uncore) add("uncore", ratio_text(settings.uncore->min) + ":" + ratio_text(settings.uncore->max));
     return fmt::format("{}", fmt::join(fields, ","));
 }
 
@@ -53,6 +57,12 @@ Settings settings_from_word(std::string_view word) {
             settings.mpi = true;
         } else if (key == "likwid") {
             settings.likwid = true;
+        } else if (key == "mesh") {
+            settings.mesh = true;
+        } else if (key == "event") {
+            settings.events.push_back(value);
+        } else if (key == "uncore") {
+            settings.uncore = parse_uncore_frequency(value);
         } else {
             throw Error(fmt::format("this node's jobmeter does not know the setting '{}'", key),
                         "install the same release of jobmeter on every node");

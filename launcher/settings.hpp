@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/base/missing.hpp"
+#include "agent/privileged/request.hpp"
 
 namespace jobmeter {
 
@@ -15,11 +16,13 @@ struct Settings {
     std::filesystem::path folder;
     std::vector<std::string> required;
     std::string collector;  // with --no-shared-fs: the outer process's port and addresses
-    bool mpi = false, likwid = false;
+    bool mpi = false, likwid = false, mesh = false;
+    std::vector<std::string> events;  // as typed
+    std::optional<UncoreRatios> uncore;
 
     bool is_outer() const { return !run.empty(); }
     // Whether the user would rather have no job than one without these settings.
-    bool is_binding() const { return !required.empty(); }
+    bool is_binding() const { return !required.empty() || uncore; }
     bool operator==(const Settings&) const = default;
 };
 

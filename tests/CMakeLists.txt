@@ -19,6 +19,7 @@ add_subdirectory(unit/launcher)
 add_subdirectory(unit/merge)
 add_subdirectory(vnode)
 add_subdirectory(programs)
+add_subdirectory(benchmarks)
 
 # Whole jobs, against an installation of this build. Debian's python3 is the one that has Debian's modules.
 find_program(JOBMETER_PYTHON python3 HINTS /usr/bin)

@@ -48,6 +48,12 @@ public:
     std::optional<Integer> read_integer(const std::string& path) {
         return parse_integer<Integer>(read_text(path).value_or(""));
     }
+    // From the start of an open sysfs file.
+    std::optional<std::uint64_t> read_integer_from(int fd) {
+        char text[32];
+        const ssize_t size = read_at(fd, text, sizeof text, 0);
+        return parse_integer<std::uint64_t>(trim({text, static_cast<size_t>(size < 0 ? 0 : size)}));
+    }
     CpuSet read_cpus(const std::string& path) {
         return parse_cpu_list(read_text(path).value_or("")).value_or(CpuSet{});
     }

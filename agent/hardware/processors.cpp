@@ -17,6 +17,18 @@ std::vector<std::string> fabric_events(int first_event, int channels, std::initi
     return events;
 }
 
+struct BaseRun {
+    std::uint32_t first, step, count;
+};
+
+std::vector<std::uint32_t> cha_bases(std::initializer_list<BaseRun> runs) {
+    std::vector<std::uint32_t> bases;
+    for (const auto& [first, step, count] : runs) {
+        for (std::uint32_t index = 0; index < count; ++index) bases.push_back(first + index * step);
+    }
+    return bases;
+}
+
 std::vector<Processor> make_table() {
     using enum CoreDesign;
     using enum Vendor;
@@ -53,7 +65,18 @@ std::vector<Processor> make_table() {
     const UncoreFacts snb{{ubox, cbox}, snb_clock};
     const UncoreFacts ivb{{ubox, cbox}, snb_clock, RegisterValue{0xc00, 1ULL << 29}};
     const UncoreFacts hsx{{ubox, cbox}, hsx_clock, RegisterValue{0x700, 1ULL << 29}, true};
-    const UncoreFacts skx{{ubox, cha}, hsx_clock, RegisterValue{0x700, 1ULL << 61}, true};
+    const auto with_mesh = [&](const MeshFacts& mesh) {
+        return UncoreFacts{{ubox, cha}, hsx_clock, RegisterValue{0x700, 1ULL << 61}, true, mesh};
+    };
+    const UncoreFacts knl = with_mesh({{0x03aa, 0x0caa, 0x03ab, 0x0cab}, cha_bases({{0xe00, 0x0c, 38}})});
+    const UncoreFacts skx = with_mesh(
+        {{0x03aa, 0x0caa, 0x03ab, 0x0cab}, cha_bases({{0xe00, 0x10, 28}}), false, 28, "0x2014", "0x2083", true});
+    const UncoreFacts icx = with_mesh({{0x03b2, 0x0cb2, 0x03b8, 0x0cb8},
+                                       cha_bases({{0xe00, 0x0e, 18}, {0xf0a, 0x0e, 16}, {0xb60, 0x0e, 6}}),
+                                       true,
+                                       40,
+                                       "0x3450",
+                                       "0x345b"});
     const UncoreFacts spr{
         {{"uncore_cha", "event=0x01"}}, ClockRegisters{0x2fde, 0x2fdf}, RegisterValue{0x2ff0, 0}, true};
     const UncoreFacts gnr{{{"uncore_cha", "event=0x01", 12}}};
@@ -68,11 +91,11 @@ std::vector<Processor> make_table() {
         {"Ivy Bridge-EP",    intel, 6, {0x3e},             early_server, {snb_imc}, {},      ivb, sandy_bridge},
         {"Haswell-EP",       intel, 6, {0x3f},             fixed_dram,   {snb_imc}, {},      hsx, haswell},
         {"Broadwell-EP",     intel, 6, {0x4f, 0x56},       fixed_dram,   {snb_imc}, {},      hsx, broadwell},
-        {"Knights Landing",  intel, 6, {0x57},             fixed_dram,   {knl_imc}, mcdram,  skx, knights},
-        {"Knights Mill",     intel, 6, {0x85},             fixed_dram,   {knl_imc}, mcdram,  skx, knights},
+        {"Knights Landing",  intel, 6, {0x57},             fixed_dram,   {knl_imc}, mcdram,  knl, knights},
+        {"Knights Mill",     intel, 6, {0x85},             fixed_dram,   {knl_imc}, mcdram,  knl, knights},
         {"Skylake-SP or Cascade Lake",
                              intel, 6, {0x55},             fixed_dram,   {snb_imc}, {},      skx, skylake_avx512},
-        {"Ice Lake-SP",      intel, 6, {0x6a, 0x6c},       fixed_dram,   {icx_imc}, {},      skx, ice_lake},
+        {"Ice Lake-SP",      intel, 6, {0x6a, 0x6c},       fixed_dram,   {icx_imc}, {},      icx, ice_lake},
         {"Sapphire Rapids",  intel, 6, {0x8f},             rapids,       {spr_imc}, spr_hbm, spr, golden_cove},
         {"Emerald Rapids",   intel, 6, {0xcf},             rapids,       {spr_imc}, {},      spr, golden_cove},
         {"Granite Rapids",   intel, 6, {0xad, 0xae},       tpmi,         {gnr_imc}, {},      gnr, golden_cove},

@@ -2,6 +2,7 @@
 // some kernels have had wrong.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -74,11 +75,25 @@ struct ClockRegisters {
 // The highest ratio in bits 6:0 and the lowest in bits 14:8, in steps of 100 MHz.
 constexpr std::uint32_t uncore_ratio_limit = 0x620;
 
+// A CHA's registers follow its base: the box's control, then the controls, and further on the counters.
+constexpr std::uint32_t links_per_cha = 4, cha_control_offset = 1, cha_counter_offset = 8;
+constexpr int mesh_bytes_per_count = 32;
+
+struct MeshFacts {
+    std::array<std::uint64_t, links_per_cha> links;  // of the data ring: up, down, left and right, both polarities
+    std::vector<std::uint32_t> cha_bases;
+    bool unconfirmed = false;  // its bytes per count
+    int tiles = 0;             // the bits of CAPID6 and CAPID7; 0 where their place is not known
+    std::string ubox_device, capid_device;
+    bool has_layout = false;
+};
+
 struct UncoreFacts {
     std::vector<ClockEvent> events;  // alternatives, best first
     std::optional<ClockRegisters> registers;
     std::optional<RegisterValue> unfreeze;
     bool ratio_limit_register = false;
+    std::optional<MeshFacts> mesh;
 };
 
 struct ModelRange {

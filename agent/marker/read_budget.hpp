@@ -11,7 +11,7 @@ namespace jobmeter::marker {
 // Lives in zero-filled memory, and is never constructed.
 class ReadBudget {
 public:
-    static constexpr double share_of_time = 0.0025;
+    static constexpr double share_of_time = 0.002;
 
     void start(Ticks now, Ticks read_cost) {
         read_cost_ = static_cast<double>(read_cost);

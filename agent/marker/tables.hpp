@@ -22,7 +22,7 @@ constexpr Id max_name_length = 4096, max_names = 32768, max_name_bytes = 4 << 20
 constexpr Id max_paths = 32768, max_depth = 128, max_threads = 1024;
 constexpr Id path_capacity = 2 * max_paths;  // each path may get an overflow child
 constexpr Id paths_per_page = 256, max_pages = 4096;
-constexpr Id max_groups = 8, max_values = 40;  // of the core counters
+constexpr Id max_groups = 8, max_values = 56;  // of the core counters
 
 // Misuse is counted as calls of the name under one of the two last of these roots.
 constexpr Id root_path = 0, unmatched_ends = 1, left_open = 2, first_path = 3;

@@ -1,36 +1,33 @@
-// A writable MSR descriptor is as good as root, so only this small process has one. It takes two requests without
+// A writable MSR descriptor is as good as root, so only this small process has one. It takes four requests without
 // arguments, and restores what it changed when the agent ends, in whatever way.
 #pragma once
 
-#include <string>
+#include <array>
 
-#include "agent/hardware/socket.hpp"
+#include "agent/privileged/controls.hpp"
 
 namespace jobmeter {
 
 class Keeper {
 public:
-    enum Request : char { enable_clock = 'e', unfreeze = 'u' };
+    // Forks it while the agent is still privileged, if the policy lets the caller write anything.
+    Keeper(Kernel& kernel, const Socket& socket, const Intent& intent);
 
-    Keeper() = default;
-
-    // Forks it while the agent is still privileged, if the policy lets the caller write and there is anything to
-    // write. `clock_by_msr`: no perf event serves the uncore clock.
-    static Keeper start(Kernel& kernel, const Socket& socket, bool clock_by_msr);
+    const Intent& intent() const { return intent_; }
+    bool may(Action action) const { return refusals_[static_cast<size_t>(action)].empty(); }
 
     // Empty when done; otherwise why not.
-    std::string ask(Request request);
+    std::string ask(Action action);
 
-    // Ends the process at once if it holds nothing that must be restored.
+    // These return once the process has restored what it must, and ended.
+    void finish();
     void dismiss_if_idle();
 
-    // Returns once everything is restored.
-    void finish();
-
 private:
+    Intent intent_;
+    std::array<std::string, 4> refusals_;  // by the policy, for each action
     Fd connection_;
-    std::string absent_ = "this processor has no register for it";
-    bool holds_settings_ = false;
+    bool may_hold_settings_ = false;
 };
 
 }  // namespace jobmeter

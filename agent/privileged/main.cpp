@@ -1,39 +1,48 @@
 // jobmeter-agent. This folder is all that runs with privilege, beside agent/hardware and agent/base. Until the drop
-// it has one thread, and reads nothing from its caller: no argument, no environment and no message.
+// it has one thread, and takes nothing from its caller but the arguments of request.hpp.
 #include <sys/prctl.h>
 
-#include <algorithm>
 #include <cstdio>
 
 #include "agent/privileged/drop.hpp"
 #include "agent/privileged/keeper.hpp"
+#include "agent/privileged/policy.hpp"
 #include "agent/privileged/routes.hpp"
 #include "agent/sampling/agent.hpp"
 
 namespace jobmeter {
 namespace {
 
-bool clock_is_left_to_msr(const std::vector<Quantity>& quantities) {
-    return std::any_of(quantities.begin(), quantities.end(), [](const Quantity& quantity) {
-        return quantity.is_uncore_clock && !quantity.sources.empty() && quantity.sources[0].route == Route::msr;
-    });
+Intent intent_of(const SocketAccess& access, const AgentRequest& request) {
+    Intent intent{.uncore = request.uncore};
+    for (const Quantity& quantity : access.quantities) {
+        if (quantity.sources.empty() || quantity.sources[0].route != Route::msr) continue;
+        intent.clock_by_msr |= quantity.is_uncore_clock;
+        if (quantity.is_mesh) intent.chas_by_msr = access.die->chas;
+    }
+    return intent;
 }
 
-[[noreturn]] void open_then_serve() {
+[[noreturn]] void open_then_serve(const AgentRequest& request) {
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     Kernel kernel;
     const Socket socket = own_socket(kernel);
     SocketAccess access = open_socket(kernel, socket);
-    Keeper keeper = Keeper::start(kernel, socket, clock_is_left_to_msr(access.quantities));
+    const std::string events_refusal = refusal_by_policy(policy_path, real_caller(), "events");
+    if (events_refusal.empty()) open_requested(kernel, socket, request, events_refusal, access);
+    Keeper keeper(kernel, socket, intent_of(access, request));
+
     drop_privilege();
+    if (!events_refusal.empty()) open_requested(kernel, socket, request, events_refusal, access);
     serve_leader(kernel, socket, std::move(access), std::move(keeper));
 }
 
 }  // namespace
 }  // namespace jobmeter
 
-int main(int argc, char**) {
-    if (argc == 1 && !isatty(STDIN_FILENO)) jobmeter::open_then_serve();
+int main(int argc, char** argv) {
+    const auto request = jobmeter::parse_arguments(std::vector<std::string>(argv + (argc > 0), argv + argc));
+    if (request && !isatty(STDIN_FILENO)) jobmeter::open_then_serve(*request);
     std::puts("jobmeter-agent " JOBMETER_VERSION ": jobmeter starts this program itself. Try 'jobmeter doctor'.");
-    return 0;
+    return 2;
 }

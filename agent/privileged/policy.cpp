@@ -39,6 +39,13 @@ std::optional<bool> covers(const std::vector<std::string>& words, const Caller& 
     return std::nullopt;
 }
 
+bool is_roots_without(int fd, mode_t permissions) {
+    struct stat status {};
+    return fstat(fd, &status) == 0 && status.st_uid == 0 && !(status.st_mode & permissions);
+}
+
+bool only_root_can_change(int fd) { return is_roots_without(fd, S_IWGRP | S_IWOTH); }
+
 }  // namespace
 
 Caller real_caller() {
@@ -66,10 +73,13 @@ std::string refusal_by_rules(std::string_view rules, const Caller& caller, std::
     return granted ? "" : fmt::format("{} does not allow {} for uid {}", policy_path, right, caller.uid);
 }
 
-bool only_root_can_change(int fd) {
-    struct stat status {};
-    return fstat(fd, &status) == 0 && status.st_uid == 0 && !(status.st_mode & (S_IWGRP | S_IWOTH));
+std::string policy_remedy(std::string_view right) {
+    return fmt::format(
+        "run as root, or ask an administrator for a privileged agent and this line in {}: allow {} uid {}", policy_path,
+        right, getuid());
 }
+
+bool only_root_can_enter(int fd) { return is_roots_without(fd, S_IRWXG | S_IRWXO); }
 
 std::string refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right) {
     if (caller.uid == 0) return "";

@@ -24,7 +24,9 @@ std::string refusal_by_rules(std::string_view rules, const Caller& caller, std::
 // The same for the rules in a file, which counts only if root alone can change it.
 std::string refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right);
 
-// Whether only root can change the file or folder behind this descriptor.
-bool only_root_can_change(int fd);
+std::string policy_remedy(std::string_view right);
+
+// Whether the folder behind this descriptor is root's alone. Files in it may then belong to whoever ran the agent.
+bool only_root_can_enter(int fd);
 
 }  // namespace jobmeter

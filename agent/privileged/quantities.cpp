@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "agent/privileged/policy.hpp"
 #include "agent/privileged/routes.hpp"
 
 namespace jobmeter {
@@ -12,17 +13,6 @@ constexpr UnitField intel_energy_unit{0x606, 8, 0x1f}, intel_time_unit{0x606, 16
 constexpr UnitField amd_energy_unit{0xc0010299, 8, 0x1f};
 constexpr std::uint32_t amd_package_energy = 0xc001029b, throttled_time = 0x613;
 constexpr int clock_bits = 44;  // sources give 44 or 48, and the lower bits are right either way
-
-// Returns the source, if the attempt gave one, until the next attempt.
-Source* add(Quantity& quantity, Attempt attempt) {
-    if (auto* obstacle = std::get_if<Obstacle>(&attempt)) {
-        quantity.obstacles.push_back(std::move(*obstacle));
-        return nullptr;
-    }
-    Source& source = quantity.sources.emplace_back(std::get<Source>(std::move(attempt)));
-    source.counters = quantity.counters;
-    return &source;
-}
 
 Obstacle lacking(std::string reason) { return {std::move(reason), "none on this processor"}; }
 
@@ -39,7 +29,7 @@ Obstacle no_driver(const Socket& socket, std::string_view pmu) {
 }
 
 Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
-    Quantity quantity{.counters = {domain.counter}, .plausible_per_s = 3000};
+    Quantity quantity{.counters = {domain.counter}, .plausible_per_s = 3000, .freezes = false, .is_energy = true};
     const Processor* row = socket.cpu.row;
     const bool is_dram = domain.powercap_zone == "dram", is_amd = socket.cpu.vendor == Vendor::amd;
     if (is_dram && (is_amd || (row && row->energy.dram == DramUnit::no_domain))) {
@@ -66,7 +56,7 @@ Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain
 }
 
 Quantity time_throttled(Kernel& kernel, const Socket& socket) {
-    Quantity quantity{.counters = {"power_limited"}, .plausible_per_s = 1000, .may_rest = true};
+    Quantity quantity{.counters = {"power_limited"}, .plausible_per_s = 1000, .may_rest = true, .freezes = false};
     if (Source* source = add(quantity, open_registers(kernel, socket, throttled_time, 32))) {
         source->unit_field = intel_time_unit;
         source->scale = 1.0 / source->gauges.size();
@@ -157,6 +147,16 @@ Quantity uncore_clock(Kernel& kernel, const Socket& socket) {
 
 }  // namespace
 
+Source* add(Quantity& quantity, Attempt attempt) {
+    if (auto* obstacle = std::get_if<Obstacle>(&attempt)) {
+        quantity.obstacles.push_back(std::move(*obstacle));
+        return nullptr;
+    }
+    Source& source = quantity.sources.emplace_back(std::get<Source>(std::move(attempt)));
+    source.counters = quantity.counters;
+    return &source;
+}
+
 SocketAccess open_socket(Kernel& kernel, const Socket& socket) {
     const Processor* row = socket.cpu.row;
     SocketAccess access;
@@ -178,6 +178,22 @@ SocketAccess open_socket(Kernel& kernel, const Socket& socket) {
         if (Source* source = std::get_if<Source>(&limits)) access.uncore_limits = std::move(*source);
     }
     return access;
+}
+
+void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& request, const std::string& refusal,
+                    SocketAccess& access) {
+    const size_t first = access.quantities.size();
+    if (request.mesh) open_mesh(kernel, socket, access);
+    for (const auto& [name, pmu, terms] : request.events) {
+        Quantity& quantity = access.quantities.emplace_back(
+            Quantity{.counters = {event_prefix + name}, .plausible_per_s = 1e18, .may_rest = true});
+        add(quantity, open_boxes(kernel, socket, Pmu::boxes(kernel, pmu), {{terms}}));
+    }
+    for (size_t index = first; index < access.quantities.size() && !refusal.empty(); ++index) {
+        for (Obstacle& obstacle : access.quantities[index].obstacles) {
+            if (obstacle.is_privilege) obstacle = {refusal, policy_remedy("events"), true};
+        }
+    }
 }
 
 }  // namespace jobmeter

@@ -1,10 +1,11 @@
-// Opens a socket's counters by each route. These functions only open: none reads a counter or a register.
+// Opens a socket's counters by each route. These functions only open: none reads a counter.
 #pragma once
 
 #include <variant>
 
 #include "agent/hardware/pmu.hpp"
 #include "agent/hardware/socket.hpp"
+#include "agent/privileged/request.hpp"
 #include "agent/privileged/source.hpp"
 
 namespace jobmeter {
@@ -34,7 +35,17 @@ std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const
 Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits);
 std::string msr_device(const CpuSet& die);
 
-// Every quantity that this socket may have, with all routes that open.
+// Returns the source, if the attempt gave one, until the next attempt.
+Source* add(Quantity& quantity, Attempt attempt);
+
+void open_mesh(Kernel& kernel, const Socket& socket, SocketAccess& access);
+
+// The mesh and the user's own events. With a `refusal` by the policy it is called after the drop, and so opens only
+// what the user could open anyway.
+void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& request, const std::string& refusal,
+                    SocketAccess& access);
+
+// Every usual quantity that this socket may have, with all routes that open.
 SocketAccess open_socket(Kernel& kernel, const Socket& socket);
 
 // "ask an administrator to run: setcap ...", or what stands in the way of that here.

@@ -31,46 +31,47 @@ private:
 
 }  // namespace
 
-std::optional<std::uint64_t> SavedSetting::saved() const {
-    std::uint64_t value = 0;
-    return pread(file_.get(), &value, sizeof value, 0) == sizeof value ? std::optional(value) : std::nullopt;
+SavedSetting::Values SavedSetting::saved() const {
+    Values values(count_);
+    const auto size = static_cast<ssize_t>(count_ * sizeof values[0]);
+    return pread(file_.get(), values.data(), size, 0) == size ? values : Values{};
 }
 
-std::optional<std::uint64_t> SavedSetting::original() const {
+SavedSetting::Values SavedSetting::original() const {
     const Turn turn(file_.get());
-    if (const auto value = saved()) return value;
-    std::uint64_t current = 0;
-    return read_(current) == 0 ? std::optional(current) : std::nullopt;
+    Values values = saved();
+    return !values.empty() || read_(values) == 0 ? values : Values{};
 }
 
-int SavedSetting::hold(std::uint64_t value) {
+int SavedSetting::hold(const Values& values) {
     const Turn turn(file_.get());
-    std::uint64_t current = 0;
-    int error = read_(current);
-    if (!error && current != value) {
+    Values current;
+    int error = values.size() == count_ ? read_(current) : EINVAL;
+    if (!error && current != values) {
+        const auto size = static_cast<ssize_t>(count_ * sizeof values[0]);
         if (!turn.alone()) {
             error = EBUSY;
-        } else if (!saved() && pwrite(file_.get(), &current, sizeof current, 0) != sizeof current) {
+        } else if (saved().empty() && pwrite(file_.get(), current.data(), size, 0) != size) {
             error = ENOSPC;
         } else {
-            error = write_(value);
+            error = write_(values);
         }
     }
     turn.stay(!error);
     return error;
 }
 
-int SavedSetting::restore() {
+void SavedSetting::restore() {
     const Turn turn(file_.get());
-    int error = 0;
-    if (const auto value = saved(); value && turn.alone()) {
-        std::uint64_t current = 0;
-        error = read_(current);
-        if (!error && current != *value) error = write_(*value);
-        if (!error && ftruncate(file_.get(), 0) != 0) error = errno;
+    // Where this fails, the file stays for the next attempt.
+    if (const Values values = saved(); !values.empty() && turn.alone() && write_(values) == 0) {
+        [[maybe_unused]] const int emptied = ftruncate(file_.get(), 0);
     }
     turn.stay(false);
-    return error;
+}
+
+std::string saved_prefix(Kernel& kernel) {
+    return kernel.read_text("/proc/sys/kernel/random/boot_id").value_or("") + ".";
 }
 
 }  // namespace jobmeter

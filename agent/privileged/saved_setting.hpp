@@ -4,36 +4,40 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 
-#include "agent/base/fd.hpp"
+#include "agent/base/kernel.hpp"
 
 namespace jobmeter {
 
 class SavedSetting {
 public:
-    using Read = std::function<int(std::uint64_t& value)>;  // these return errno
-    using Write = std::function<int(std::uint64_t value)>;
+    using Values = std::vector<std::uint64_t>;
+    using Read = std::function<int(Values& appended_to)>;  // these return errno
+    using Write = std::function<int(const Values& values)>;
 
-    // `file` holds the original, and the locks by which jobs know of each other.
-    SavedSetting(Fd file, Read read, Write write)
-        : file_(std::move(file)), read_(std::move(read)), write_(std::move(write)) {}
+    // `file` holds the original's `count` values, and the locks by which jobs know of each other.
+    SavedSetting(Fd file, size_t count, Read read, Write write)
+        : file_(std::move(file)), count_(count), read_(std::move(read)), write_(std::move(write)) {}
 
-    // Returns errno; EBUSY where another job holds another value.
-    int hold(std::uint64_t value);
+    // Returns errno; EBUSY where another job holds other values.
+    int hold(const Values& values);
 
-    // Lets go, and restores the original unless another job still holds the setting. Returns errno.
-    int restore();
+    // Lets go, and restores the original unless another job still holds the setting.
+    void restore();
 
-    // What the setting was before any job changed it.
-    std::optional<std::uint64_t> original() const;
+    // What the setting was before any job changed it. Empty if it cannot be read.
+    Values original() const;
 
 private:
-    std::optional<std::uint64_t> saved() const;
+    Values saved() const;
 
     Fd file_;
+    size_t count_;
     Read read_;
     Write write_;
 };
+
+// How the names of this boot's files start: a setting does not outlive a boot, so neither may its saved value.
+std::string saved_prefix(Kernel& kernel);
 
 }  // namespace jobmeter

@@ -9,6 +9,7 @@
 #include "agent/base/clock.hpp"
 #include "agent/base/cpu_set.hpp"
 #include "agent/base/fd.hpp"
+#include "agent/hardware/die_layout.hpp"
 
 namespace jobmeter {
 
@@ -54,7 +55,8 @@ struct Quantity {
     std::vector<std::string> counters;  // as named when no route serves
     double plausible_per_s = 0;         // no socket comes near this, in units
     bool may_rest = false;              // it can rightly stand still while the socket runs
-    bool is_uncore_clock = false;
+    bool freezes = true;                // with the uncore
+    bool is_energy = false, is_uncore_clock = false, is_mesh = false;
     std::vector<Source> sources;  // best first
     std::vector<Obstacle> obstacles;
 };
@@ -62,6 +64,7 @@ struct Quantity {
 struct SocketAccess {
     std::vector<Quantity> quantities;
     std::optional<Source> uncore_limits;  // MSR 0x620
+    std::optional<DieLayout> die;         // with the mesh
 };
 
 }  // namespace jobmeter

@@ -12,7 +12,7 @@ namespace message {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, world, rank, local_size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, token)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, plan, has_cpu_clock, has_stderr)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Go, refused, complaint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Go, measured, refused, complaint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MarkerHello, token, layout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, version, run, host, id, socket, sockets, job_cpus, measured_sockets,
                                    ticks_from_tsc)

@@ -63,7 +63,7 @@ struct Ready {  // with the core counters, then those of these two that it has
     bool has_cpu_clock = false, has_stderr = false;
 };
 struct Go {
-    bool refused = false;
+    bool measured = false, refused = false;
     std::string complaint;  // for the user; only one rank of the node gets it
 };
 

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "agent/privileged/policy.hpp"
 #include "agent/protocol/channel.hpp"
 #include "agent/sampling/record.hpp"
 #include "agent/sampling/record_files.hpp"
@@ -36,12 +37,13 @@ public:
           keeper_(std::move(keeper)),
           leader_(std::move(leader)),
           warnings_(catch_warnings()),
+          frequency_refusal_(keeper_.intent().uncore ? keeper_.ask(Action::hold_frequency) : ""),
           ticks_(kernel, start.ticks_from_tsc),
           // Two readings of the clock, and about as much again for the rest.
           heading_{start, kernel.read_text("/proc/sys/kernel/osrelease").value_or(""),
-                   kernel.read_text("/proc/sys/kernel/random/boot_id").value_or(""), 3 * ticks_.read_cost_ns()},
-          counters_(kernel, socket, std::move(access),
-                    [this](Keeper::Request request) { return keeper_.ask(request); }),
+                   kernel.read_text("/proc/sys/kernel/random/boot_id").value_or(""), 3 * ticks_.read_cost_ns(),
+                   keeper_.intent().uncore},
+          counters_(kernel, socket, std::move(access), [this](Action action) { return keeper_.ask(action); }),
           session_(std::in_place, kernel, socket, ticks_),
           files_(std::in_place, std::move(files),
                  [this](int file, bool last) {
@@ -52,7 +54,14 @@ public:
 
     [[noreturn]] void run() {
         keeper_.dismiss_if_idle();
-        leader_.send(message::AgentReady{protocol_version, counters_.not_counting()});
+        std::vector<Missing> missing = counters_.not_counting();
+        if (!frequency_refusal_.empty()) {
+            const bool lacks_right = !keeper_.may(Action::hold_frequency);
+            missing.push_back(
+                {held_frequency, frequency_refusal_,
+                 lacks_right ? policy_remedy("uncore-frequency") : "see what 'jobmeter doctor' says of this node"});
+        }
+        leader_.send(message::AgentReady{protocol_version, missing});
         for (;;) {
             pollfd watched[] = {{leader_.fd(), POLLIN, 0}, {warnings_.get(), POLLIN, 0}};
             const Nanoseconds deadline = std::min(save_due_, clock_ns() + Sampler::watch_interval);
@@ -143,6 +152,7 @@ private:
     Keeper keeper_;
     Channel leader_;
     Fd warnings_;
+    std::string frequency_refusal_;
     TickScale ticks_;
     RecordHeading heading_;
     std::mutex mutex_;

@@ -1,6 +1,5 @@
 #include "agent/sampling/reading.hpp"
 
-#include <array>
 #include <cerrno>
 
 #include "agent/hardware/pmu.hpp"
@@ -16,10 +15,7 @@ int read_register(Kernel& kernel, int fd, std::uint32_t address, std::uint64_t& 
 int read_gauge(Kernel& kernel, const Source& source, const Gauge& gauge, std::vector<std::uint64_t>& values) {
     if (source.route == Route::perf) return read_group(kernel, gauge.fd.get(), gauge.feeds.size(), values);
     if (source.route == Route::msr) return read_register(kernel, gauge.fd.get(), gauge.address, values.emplace_back());
-    std::array<char, 32> text;
-    const ssize_t size = kernel.read_at(gauge.fd.get(), text.data(), text.size(), 0);
-    if (size < 0) return static_cast<int>(-size);
-    const auto microjoules = parse_integer<std::uint64_t>(trim({text.data(), static_cast<size_t>(size)}));
+    const auto microjoules = kernel.read_integer_from(gauge.fd.get());
     values.push_back(microjoules.value_or(0));
     return microjoules ? 0 : ENODATA;
 }

@@ -36,6 +36,29 @@ CorePlan unreadable_plan() {
     return CorePlan::without_counters("the agent could not read the rank's core counters", "raise ulimit -Hn");
 }
 
+Json mesh_json(const DieLayout& die, std::vector<WideCount> links) {
+    Json mesh{{"capid6", die.capid6 ? Json(fmt::format("{:#010x}", *die.capid6)) : Json()},
+              {"layout", nullptr},
+              {"scale", mesh_bytes_per_count}};
+    if (die.places.empty()) {
+        mesh["why_no_layout"] = {{"reason", die.why_not.reason}, {"remedy", die.why_not.remedy}};
+    } else {
+        mesh["layout"] = {{"rows", DieLayout::rows}, {"columns", DieLayout::columns}};
+        for (const auto& [row, column] : DieLayout::memory_controllers)
+            mesh["layout"]["memory_controllers"].push_back({row, column});
+    }
+    links.resize(die.chas * links_per_cha);
+    for (size_t cha = 0; cha < die.chas; ++cha) {
+        Json entry{{"cha", cha},
+                   {"row", die.places.empty() ? Json() : Json(die.places[cha].row)},
+                   {"column", die.places.empty() ? Json() : Json(die.places[cha].column)}};
+        for (size_t link = 0; link < links_per_cha; ++link)
+            entry["counts"].push_back(count_json(links[cha * links_per_cha + link]));
+        mesh["chas"].push_back(std::move(entry));
+    }
+    return mesh;
+}
+
 }  // namespace
 
 class RecordBuilder {
@@ -66,6 +89,7 @@ public:
         add_regions(record);
         add_split(record);
         add_counters(record);
+        if (const DieLayout* die = counters_.die()) record["mesh"] = mesh_json(*die, session_.mesh_links_);
         if (const auto overflows = session_.tree_.overflows()) notes_[{"limit_reached", "paths"}] += overflows;
         record["notes"] = Json::array();
         for (const auto& [note, count] : notes_) {
@@ -90,6 +114,10 @@ private:
         if (const auto& limits = counters_.uncore_limits()) {
             machine["uncore_min_hz"] = limits->min_hz;
             machine["uncore_max_hz"] = limits->max_hz;
+        }
+        if (const auto& held = heading_.held_uncore) {
+            machine["requested_uncore_min_hz"] = held->min * UncoreRatios::step_hz;
+            machine["requested_uncore_max_hz"] = held->max * UncoreRatios::step_hz;
         }
         return machine;
     }

@@ -71,16 +71,18 @@ void Session::look() {
     }
 }
 
-void Session::add(const std::vector<CounterStep>& steps, bool raggedly) {
+void Session::add(const Steps& steps, bool raggedly) {
     const Nanoseconds interval = looked_at_.ns - std::exchange(sampled_at_, looked_at_.ns);
     if (!has_begun()) {
         start_ = split_at_ = moved_at_ = sampled_at_;
         busy_at_start_ = busy_time();
-        counters_.resize(steps.size());
+        counters_.resize(steps.counters.size());
         return;
     }
-    for (size_t index = 0; index < steps.size(); ++index) {
-        const CounterStep& step = steps[index];
+    mesh_links_.resize(std::max(mesh_links_.size(), steps.mesh_links.size()));
+    for (size_t link = 0; link < steps.mesh_links.size(); ++link) mesh_links_[link] += steps.mesh_links[link];
+    for (size_t index = 0; index < steps.counters.size(); ++index) {
+        const CounterStep& step = steps.counters[index];
         CounterSums& sums = counters_[index];
         sums.count += step.count;
         sums.pending += static_cast<double>(step.count);

@@ -30,7 +30,7 @@ public:
     // A sample is look(), between the reads of the counters, and then add(). The first is only the baseline. One
     // that was read `raggedly` waits to be split together with the next.
     void look();
-    void add(const std::vector<CounterStep>& steps, bool raggedly);
+    void add(const Steps& steps, bool raggedly);
     bool has_begun() const { return start_ != 0; }
     Nanoseconds elapsed() const { return sampled_at_ - start_; }
     // For how long no marker has moved.
@@ -56,6 +56,7 @@ private:
     Nanoseconds start_ = 0, sampled_at_ = 0, split_at_ = 0, moved_at_ = 0;
     std::optional<Nanoseconds> busy_at_start_;
     std::vector<CounterSums> counters_;
+    std::vector<WideCount> mesh_links_;
     Occupancy occupancy_;
     SplitSums sums_;
     Timeline timeline_;

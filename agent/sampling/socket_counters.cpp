@@ -12,17 +12,16 @@ constexpr int rounds_before_unfreezing = 2, rounds_of_patience = 6;
 
 const char* route_name(Route route) { return route == Route::perf ? "perf" : route == Route::msr ? "msr" : "powercap"; }
 
-// RAPL shows energy up to a millisecond late, so it is read last.
-bool lags(const Quantity& quantity) { return quantity.counters.front().ends_with("_energy"); }
-
 }  // namespace
 
 SocketCounters::SocketCounters(Kernel& kernel, const Socket& socket, SocketAccess access, AskKeeper ask_keeper)
     : kernel_(kernel),
       package_(socket.package),
       ask_keeper_(std::move(ask_keeper)),
-      limit_register_(std::move(access.uncore_limits)) {
-    std::stable_partition(access.quantities.begin(), access.quantities.end(), std::not_fn(lags));
+      limit_register_(std::move(access.uncore_limits)),
+      die_(std::move(access.die)) {
+    // RAPL shows energy up to a millisecond late, so it is read last.
+    std::stable_partition(access.quantities.begin(), access.quantities.end(), std::not_fn(&Quantity::is_energy));
     for (Quantity& quantity : access.quantities) {
         Choice& choice = choices_.emplace_back();
         for (Source& source : quantity.sources) choice.candidates.emplace_back(std::move(source));
@@ -57,7 +56,12 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
         const double unit = watch.run(candidate.blocked, [&] { return read_unit(kernel_, source); }).value_or(0);
         if (unit == 0) return give_up(candidate.blocked ? "a read of it blocked" : "its unit cannot be read");
         if (choice.quantity.is_uncore_clock && source.route == Route::msr) {
-            choice.keeper_refusal = ask_keeper_(Keeper::enable_clock);
+            choice.keeper_refusal = ask_keeper_(Action::enable_clock);
+        }
+        if (choice.quantity.is_mesh && source.route == Route::msr) {
+            // Unprogrammed, these registers may be counting something else for another tool.
+            const std::string refusal = ask_keeper_(Action::program_mesh);
+            if (!refusal.empty()) return give_up(refusal);
         }
         candidate.stepper.emplace(source, unit, choice.quantity, read_one(candidate, watch));
         return;
@@ -68,7 +72,7 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
 
     // This thread keeps the socket awake, so an uncore clock that stands still was frozen by another tool.
     if (++candidate.rounds == rounds_before_unfreezing && choice.quantity.is_uncore_clock) {
-        if (choice.keeper_refusal.empty()) choice.keeper_refusal = ask_keeper_(Keeper::unfreeze);
+        if (choice.keeper_refusal.empty()) choice.keeper_refusal = ask_keeper_(Action::unfreeze);
     }
     if (candidate.rounds < rounds_of_patience) return;
     if (!choice.resting) choice.resting = &candidate;
@@ -106,29 +110,41 @@ std::vector<Reading> SocketCounters::read(ReadWatch& watch, const std::function<
     for (const bool lagging : {false, true}) {
         if (lagging) midway();
         for (Choice& choice : choices_) {
-            if (choice.chosen && lags(choice.quantity) == lagging) readings.push_back(read_one(*choice.chosen, watch));
+            if (choice.chosen && choice.quantity.is_energy == lagging)
+                readings.push_back(read_one(*choice.chosen, watch));
         }
     }
     return readings;
 }
 
-std::vector<CounterStep> SocketCounters::advance(std::vector<Reading> readings) {
-    std::vector<CounterStep> steps;
+Steps SocketCounters::advance(std::vector<Reading> readings) {
+    Steps steps;
     auto reading = readings.begin();
     for (Choice& choice : choices_) {
         if (!choice.chosen) continue;
         const Step step = choice.chosen->stepper->advance(std::move(*reading++));
         for (const std::uint64_t count : step.counts) {
-            steps.push_back({count, step.gap, step.gap_reason, step.counted_fraction});
+            steps.counters.push_back({count, step.gap, step.gap_reason, step.counted_fraction});
         }
+        if (choice.quantity.is_mesh) steps.mesh_links = step.parts;
     }
     return steps;
+}
+
+// A count of zero is true only if it may rest, and the uncore is not frozen.
+bool SocketCounters::is_counting(const Choice& choice) const {
+    if (!choice.chosen || choice.chosen->stepper->has_advanced()) return choice.chosen;
+    const auto is_frozen_clock = [](const Choice& other) {
+        return other.quantity.is_uncore_clock && other.chosen && !other.chosen->stepper->has_advanced();
+    };
+    return choice.quantity.may_rest &&
+           !(choice.quantity.freezes && std::any_of(choices_.begin(), choices_.end(), is_frozen_clock));
 }
 
 Missing SocketCounters::explain(const Choice& choice, const std::string& counter) const {
     if (choice.chosen) {
         const char* route = route_name(choice.chosen->source.route);
-        if (lags(choice.quantity)) {
+        if (choice.quantity.is_energy) {
             return {counter, fmt::format("the counter opens by {} but stands still", route),
                     "enable this RAPL domain in the firmware, if the machine has it"};
         }
@@ -139,7 +155,7 @@ Missing SocketCounters::explain(const Choice& choice, const std::string& counter
     }
     // Privilege is the one obstacle that is sure to be worth removing.
     const std::vector<Obstacle>& obstacles = choice.quantity.obstacles;
-    const bool perf_lacks_it = !lags(choice.quantity) && !obstacles.front().is_privilege;
+    const bool perf_lacks_it = !choice.quantity.is_energy && !obstacles.front().is_privilege;
     for (const Obstacle& obstacle : obstacles) {
         if (obstacle.is_privilege && !perf_lacks_it) return {counter, obstacle.reason, obstacle.remedy};
     }
@@ -165,10 +181,17 @@ std::vector<CounterInfo> SocketCounters::counters() const {
         const Source& source = choice.chosen->source;
         for (const std::string& name : source.counters) {
             counters.push_back({name, route_name(source.route), choice.chosen->stepper->scale(), source.unconfirmed,
-                                choice.is_counting(), explain(choice, name)});
+                                is_counting(choice), explain(choice, name)});
         }
     }
     return counters;
+}
+
+const DieLayout* SocketCounters::die() const {
+    const auto is_counting_mesh = [this](const Choice& choice) {
+        return choice.quantity.is_mesh && is_counting(choice);
+    };
+    return die_ && std::any_of(choices_.begin(), choices_.end(), is_counting_mesh) ? &*die_ : nullptr;
 }
 
 std::vector<Missing> SocketCounters::unavailable() const {
@@ -188,7 +211,7 @@ std::vector<Missing> SocketCounters::unavailable() const {
 std::vector<Missing> SocketCounters::not_counting() const {
     std::vector<Missing> missing;
     for (const Choice& choice : choices_) {
-        if (!choice.is_counting()) missing.push_back(explain(choice, choice.quantity.counters.front()));
+        if (!is_counting(choice)) missing.push_back(explain(choice, choice.quantity.counters.front()));
     }
     return missing;
 }

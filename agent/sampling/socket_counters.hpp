@@ -30,6 +30,11 @@ struct CounterStep {
     double counted_fraction = 1;
 };
 
+struct Steps {
+    std::vector<CounterStep> counters;
+    std::vector<std::uint64_t> mesh_links;  // for each CHA in turn
+};
+
 struct UncoreLimits {
     double min_hz, max_hz;
 };
@@ -37,7 +42,7 @@ struct UncoreLimits {
 class SocketCounters {
 public:
     // Returns why the register was not written, or nothing.
-    using AskKeeper = std::function<std::string(Keeper::Request)>;
+    using AskKeeper = std::function<std::string(Action)>;
 
     SocketCounters(Kernel& kernel, const Socket& socket, SocketAccess access, AskKeeper ask_keeper);
 
@@ -46,13 +51,15 @@ public:
 
     // Reads every quantity, and calls `midway` at the moment that fits them all best.
     std::vector<Reading> read(ReadWatch& watch, const std::function<void()>& midway);
-    std::vector<CounterStep> advance(std::vector<Reading> readings);
+    Steps advance(std::vector<Reading> readings);
 
     std::vector<CounterInfo> counters() const;
     std::vector<Missing> unavailable() const;
     // The unavailable ones, and those that are kept although they have not counted yet.
     std::vector<Missing> not_counting() const;
     const std::optional<UncoreLimits>& uncore_limits() const { return uncore_limits_; }
+    // Null unless the mesh is measured.
+    const DieLayout* die() const;
 
 private:
     struct Candidate {
@@ -71,10 +78,9 @@ private:
         Candidate* resting = nullptr;  // the best that can be read but stood still: kept if none counts
         bool decided = false;
         std::string keeper_refusal;
-
-        bool is_counting() const { return chosen && (chosen->stepper->has_advanced() || quantity.may_rest); }
     };
 
+    bool is_counting(const Choice& choice) const;
     void try_next_round(Choice& choice, ReadWatch& watch);
     void decide(Choice& choice, Candidate* chosen);
     Reading read_one(Candidate& candidate, ReadWatch& watch);
@@ -86,6 +92,7 @@ private:
     AskKeeper ask_keeper_;
     std::deque<Choice> choices_;
     std::optional<Source> limit_register_;
+    std::optional<DieLayout> die_;
     std::atomic<bool> limits_blocked_ = false;
     std::optional<UncoreLimits> uncore_limits_;
 };

@@ -72,6 +72,7 @@ std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step&
             if (fraction < 1) count = rounded(running ? count / fraction : history.per_ns[value] * interval);
             history.per_ns[value] = static_cast<double>(count) / interval;
             step.counts[feeds[value]] += count;
+            step.parts.push_back(count);
         }
     }
     return fault;
@@ -106,6 +107,7 @@ Step Stepper::advance(Reading reading) {
     last_ = std::move(reading);
     if (step.gap_reason.empty()) return step;
 
+    step.parts.clear();
     // A standstill is noticed late, and then its beginning is filled in too.
     step.gap = still_ > longest_pause ? std::max(interval, still_ - still_filled_) : interval;
     if (still_ > longest_pause) still_filled_ = still_;

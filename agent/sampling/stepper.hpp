@@ -8,6 +8,7 @@ namespace jobmeter {
 
 struct Step {
     std::vector<std::uint64_t> counts;  // one for each of the source's counters
+    std::vector<std::uint64_t> parts;   // of those: one for each value of each gauge; empty in a gap
     Nanoseconds gap = 0;                // the time for which they are filled in
     std::string gap_reason;
     double counted_fraction = 1;

@@ -101,8 +101,10 @@ public:
         for (const CoreEvent& event : group) {
             const std::uint64_t which_pmu = event.is_generic && is_hybrid_ ? std::uint64_t{own_type} << 32 : 0;
             const bool leads = fds.size() == leader;
-            const perf_event_attr attr = task_attr(event.is_generic ? std::uint32_t{PERF_TYPE_HARDWARE} : own_type,
-                                                   event.config | which_pmu, leads, for_exec);
+            perf_event_attr attr = task_attr(event.is_generic ? std::uint32_t{PERF_TYPE_HARDWARE} : own_type,
+                                             event.config | which_pmu, leads, for_exec);
+            attr.config1 = event.config1;
+            attr.config2 = event.config2;
             Opened opened = kernel_.open_event(attr, 0, -1, leads ? -1 : fds[leader].get());
             if (!opened.fd) return opened.error;
             fds.push_back(std::move(opened.fd));
@@ -177,15 +179,28 @@ std::vector<CoreKind> core_kinds(Kernel& kernel, const Processor* row) {
     return kinds;
 }
 
+Feature feature_of(const UserEvent& event, const std::vector<CoreKind>& kinds) {
+    const std::string name = event_prefix + event.name;
+    if (kinds.size() > 1 || !kinds[0].pmu)
+        return {name, {}, "an event's code means something else on each kind of core", "none on this processor"};
+    const perf_event_attr attr = kinds[0].pmu->encode(event.terms);
+    return {name, {{{{name, attr.config, false, attr.config1, attr.config2}}}}};
+}
+
 bool is_listed(const std::vector<Missing>& missing, std::string_view counter) {
     return std::any_of(missing.begin(), missing.end(), [&](const Missing& entry) { return entry.counter == counter; });
 }
 
-CoreCounters no_counters(const Missing& why) { return {CorePlan::without_counters(why.reason, why.remedy), {}}; }
+CoreCounters no_counters(const Missing& why, const std::vector<UserEvent>& own_events) {
+    CorePlan plan = CorePlan::without_counters(why.reason, why.remedy);
+    for (const UserEvent& event : own_events)
+        plan.unavailable.push_back({event_prefix + event.name, why.reason, why.remedy});
+    return {plan, {}};
+}
 
 }  // namespace
 
-CoreCounters open_core_counters(Kernel& kernel) {
+CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& own_events) {
     const CpuIdentity cpu = identify_cpu(kernel);
     const CpuSet cpus = kernel.affinity(0);
     const std::string siblings =
@@ -197,8 +212,9 @@ CoreCounters open_core_counters(Kernel& kernel) {
     const std::vector<CoreKind> kinds = core_kinds(kernel, cpu.row);
     std::vector<CoreRecipe> recipes;
     for (const CoreKind& kind : kinds) {
-        for (const Feature& feature :
-             recipes.emplace_back(recipe_for(kind.design, cpu.vendor, kind.pmu, counters.plan.smt)).features) {
+        CoreRecipe& recipe = recipes.emplace_back(recipe_for(kind.design, cpu.vendor, kind.pmu, counters.plan.smt));
+        for (const UserEvent& event : own_events) recipe.features.push_back(feature_of(event, kinds));
+        for (const Feature& feature : recipe.features) {
             if (feature.bundles.empty() && !is_listed(missing, feature.counter)) {
                 missing.push_back({feature.counter, feature.reason, feature.remedy});
             }
@@ -208,7 +224,8 @@ CoreCounters open_core_counters(Kernel& kernel) {
     std::vector<GroupPacker> packers;
     for (size_t index = 0; index < kinds.size(); ++index) {
         GroupPacker& packer = packers.emplace_back(kernel, kinds[index], kinds.size() > 1);
-        if (const int error = packer.start()) return no_counters(explain_core_error(kernel, "cycles", error));
+        if (const int error = packer.start())
+            return no_counters(explain_core_error(kernel, "cycles", error), own_events);
         std::vector<Feature>& features = recipes[index].features;
         std::erase_if(features, [&](const Feature& feature) { return is_listed(missing, feature.counter); });
         if (packer.add_all(features)) continue;
@@ -224,7 +241,7 @@ CoreCounters open_core_counters(Kernel& kernel) {
             CorePlan::Unit{has_topdown ? recipes[index].method : "none", has_topdown ? recipes[index].width : 0, {}});
         for (const Group& group : packers[index].groups()) {
             if (const int error = packers[index].open(group, true, counters.fds)) {
-                return no_counters(explain_core_error(kernel, "cycles", error));
+                return no_counters(explain_core_error(kernel, "cycles", error), own_events);
             }
             std::vector<std::string>& names = unit.groups.emplace_back();
             for (const CoreEvent& event : group) names.push_back(event.name);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/base/kernel.hpp"
+#include "agent/privileged/request.hpp"
 #include "agent/protocol/messages.hpp"
 
 namespace jobmeter {
@@ -12,7 +13,7 @@ struct CoreCounters {
     std::vector<Fd> fds;  // in the plan's order
 };
 
-CoreCounters open_core_counters(Kernel& kernel);
+CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& own_events = {});
 
 // Nanoseconds on a CPU, as one group of one. Not open where perf is forbidden.
 Fd open_cpu_clock(Kernel& kernel);

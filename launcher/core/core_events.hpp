@@ -10,6 +10,7 @@ struct CoreEvent {
     std::string name;
     std::uint64_t config;
     bool is_generic = false;  // one of PERF_TYPE_HARDWARE, which the kernel maps
+    std::uint64_t config1 = 0, config2 = 0;
 };
 
 // Events that must be counted at the same time.

@@ -11,7 +11,7 @@ struct DoctorRequest {
 
 // These return the exit status. That of the doctor is 1 only where a validation fails.
 int run_doctor(const DoctorRequest& request);
-// "brief", or "known": the load that --validate compares with. That one prints the work that it did.
+// "rest", "brief", or "known": the load that --validate compares with. That one prints the work that it did.
 int run_known_load(const std::string& kind);
 
 }  // namespace jobmeter

@@ -20,8 +20,9 @@ bool is_stopped(pid_t child) {
 
 }  // namespace
 
-Agents::Agents(std::unique_ptr<RecordStore> store, const std::string& run, bool ticks_from_tsc)
-    : store_(std::move(store)) {
+Agents::Agents(std::unique_ptr<RecordStore> store, const std::string& run, bool ticks_from_tsc,
+               const AgentRequest& request)
+    : arguments_(to_arguments(request)), store_(std::move(store)) {
     message::Start start{.version = protocol_version,
                          .run = run,
                          .host = host_name(),
@@ -45,13 +46,15 @@ Agents::Agents(std::unique_ptr<RecordStore> store, const std::string& run, bool 
 }
 
 void Agents::spawn(Agent& agent, const std::string& program, const message::Start& start) {
+    Command command{program};
+    command.insert(command.end(), arguments_.begin(), arguments_.end());
     auto [near_end, far_end] = socket_pair();
     agent.pid = fork();
     if (agent.pid == 0) {
         // An agent takes the socket on which it finds itself, so one that cannot be bound must not start.
         if (placement_.bind(getpid(), agent.site->cpus) && dup2(far_end.get(), STDIN_FILENO) == STDIN_FILENO) {
             char* const no_environment[] = {nullptr};
-            execle(program.c_str(), program.c_str(), nullptr, no_environment);
+            execve(program.c_str(), as_argv(command).data(), no_environment);
         }
         _exit(1);
     }

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include "agent/privileged/request.hpp"
 #include "agent/protocol/channel.hpp"
 #include "launcher/leader/placement.hpp"
 #include "launcher/leader/record_store.hpp"
@@ -12,7 +13,8 @@ namespace jobmeter {
 class Agents {
 public:
     // Returns when all are ready. Throws Error, with nothing left behind.
-    Agents(std::unique_ptr<RecordStore> store, const std::string& run, bool ticks_from_tsc);
+    Agents(std::unique_ptr<RecordStore> store, const std::string& run, bool ticks_from_tsc,
+           const AgentRequest& request);
 
     // What does not count on some socket.
     const std::vector<Missing>& missing() const { return missing_; }
@@ -49,6 +51,7 @@ private:
     template <class Condition>
     void wait_for(size_t agent, Nanoseconds deadline, Condition condition);
 
+    Command arguments_;
     Placement placement_;
     std::unique_ptr<RecordStore> store_;
     std::vector<Agent> agents_;

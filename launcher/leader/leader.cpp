@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "agent/marker/handshake.hpp"
+#include "launcher/events.hpp"
 #include "launcher/leader/last_report.hpp"
 #include "launcher/leader/node_ranks.hpp"
 #include "launcher/network/sender.hpp"
@@ -39,9 +40,13 @@ public:
           listener_(std::move(listener)),
           ticks_from_tsc_(kernel_trusts_tsc(kernel_)) {
         try {
+            const Settings& settings = task.settings;
+            const AgentRequest request{settings.mesh, resolve_events(kernel_, parse_events(settings.events)).of_sockets,
+                                       settings.uncore};
+            stage_ = Stage::opening_folder;
             std::unique_ptr<RecordStore> store = open_store();
-            problem_is_the_jobs_ = false;
-            ranks_.emplace(kernel_, agents_.emplace(std::move(store), task.run(), ticks_from_tsc_));
+            stage_ = Stage::measuring;
+            ranks_.emplace(kernel_, agents_.emplace(std::move(store), task.run(), ticks_from_tsc_, request));
         } catch (const Error& error) {
             problem_ = error;
         }
@@ -64,6 +69,9 @@ public:
     }
 
 private:
+    // At which a problem came.
+    enum class Stage { checking_events, opening_folder, measuring };
+
     struct Visitor {
         Channel channel;
         pid_t pid;
@@ -174,6 +182,11 @@ private:
     std::optional<Error> obstacle_to(const CorePlan& plan) const {
         if (problem_) return problem_;
         std::vector<Missing> missing = agents_->missing();
+        for (const Missing& entry : missing) {
+            if (entry.counter != held_frequency) continue;
+            return Error(fmt::format("the uncore frequency cannot be held on {}: {}", host_name(), entry.reason),
+                         entry.remedy);
+        }
         missing.insert(missing.end(), plan.unavailable.begin(), plan.unavailable.end());
         const auto unmet = unmet_requirement(task_.settings, missing);
         if (!unmet) return std::nullopt;
@@ -184,9 +197,10 @@ private:
 
     message::Go admit(const Visitor& visitor, message::Ready ready, std::vector<Fd> fds) {
         if (const auto obstacle = obstacle_to(ready.plan)) {
-            message::Go go{.refused = task_.settings.is_binding()};
+            message::Go go{.refused = task_.settings.is_binding() || stage_ == Stage::checking_events};
             // Once for the node; and what every node would say, once for the job.
-            if (has_complained_ || (problem_is_the_jobs_ && !go.refused && visitor.identity->rank != 0)) return go;
+            if (has_complained_ || (stage_ == Stage::opening_folder && !go.refused && visitor.identity->rank != 0))
+                return go;
             has_complained_ = true;
             const char* outcome = go.refused ? "the job is refused" : "the job runs unmeasured";
             go.complaint = describe(Error(fmt::format("{}, so {}", obstacle->what(), outcome), obstacle->remedy()));
@@ -202,7 +216,7 @@ private:
         arrival.cpu_clock = take_last(ready.has_cpu_clock);
         arrival.core_counters = std::move(fds);
         ranks_->start(std::move(arrival));
-        return {.complaint = std::exchange(advice_, "")};
+        return {.measured = true, .complaint = std::exchange(advice_, "")};
     }
 
     void grant_tables(const Visitor& visitor, const message::MarkerHello& hello) {
@@ -230,7 +244,8 @@ private:
     std::optional<Agents> agents_;
     std::optional<NodeRanks> ranks_;
     std::optional<Error> problem_;
-    bool problem_is_the_jobs_ = true, has_complained_ = false;
+    Stage stage_ = Stage::checking_events;
+    bool has_complained_ = false;
     std::string advice_;
     std::list<Visitor> visitors_;
     std::map<std::string, Attendance> worlds_;

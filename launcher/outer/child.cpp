@@ -1,6 +1,5 @@
 #include "launcher/outer/child.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -44,11 +43,6 @@ Child::Child(const std::function<void()>& become) {
         sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
         become();
         _exit(1);
-    }
-    // So that the other ends of the job's pipes see it when the job closes them.
-    const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
-    for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) {
-        if (fcntl(stream, F_GETFD) == 0) dup2(nothing.get(), stream);
     }
 }
 
@@ -104,6 +98,7 @@ int Child::wait() {
             }
         } else if (number > 0) {
             stop_was_asked = is_job_control_stop(number) || (stop_was_asked && number != SIGCONT);
+            if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT) interruption_ = number;
             pass_on(number);
         }
         // The shell waits for this process to stop, after a Ctrl-Z that has stopped the job.
@@ -114,7 +109,6 @@ int Child::wait() {
 void Child::stop_catching_signals() {
     // Those that came with the job's end were meant for the job.
     for (const timespec now{}; sigtimedwait(&caught_, nullptr, &now) > 0;) continue;
-    for (const int number : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1, SIGUSR2}) signal(number, SIG_IGN);
     sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
 }
 

@@ -19,6 +19,8 @@ public:
 
     // Returns the wait status. Signals stay blocked afterwards.
     int wait();
+    // The last signal that asked for the job's end meanwhile, or 0.
+    int interruption() const { return interruption_; }
     // From now on, a signal ends this process.
     void stop_catching_signals();
 
@@ -29,6 +31,7 @@ private:
 
     sigset_t caught_{}, mask_before_{};
     pid_t pid_ = -1, witness_ = -1;
+    int interruption_ = 0;
     Fd to_witness_;
 };
 

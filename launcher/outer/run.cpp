@@ -1,5 +1,7 @@
 #include "launcher/outer/run.hpp"
 
+#include <fcntl.h>
+
 #include <thread>
 
 #include "launcher/network/collector.hpp"
@@ -62,6 +64,14 @@ std::string job_name(const Command& command, LauncherKind kind, const Environmen
     return fs::path(command[0]).filename();
 }
 
+// So that the other ends of the job's pipes see it when the job closes them.
+void leave_streams_to_the_job() {
+    const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) {
+        if (fcntl(stream, F_GETFD) == 0) dup2(nothing.get(), stream);
+    }
+}
+
 // A leader that was stopped would keep its agents running for ever. They save what they have once it is gone.
 void end_stopped_leader(const std::string& run) {
     Kernel kernel;
@@ -82,7 +92,8 @@ RunFolder::Census wait_for_records(const RunFolder& folder) {
     return census;
 }
 
-void report(const RunFolder& folder, const JobFile& job, const RunFolder::Census& census, bool was_warned) {
+void report(const RunFolder& folder, const JobFile& job, const RunFolder::Census& census, bool was_warned,
+            bool is_quiet) {
     if (census == RunFolder::Census{} && (job.exit_status != 0 || was_warned)) {
         // The launcher or a refusal has said why, and the same command may be tried again.
         folder.release();
@@ -90,6 +101,7 @@ void report(const RunFolder& folder, const JobFile& job, const RunFolder::Census
         return say("no rank was measured");
     }
     const std::string summary = merge::write_reports({folder.path()}, {.progress = isatty(STDERR_FILENO) == 1});
+    if (is_quiet) return;
     print_on_stderr("\n" + summary);
     say(fmt::format("reports are in {}", folder.path().string()));
     if (census.being_written > 0) say("some records were not finished; if they come later, run: jobmeter merge FOLDER");
@@ -146,6 +158,7 @@ void run_job(RunRequest request) {
         if (kind == LauncherKind::none) wrap_provisionally(settings, request.command);
         exec_program(*program, line.command);
     });
+    leave_streams_to_the_job();
     if (collector) collector->start();
     const int wait_status = child.wait();
     hook_path.reset();
@@ -159,8 +172,9 @@ void run_job(RunRequest request) {
     try {
         end_stopped_leader(settings.run);
         const RunFolder::Census census = wait_for_records(folder);
+        for (const int number : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1, SIGUSR2}) signal(number, SIG_IGN);
         child.stop_catching_signals();
-        report(folder, job, census, !line.obstacle.empty());
+        report(folder, job, census, !line.obstacle.empty(), request.is_quiet);
     } catch (const Error& error) {
         say(error);
     } catch (const std::exception& failure) {

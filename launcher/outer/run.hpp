@@ -10,6 +10,7 @@ struct RunRequest {
     Settings settings;  // an empty folder asks for a new one
     Command command;
     bool no_shared_fs = false;
+    bool is_quiet = false;  // no summary
 };
 
 // Ends as the job did. Throws Error only before anything has started.

@@ -31,10 +31,7 @@ Error program_not_found(const std::string& name) {
 }
 
 void exec_program(const std::string& path, const Command& command) {
-    std::vector<char*> words;
-    for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-    words.push_back(nullptr);
-    execvp(path.c_str(), words.data());
+    execvp(path.c_str(), as_argv(command).data());
     const int error = errno;
     say(Error(fmt::format("cannot run {} ({})", path, error_text(error)),
               "check that it is executable, and that its interpreter exists"));

@@ -7,6 +7,7 @@
 
 #include "agent/marker/tables.hpp"
 #include "launcher/core/core_counters.hpp"
+#include "launcher/events.hpp"
 #include "launcher/leader/leader.hpp"
 #include "launcher/network/wire.hpp"
 #include "launcher/outer/hooks.hpp"
@@ -60,8 +61,16 @@ std::pair<Channel, message::Welcome> join_node(const std::string& address, const
     throw no_answer();
 }
 
-// False if the job is refused.
-bool have_measured(Kernel& kernel, const LeaderTask& task) {
+// Where one is not valid here, the leader refuses the job and says why.
+std::vector<UserEvent> core_events_of(Kernel& kernel, const Settings& settings) {
+    try {
+        return resolve_events(kernel, parse_events(settings.events)).of_cores;
+    } catch (const Error&) {
+        return {};
+    }
+}
+
+message::Go have_measured(Kernel& kernel, const LeaderTask& task) {
     require_supported_kernel(kernel.read_text("/proc/sys/kernel/osrelease").value_or(""));
     // In the inner form the launcher waits for the report, because the leader keeps a rank's stderr open.
     const bool lends_stderr = !task.settings.is_outer() && fcntl(STDERR_FILENO, F_GETFD) >= 0;
@@ -70,7 +79,7 @@ bool have_measured(Kernel& kernel, const LeaderTask& task) {
     const auto [leader, welcome] = join_node(address, task);
 
     // Only now, or the leader and its agents would inherit them.
-    const CoreCounters core = open_core_counters(kernel);
+    const CoreCounters core = open_core_counters(kernel, core_events_of(kernel, task.settings));
     const Fd cpu_clock = open_cpu_clock(kernel);
     std::vector<int> fds = numbers_of(core.fds);
     if (cpu_clock) fds.push_back(cpu_clock.get());
@@ -81,7 +90,7 @@ bool have_measured(Kernel& kernel, const LeaderTask& task) {
     print_on_stderr(go->complaint);
     const std::string label = task.first.world.provisional ? "" : task.first.label();
     setenv(marker::rank_variable, fmt::format("{}:{}:{}", address, welcome.token, label).c_str(), 1);
-    return !go->refused;
+    return *go;
 }
 
 bool is_already_wrapped(const Environment& environment, const Settings& settings,
@@ -100,8 +109,9 @@ bool is_already_wrapped(const Environment& environment, const Settings& settings
         _exit(not_found_status);
     }
     try {
-        if (measure && !have_measured(kernel, task)) _exit(refused_status);
-        preload_libraries(task.settings, *program, identity.rank == 0);
+        const message::Go go = measure ? have_measured(kernel, task) : message::Go{.measured = true};
+        if (go.refused) _exit(refused_status);
+        if (go.measured) preload_libraries(task.settings, *program, identity.rank == 0);
     } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
         const bool refuses = task.settings.is_binding();

@@ -1,4 +1,5 @@
 """Runs jobs under the installed jobmeter, on this machine or on virtual nodes, and reads what they leave."""
+import contextlib
 import csv
 import functools
 import json
@@ -7,6 +8,7 @@ import platform
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 import uuid
 from pathlib import Path
@@ -38,6 +40,27 @@ TOPDOWN = ["tma_retiring", "tma_bad_speculation", "tma_frontend_bound", "tma_bac
 ENVIRONMENT = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "LC_ALL": "C.UTF-8",
                             "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
 _started = []
+
+
+@contextlib.contextmanager
+def installed():
+    """Installs the build, with the tests' programs, where any user can run it."""
+    SCRATCH.mkdir()
+    try:
+        run(["cmake", "--install", BUILD, "--prefix", SCRATCH / "staging"])
+        (SCRATCH / "staging").rename(PREFIX)  # an installation can be moved
+        for programs in ("tests/programs", "examples"):
+            shutil.copytree(BUILD / programs, PREFIX / programs, ignore=shutil.ignore_patterns("CMake*"))
+        run(["chmod", "-R", "a+rX", SCRATCH])
+        yield
+    finally:
+        shutil.rmtree(SCRATCH)
+
+
+def new_folder():
+    path = Path(tempfile.mkdtemp(dir=SCRATCH))
+    path.chmod(0o777)
+    return path
 
 
 def need(*programs):

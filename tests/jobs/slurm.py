@@ -41,9 +41,10 @@ def started_slurm():
             daemons.callback(process.terminate)
             return process
 
-        # Slurm resolves no IPv4 address on a host whose only one is 127.0.0.1.
-        loopback = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"'
-        munge = serve("unshare", "--net", "sh", "-c", loopback, "sh", "munged", "-F", "-f",
+        # Neither Slurm nor Open MPI in an allocation starts on a host with nothing but its loopback.
+        network = """ip link set lo up; ip link add near type veth peer name far; ip address add 10.77.0.1/24 dev near
+            ip link set near up; ip link set far up; exec "$@" """
+        munge = serve("unshare", "--net", "sh", "-ec", network, "sh", "munged", "-F", "-f",
                       f"--key-file={home}/key", f"--socket={home}/munge.socket", f"--pid-file={home}/munge.pid",
                       f"--log-file={home}/munge.log", f"--seed-file={home}/seed")
         wait_until((home / "munge.socket").exists)

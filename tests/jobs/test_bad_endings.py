@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from harness import (JOBMETER, MARKING, MPIRUN, SCHEDULE, TWO_RANKS, Job, Report, finish, need_root, processes_in, run, start, virtual,
-                     wait_until)
+from harness import (JOBMETER, MARKING, MPIRUN, SCHEDULE, TWO_RANKS, Job, Report, finish, need_root, processes_in, run,
+                     start, virtual, wait_until)
 
 
 def saved_calls(folder):
@@ -34,7 +34,8 @@ def assert_nothing_is_left(folder):
 @pytest.mark.parametrize("ending, status", [("segv", 139), ("abort", 7), ("kill", 137)])
 def test_a_rank_that_dies_inside_a_region_keeps_what_it_did(folder, ending, status):
     job = Job([*TWO_RANKS, SCHEDULE, "-r", "5", "-x", ending, "step=idle:50"], status=status)
-    assert job.calls() == {"step": 10} and job.job["exit_status"] == status and "step" in job.warnings["region_left_open"]
+    assert job.calls() == {"step": 10} and job.job["exit_status"] == status
+    assert "step" in job.warnings["region_left_open"]
     assert_nothing_is_left(folder)
 
 
@@ -85,8 +86,8 @@ def test_a_lost_node_is_named_and_the_other_keeps_its_figures():
 def test_a_full_disk_leaves_the_job_unharmed_and_the_last_whole_record(folder):
     need_root()
     (folder / "disk").mkdir()
-    fill = f"{MARKING} +a 1200 -a; cat /dev/zero > disk/filler 2> /dev/null; {MARKING} $(seq -f '+%g' 120) 50; echo done"
-    script = f'''mount -t tmpfs -o size=256k none disk
+    fill = f"{MARKING} +a 1200 -a; cat /dev/zero > disk/filler 2>&-; {MARKING} $(seq -f '+%g' 120) 50; echo done"
+    script = '''mount -t tmpfs -o size=256k none disk
         "$@"; echo "status $?"; rm disk/filler; cp -r disk/out .'''
     result = run(virtual("skx") + ["sh", "-c", script, "sh", JOBMETER, "run", "-o", "disk/out", "--", "sh", "-c", fill])
     assert result.stdout == "done\nstatus 0\n" and result.stderr.count("No space left") == 1

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from harness import (AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, SCHEDULE, TOPDOWN, TRAFFIC, UNCORE, Job, run,
-                     virtual)
+from harness import (AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, SCHEDULE, TOPDOWN, TRAFFIC, UNCORE, Job,
+                     run, virtual)
 
 STEPS = ["copy=stream:300", "multiply=dgemm:300"]
 CORE = ["cycles", "instructions", "flops"]
@@ -63,7 +63,8 @@ def test_energy_is_right_by_each_route(machine, without, fault, route):
     assert {socket["routes"]["package_energy"] for socket in job.sockets} == {route}
 
 
-@pytest.mark.parametrize("machine, fault", [("hsw-ep", "uncore-frozen"), ("skx", "wrap-soon"), ("spr", "uncore-frozen")])
+@pytest.mark.parametrize("machine, fault",
+                         [("hsw-ep", "uncore-frozen"), ("skx", "wrap-soon"), ("spr", "uncore-frozen")])
 def test_the_uncore_clock_by_msr_is_enabled_unfrozen_and_restored(machine, fault):
     job = measure(machine, "--without", "perf-uncore", "--fault", fault, right=UNCORE, missing=TRAFFIC)
     assert {socket["routes"]["uncore_clock"] for socket in job.sockets} == {"msr"}

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from harness import (ENERGY, JOBMETER, MARKING, MPIRUN, PROGRAMS, SCHEDULE, TOPDOWN, TRAFFIC, TWO_RANKS, Job, Report, finish, need,
-                     run, start, virtual)
+from harness import (ENERGY, JOBMETER, MARKING, MPIRUN, PROGRAMS, SCHEDULE, TOPDOWN, TRAFFIC, TWO_RANKS, Job, Report,
+                     finish, need, run, start, virtual)
 
 HYDRA, MPICH_SCHEDULE = "mpiexec.hydra", PROGRAMS / "schedule.mpich"
 TWO_NODES = [MPIRUN, "--host", "n1:2,n2:2", "-np", "4", "--map-by", "socket", "--bind-to", "core"]
@@ -19,7 +19,8 @@ def script(*commands):
 
 def test_hydra_gets_the_wrapper_before_each_program():
     need(HYDRA)
-    job = Job([HYDRA, "-hosts", "n1,n2", "-ppn", "2", "-bind-to", "socket", "-genv", "X", "/bin/sh", "-n", "3", MPICH_SCHEDULE,
+    job = Job([HYDRA, "-hosts", "n1,n2", "-ppn", "2", "-bind-to", "socket", "-genv", "X", "/bin/sh", "-n", "3",
+               MPICH_SCHEDULE,
                *STEPS, ":", "-n", "1", MPICH_SCHEDULE, *STEPS], on="icx,skx")
     assert (job.job["ranks"], job.job["nodes"], job.job["complete"]) == (4, 2, True)
     job.assert_true_regions(["copy", "multiply"], ENERGY + TOPDOWN)
@@ -67,7 +68,8 @@ def test_a_script_is_no_rank_and_its_launches_add_up():
 def test_a_launcher_in_a_script_never_passes_for_a_serial_program():
     need(HYDRA)
     marked = Job(script([HYDRA, "-n", "2", MPICH_SCHEDULE, "step=idle:50"]), out="marked")
-    assert marked.job["ranks"] == 2 and marked.calls() == {"step": 2} and "jobmeter exec" in marked.why_missing("cycles")["remedy"]
+    assert marked.job["ranks"] == 2 and marked.calls() == {"step": 2}
+    assert "jobmeter exec" in marked.why_missing("cycles")["remedy"]
     unmarked = Job(script([HYDRA, "-n", "2", "sleep", "1"]), out="unmarked")
     assert not unmarked.job["complete"] and "jobmeter exec" in unmarked.warnings["launcher_bypassed"]
     joined = Job(script([HYDRA, "-n", "2", JOBMETER, "exec", "--", "true"]), out="joined")
@@ -95,7 +97,8 @@ def test_two_jobs_at_once_stay_apart():
 
 
 def test_128_ranks_at_once_under_a_low_file_limit_get_one_agent_for_each_socket():
-    run(virtual("spr", "--truth", "truth.json") + ["prlimit", "--nofile=1024:8192", JOBMETER, "run", "-o", "out", "--", MPIRUN,
+    run(virtual("spr", "--truth", "truth.json") + ["prlimit", "--nofile=1024:8192", JOBMETER, "run", "-o", "out", "--",
+                                                   MPIRUN,
                                                    "--use-hwthread-cpus", "-np", "128", MARKING, "+a", "1000", "-a"])
     report = Report()
     assert report.job["complete"] and report.calls() == {"a": 128} and len(report.records) == 2
@@ -118,7 +121,8 @@ def on_private_disks(folder, commands):
 
 
 def test_records_travel_over_the_network_and_the_secret_is_on_no_command_line(folder):
-    look = ["sh", "-c", f'echo "[$OMPI_JOBMETER_SECRET]"; cat /proc/[0-9]*/cmdline >> {folder}/lines; {MARKING} +a 1200 -a']
+    look = ["sh", "-c",
+            f'echo "[$OMPI_JOBMETER_SECRET]"; cat /proc/[0-9]*/cmdline >> {folder}/lines; {MARKING} +a 1200 -a']
     line = shlex.join(map(str, [JOBMETER, "run", "-o", "out", "--no-shared-fs", "--", *TWO_NODES, *look]))
     result = on_private_disks(folder, f"{line}; cp -r out ..; ssh n2 ls -A {folder}/private")
     assert (Report().job["nodes"], Report().job["complete"], Report().calls()) == (2, True, {"a": 4})

@@ -60,7 +60,8 @@ def test_unbound_ranks_whole_sockets_and_empty_sockets_are_ordinary(binding, soc
 
 def test_ranks_that_a_script_binds_count_where_they_run():
     script = 'taskset -c $((OMPI_COMM_WORLD_RANK * 20)) "$0" "step$OMPI_COMM_WORLD_RANK=$1:800"; true'
-    launch = [word for activity in ("stream", "dgemm") for word in (":", "-np", "1", "sh", "-c", script, SCHEDULE, activity)]
+    launch = [word for activity in ("stream", "dgemm")
+              for word in (":", "-np", "1", "sh", "-c", script, SCHEDULE, activity)]
     job = Job([MPIRUN, "--bind-to", "none", *launch[1:]], on="skx")
     assert [socket["ranks"] for socket in job.sockets] == [[0], [1]]
     job.assert_true_regions(["step0", "step1"], ENERGY + TRAFFIC)

@@ -31,9 +31,11 @@ def test_debians_default_names_the_sysctl_since_cap_perfmon_is_not_enough():
 
 def test_cap_perfmon_gives_everything_and_nobody_keeps_it():
     look = "grep -s -E '^(Cap(Prm|Eff|Inh|Amb)|NoNewPrivs)' /proc/[0-9]*/task/*/status; ls -ld /proc/[0-9]*/fd"
-    job = Job(["sh", "-c", f'echo "self $$"; taskset -c 0 {MARKING} +copy =stream 300 -copy; {look}; true'], on="icx", bench=AS_NOBODY,
+    job = Job(["sh", "-c", f'echo "self $$"; taskset -c 0 {MARKING} +copy =stream 300 -copy; {look}; true'], on="icx",
+              bench=AS_NOBODY,
               jobmeter=with_capabilities("cap_perfmon"))
-    job.assert_true_regions(["copy"], ENERGY + TRAFFIC + UNCORE + TOPDOWN)
+    job.assert_true_regions(["copy"], ENERGY + TRAFFIC + UNCORE)
+    assert {entry["metric"] for entry in job.json["unavailable"]} == {"power_limited_s"}
     agents = {reader["pid"] for reader in job.truth.audit["socket_readers"]}
     for pid in agents | {int(job.result.stdout.split()[1])}:
         assert set(re.findall(rf"/proc/{pid}/task/\d+/status:Cap\w+:\s+(\w+)", job.result.stdout)) == {"0" * 16}
@@ -81,7 +83,8 @@ def test_a_nodes_own_agent_is_preferred_unless_it_is_of_another_release(folder):
 
     def with_node_agent(out):
         run(["setcap", "cap_perfmon=ep", agent])
-        return Job([*after(f"mount --bind {folder}/libexec /usr/libexec"), JOBMETER, "run", "-o", out, "--", MARKING, "100"],
+        return Job([*after(f"mount --bind {folder}/libexec /usr/libexec"), JOBMETER, "run", "-o", out, "--", MARKING,
+                    "100"],
                    on="icx", jobmeter=None, out=out)
 
     assert with_node_agent("same").job["metrics"]["package_energy_j"] > 0

@@ -1,7 +1,8 @@
 """Jobs under a real srun and sbatch."""
 import pytest
 
-from harness import JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, Job, Report, processes_in, run, wait_until
+from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, Job, Report, processes_in, run,
+                     wait_until)
 from slurm import started_slurm
 
 LONG_JOB = [MARKING, "+main", "<600", "+step", "100", "-step", ">"]
@@ -23,7 +24,8 @@ def wait_for_first_record(folder):
 
 def test_srun_gets_the_wrapper_and_finds_a_program_in_the_working_directory(slurm, folder):
     (folder / "app").symlink_to(PROGRAMS / "schedule.mpich")
-    job = Job([*slurm.prefix, JOBMETER, "run", "-o", "out", "--", "srun", "-ln2", "--mpi", "pmi2", "--export=NONE", "app",
+    job = Job([*slurm.prefix, JOBMETER, "run", "-o", "out", "--", "srun", "-ln2", "--mpi", "pmi2", "--export=NONE",
+               "app",
                "step=idle:50"], jobmeter=None)
     assert (job.job["complete"], job.job["worlds"][0]["launcher"], job.calls()) == (True, "slurm", {"step": 2})
 
@@ -35,7 +37,8 @@ def test_the_inner_form_names_its_folder_after_the_step(slurm, folder):
 
 
 def test_mpirun_in_an_allocation_has_its_own_ranks(slurm):
-    job = Job([*slurm.prefix, "salloc", "-n2", JOBMETER, "run", "-o", "out", "--", MPIRUN, "-np", "2", SCHEDULE, "step=idle:50"],
+    job = Job([*slurm.prefix, "salloc", "-n2", JOBMETER, "run", "-o", "out", "--", MPIRUN, "-np", "2", SCHEDULE,
+               "step=idle:50"],
               jobmeter=None)
     assert (job.job["complete"], job.job["worlds"][0]["launcher"], job.calls()) == (True, "openmpi", {"step": 2})
 
@@ -51,7 +54,8 @@ def test_a_cancelled_job_leaves_records_that_merge(slurm, folder):
 
 
 def test_the_batch_example_keeps_its_report_at_the_time_limit(slurm, folder):
-    job = submit(slurm, "-N1", "-n2", SOURCE / "examples/batch-job.sh", *LONG_JOB, env={"PATH": f"{PREFIX}/bin:/usr/bin:/bin"})
+    job = submit(slurm, "-N1", "-n2", SOURCE / "examples/batch-job.sh", *LONG_JOB,
+                 env={"PATH": f"{PREFIX}/bin:/usr/bin:/bin"})
     out = wait_for_first_record(folder)
     run([*slurm.prefix, "scancel", "--batch", "--signal=USR1", job])  # what its --signal line has Slurm do
     wait_until(lambda: slurm.state_of(job) in ("COMPLETED", "FAILED") and not processes_in(folder))

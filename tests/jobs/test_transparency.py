@@ -5,13 +5,14 @@ import signal
 
 import pytest
 
-from harness import (FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, PROGRAMS, TWO_RANKS, Job, Report, finish, run, start, virtual,
-                     wait_until)
+from harness import (FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, PROGRAMS, TWO_RANKS, Job, Report, finish, run, start,
+                     virtual, wait_until)
 
 RUN = [JOBMETER, "run", "-o", "out", "--"]
 EXEC = [JOBMETER, "exec", "-o", "out", "--"]
 # Everything that a process inherits. The variables that name a launch differ between any two.
-INHERITANCE = r'''{ printf '[%s]' "$0" "$@" "$(cat)"; taskset -cp $$ | cut -d: -f2; ls /proc/self/fd; ulimit -Sn; umask; pwd
+INHERITANCE = r'''{ printf '[%s]' "$0" "$@" "$(cat)"; taskset -cp $$ | cut -d: -f2; ls /proc/self/fd
+    ulimit -Sn; umask; pwd
     grep -E '^Sig(Blk|Ign)|^NoNewPrivs' /proc/self/status; env | cut -d= -f1 | grep -v '^JOBMETER_RANK$' | sort
     } | tr '\n' ' ' | sed 's/$/\n/' '''
 
@@ -130,6 +131,6 @@ def test_a_launch_that_fails_leaves_the_folder_free_for_the_next():
     assert Job([MPIRUN, "-np", "1", "true"]).job["complete"]
 
 
-@pytest.mark.parametrize("command", [[], ["run"], ["exec"], ["merge"], ["doctor"]])
+@pytest.mark.parametrize("command", [[], ["run"], ["exec"], ["merge"], ["doctor"], ["mesh"], ["sweep"], ["restore"]])
 def test_help_has_examples(command):
     assert "Example" in run([JOBMETER, *command, "--help"]).stdout

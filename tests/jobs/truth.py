@@ -52,13 +52,15 @@ class Truth:
         if metric in SOCKET_RATES:
             rate = SOCKET_RATES[metric]
             rest = {key: self._rest_for_one_rank(*key, rate) for key in {(s["host"], s["socket"]) for s in segments}}
-            threads = {pid: len({s["tid"] for s in segments if s["pid"] == pid}) for pid in {s["pid"] for s in segments}}
+            threads = {pid: len({s["tid"] for s in segments if s["pid"] == pid})
+                       for pid in {s["pid"] for s in segments}}
             return integral(lambda s: s[rate] + rest[s["host"], s["socket"]] / threads[s["pid"]])
         if metric == "uncore_frequency_hz":
             clocks = 0
             for segment in segments:
                 dies = self._dies(segment["host"], segment["socket"])
-                clocks += sum(s["uncore_hz"] * seconds_of(s, segment) for die in dies for s in die["segments"]) / len(dies)
+                clocks += sum(s["uncore_hz"] * seconds_of(s, segment) for die in dies
+                              for s in die["segments"]) / len(dies)
             return clocks / integral(lambda s: 1)
         if metric.startswith("tma_"):
             share = metric.removeprefix("tma_")

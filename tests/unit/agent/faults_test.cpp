@@ -62,7 +62,7 @@ TEST_F(FaultyEnergy, AReadThatBlocksCostsOnlyItsQuantity) {
         return 0;
     };
     const Socket socket = own_socket(kernel);
-    SocketCounters counters(kernel, socket, open_socket(kernel, socket), [](Keeper::Request) { return ""; });
+    SocketCounters counters(kernel, socket, open_socket(kernel, socket), [](Action) { return ""; });
     ReadWatch watch;
     auto first_reader = std::async(std::launch::async, [&] { counters.choose_routes(watch); });
     is_stuck.get_future().wait();
@@ -104,9 +104,17 @@ TEST_F(SharedBoxes, AFrozenUncoreIsUnfrozenOrElseMissing) {
     kernel.count = [](const auto&) { return 0; };
     SimulatedAgent agent(kernel);
     agent.run_for(1);
-    EXPECT_THAT(agent.requests, testing::ElementsAre(Keeper::unfreeze));
+    EXPECT_THAT(agent.requests, testing::ElementsAre(Action::unfreeze));
     EXPECT_THAT(agent.why_missing("memory_write"), testing::HasSubstr("frozen"));
     EXPECT_THAT(agent.why_missing("uncore_clock"), testing::HasSubstr("frozen"));
+}
+
+TEST_F(SharedBoxes, AnEventThatNeverHappensIsZeroUnlessTheUncoreIsFrozen) {
+    const AgentRequest request{.events = {{"rare", "uncore_imc", "event=0x7f"}}};
+    kernel.count = [&](const auto& event) { return event.attr.config == 0x7f ? 0 : kernel.time; };
+    EXPECT_EQ(SimulatedAgent(kernel, {}, request).total("event:rare"), 0);
+    kernel.count = [](const auto&) { return 0; };
+    EXPECT_THAT(SimulatedAgent(kernel, {}, request).why_missing("event:rare"), testing::HasSubstr("frozen"));
 }
 
 TEST_F(SharedBoxes, ARunningUncoreIsNeverWrittenTo) {

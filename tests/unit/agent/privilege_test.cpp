@@ -56,9 +56,9 @@ class OneRegister : public InTemporaryFolder {
 protected:
     // As one more job sees it. Its end without restore() is a SIGKILL.
     SavedSetting job() {
-        return {Fd(open((folder + "/saved").c_str(), O_RDWR | O_CREAT, 0600)),
-                [this](std::uint64_t& now) { return now = value, 0; },
-                [this](std::uint64_t next) { return ++writes, value = next, 0; }};
+        return {Fd(open((folder + "/saved").c_str(), O_RDWR | O_CREAT, 0600)), 1,
+                [this](SavedSetting::Values& now) { return now.push_back(value), 0; },
+                [this](const SavedSetting::Values& next) { return writes += value != next[0], value = next[0], 0; }};
     }
 
     std::uint64_t value = 7;
@@ -67,8 +67,8 @@ protected:
 
 TEST_F(OneRegister, IsRestoredByTheLastJobThatHoldsIt) {
     SavedSetting first = job(), later = job();
-    EXPECT_EQ(first.hold(9), 0);
-    EXPECT_EQ(later.hold(9), 0);
+    EXPECT_EQ(first.hold({9}), 0);
+    EXPECT_EQ(later.hold({9}), 0);
     first.restore();
     EXPECT_EQ(value, 9);
     later.restore();
@@ -77,23 +77,23 @@ TEST_F(OneRegister, IsRestoredByTheLastJobThatHoldsIt) {
 
 TEST_F(OneRegister, IsNotTakenFromAJobThatHoldsAnotherValue) {
     SavedSetting first = job(), later = job();
-    first.hold(9);
-    EXPECT_EQ(later.hold(8), EBUSY);
+    first.hold({9});
+    EXPECT_EQ(later.hold({8}), EBUSY);
     later.restore();
     EXPECT_EQ(value, 9);
 }
 
 TEST_F(OneRegister, KeepsItsOriginalThroughAnyNumberOfKilledJobs) {
-    job().hold(9);
-    job().hold(8);
-    EXPECT_EQ(job().original(), 7);
+    job().hold({9});
+    job().hold({8});
+    EXPECT_EQ(job().original(), SavedSetting::Values{7});
     job().restore();
     EXPECT_EQ(value, 7);
 }
 
 TEST_F(OneRegister, ThatAnotherToolHasSetIsSharedWithoutAWrite) {
     SavedSetting setting = job();
-    EXPECT_EQ(setting.hold(7), 0);
+    EXPECT_EQ(setting.hold({7}), 0);
     setting.restore();
     EXPECT_EQ(writes, 0);
 }

@@ -17,8 +17,13 @@ TEST(SettingsWord, CarriesAnyFolderInCharactersThatNoShellTouches) {
     for (int round = 0; round < 500; ++round) {
         std::string folder(1 + random() % 20, '/');
         for (char& byte : folder) byte = static_cast<char>(1 + random() % 255);
-        const Settings settings{
-            .run = "1f", .folder = folder, .required = {"energy", "tma"}, .collector = "n1 7 10.0.0.1"};
+        const Settings settings{.run = "1f",
+                                .folder = folder,
+                                .required = {"energy", "tma"},
+                                .collector = "n1 7 10.0.0.1",
+                                .mesh = true,
+                                .events = {"a/b=1,c/"},
+                                .uncore = UncoreRatios{12, 24}};
         const std::string word = to_word(settings);
         EXPECT_THAT(word, testing::MatchesRegex("[-A-Za-z0-9_./%,=]*"));
         EXPECT_EQ(settings_from_word(word), settings);

@@ -82,7 +82,9 @@ std::vector<std::string> FakeKernel::list(const std::string& directory) {
 
 Opened FakeKernel::open(const std::string& path, int) {
     if (open_errors.contains(path)) return {Fd(), open_errors[path]};
-    if (!live_files.contains(path) && (!path.starts_with("/dev/cpu/") || registers.empty())) return {Fd(), ENOENT};
+    if (!live_files.contains(path) && !binary_files.contains(path) &&
+        (!path.starts_with("/dev/cpu/") || registers.empty()))
+        return {Fd(), ENOENT};
     Fd fd = any_descriptor();
     paths_[fd.get()] = path;
     return {std::move(fd)};
@@ -116,11 +118,26 @@ ssize_t FakeKernel::read_at(int fd, void* buffer, size_t size, off_t offset) {
     const std::string& path = paths_.at(fd);
     if (live_files.contains(path))
         return fmt::format("{}\n", live_files[path]()).copy(static_cast<char*>(buffer), size);
+    if (const auto file = binary_files.find(path); file != binary_files.end()) {
+        return offset > std::ssize(file->second) ? 0 : file->second.copy(static_cast<char*>(buffer), size, offset);
+    }
     registers_read.insert(offset);
     if (!registers.contains(offset)) return -EIO;
     const std::uint64_t value = registers[offset]();
     std::memcpy(buffer, &value, sizeof value);
     return sizeof value;
+}
+
+ssize_t FakeKernel::write_at(int fd, const void* buffer, size_t size, off_t offset) {
+    const std::string& path = paths_.at(fd);
+    std::uint64_t value = 0;
+    if (live_files.contains(path)) {
+        value = std::stoull(std::string(static_cast<const char*>(buffer), size));
+    } else {
+        std::memcpy(&value, buffer, sizeof value);
+    }
+    (live_files.contains(path) ? live_files[path] : registers[offset]) = [value] { return value; };
+    return static_cast<ssize_t>(size);
 }
 
 bool FakeKernel::bind_this_thread(const CpuSet& cpus) {

@@ -36,7 +36,8 @@ public:
     std::map<std::string, Counter> live_files;
     std::map<std::uint32_t, Counter> registers;  // the MSR device exists if there are any
     std::set<std::uint32_t> registers_read;
-    std::map<std::string, int> open_errors;  // by path
+    std::map<std::string, std::string> binary_files;  // such as a PCI configuration space
+    std::map<std::string, int> open_errors;           // by path
     std::vector<Event> opened;
 
     std::function<int(const Event&)> refusal = [](const Event&) { return 0; };
@@ -50,6 +51,7 @@ public:
     Opened open_event(const perf_event_attr& attr, pid_t pid, int cpu, int group) override;
     ssize_t read(int fd, void* buffer, size_t size) override;
     ssize_t read_at(int fd, void* buffer, size_t size, off_t offset) override;
+    ssize_t write_at(int fd, const void* buffer, size_t size, off_t offset) override;
     void enable_group(int, bool) override {}
     CpuSet affinity(pid_t) override { return bound; }
     bool bind_this_thread(const CpuSet& cpus) override;

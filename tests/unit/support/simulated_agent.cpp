@@ -17,12 +17,22 @@ SharedTables::~SharedTables() { munmap(tables_, sizeof *tables_); }
 
 Fd SharedTables::descriptor() const { return Fd(dup(memory_.get())); }
 
-SimulatedAgent::SimulatedAgent(FakeKernel& kernel, const CorePlan& plan)
+namespace {
+
+SocketAccess open_all(Kernel& kernel, const Socket& socket, const AgentRequest& request) {
+    SocketAccess access = open_socket(kernel, socket);
+    open_requested(kernel, socket, request, "", access);
+    return access;
+}
+
+}  // namespace
+
+SimulatedAgent::SimulatedAgent(FakeKernel& kernel, const CorePlan& plan, const AgentRequest& request)
     : kernel_(kernel),
       socket_(own_socket(kernel)),
-      counters_(kernel, socket_, open_socket(kernel, socket_),
-                [this](Keeper::Request request) {
-                    requests.push_back(request);
+      counters_(kernel, socket_, open_all(kernel, socket_, request),
+                [this](Action action) {
+                    requests.push_back(action);
                     return "";
                 }),
       ticks_(kernel, false),

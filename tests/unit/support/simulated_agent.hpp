@@ -28,7 +28,8 @@ private:
 class SimulatedAgent {
 public:
     // Starts one rank, with these core counters.
-    explicit SimulatedAgent(FakeKernel& kernel, const CorePlan& plan = CorePlan::without_counters("none", "none"));
+    explicit SimulatedAgent(FakeKernel& kernel, const CorePlan& plan = CorePlan::without_counters("none", "none"),
+                            const AgentRequest& request = {});
 
     void run_for(double seconds, Nanoseconds interval = 10 * millisecond);
     // In a region of its own, as the rank's main thread would mark it. `core` is what the counters then add.
@@ -43,7 +44,7 @@ public:
 
     Session& session() { return session_; }
     SocketCounters& counters() { return counters_; }
-    std::vector<Keeper::Request> requests;
+    std::vector<Action> requests;
 
 private:
     void sample();

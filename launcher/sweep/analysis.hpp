@@ -1,0 +1,63 @@
+// What a sweep's runs say together.
+#pragma once
+
+#include <array>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+namespace jobmeter {
+
+// An uncore ratio; the default limits are 0.
+using Setting = unsigned;
+constexpr Setting default_setting = 0;
+
+struct Spread {
+    double mean = 0, deviation = 0;
+    size_t runs = 0;
+    bool estimated = false;
+};
+
+enum SweepFigure : size_t { swept_time, swept_energy, swept_energy_delay, achieved_hz, sweep_figures };
+
+// Empty where some run lacks the figure.
+using SweepRow = std::array<std::optional<Spread>, sweep_figures>;
+
+struct Advice {
+    std::optional<Setting> best;  // empty: none is clearly better than the default
+    std::string text;
+};
+
+// The job, whose path is empty, or a region.
+struct Subject {
+    std::vector<std::string> path;
+    std::map<Setting, SweepRow> rows;
+    Advice advice;
+};
+
+struct SweepAnalysis {
+    std::string boundary;           // what the energy covers
+    std::vector<Subject> subjects;  // the job, then the regions by their energy or time
+};
+
+struct SweepTerms {
+    double max_slowdown = 0.05;
+    double rest_of_node_w = 0;
+};
+
+class SweepRuns {
+public:
+    void add(Setting setting, const nlohmann::json& report);
+    SweepAnalysis analyse(const SweepTerms& terms) const;
+
+private:
+    struct Sample {
+        std::optional<double> time, package, dram, uncore_hz;
+        double nodes = 1;
+        bool estimated = false;
+    };
+
+    std::map<std::vector<std::string>, std::map<Setting, std::vector<Sample>>> samples_;
+};
+
+}  // namespace jobmeter

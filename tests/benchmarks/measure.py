@@ -1,0 +1,143 @@
+"""Measures jobmeter's cost and accuracy. Each benchmark yields rows of (what, figure, target)."""
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import (BUILD, FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, PROGRAMS, SCHEDULE, TWO_RANKS, Job, finish,
+                     installed, new_folder, processes_in, run, start, virtual)
+
+BUSY = PROGRAMS / "busy"
+MEASURED = [JOBMETER, "run", "--"]
+
+
+def seconds_of(command):
+    began = time.monotonic()
+    run(command)
+    return time.monotonic() - began
+
+
+def median_ratio(pairs, numerator, denominator):
+    """In turn, and in alternating order, so that a drift of the machine favours neither."""
+    ratios = []
+    for pair in range(pairs):
+        first, second = (numerator(), denominator()) if pair % 2 else (denominator(), numerator())[::-1]
+        ratios.append(first / second)
+    return statistics.median(ratios)
+
+
+def markers():
+    def in_clock_calls(prefix):
+        output = run([*prefix, PROGRAMS / "marker_benchmark", "--benchmark_format=json", "--benchmark_repetitions=15",
+                      "--benchmark_min_time=0.05", "--benchmark_enable_random_interleaving=true"]).stdout
+        times = {row["run_name"]: row["cpu_time"] for row in json.loads(output)["benchmarks"]
+                 if row.get("aggregate_name") == "median"}
+        return {name: ns / times["clock_call"] for name, ns in times.items()}, times["clock_call"]
+
+    (measured, unit), (plain, _) = in_clock_calls(MEASURED), in_clock_calls([])
+    yield "t, one clock_gettime call", f"{unit:.1f} ns", ""
+    yield "Marker pair, one name", f"{measured['marker_pair/1']:.2f} t", "1.5 t"
+    yield "Marker pair, 1,000 names", f"{measured['marker_pair/1000']:.2f} t", "3 t"
+    yield "Marker pair, not under jobmeter", f"{plain['marker_pair/1']:.2f} t", "0.25 t"
+    added = statistics.median(float(run([JOBMETER, "run", "--mpi", "--", PROGRAMS / "mpi_call"]).stdout)
+                              for _ in range(5))
+    yield "Added to an MPI call by --mpi", f"{added:.1f} t", "3 t"
+
+
+def slowdown():
+    command = [MPIRUN, "--use-hwthread-cpus", "-np", len(os.sched_getaffinity(0)), BUSY, 10000]
+    ratio = median_ratio(15, lambda: float(run(MEASURED + command).stdout), lambda: float(run(command).stdout))
+    yield "Slowdown, every core busy, 10,000 regions a second", f"{ratio - 1:+.2%}", "1%"
+
+
+def core_reads():
+    job = Job([MPIRUN, "-np", "1", BUSY, 300000], on="icx")
+    share = job.json["overhead"]["marker_share"]
+    yield "Markers with their counter reads, 10,000 regions a second (virtual)", f"{share:.2%}", "0.3%"
+
+
+def agent():
+    rounds = ["<150", *(word for region in range(20) for word in (f"+r{region}", "10", f"-r{region}")), ">"]
+    job = start([JOBMETER, "run", "-o", "out", "--", MPIRUN, "--oversubscribe", "-np", "64", MARKING, *rounds])
+    time.sleep(8)
+    pid = next(pid for pid, name in processes_in(Path.cwd()).items() if name == "jobmeter-agent")
+
+    def cpu_seconds():
+        return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+    before, began = cpu_seconds(), time.monotonic()
+    time.sleep(20)
+    share = (cpu_seconds() - before) / (time.monotonic() - began)
+    peak_kb = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+    finish(job)
+    yield "Agent, 64 ranks moving among 20 regions", f"{share:.2%} of a core, {peak_kb / 1000:.0f} MB", "0.5%, 20 MB"
+
+
+def launch():
+    def against_plain(command, plain):
+        return f"{median_ratio(21, lambda: seconds_of(command), lambda: seconds_of(plain)):.2f} x plain"
+
+    hello = [*TWO_RANKS, BUSY]
+    yield "MPI hello under jobmeter", against_plain(MEASURED + hello, hello), "1.10 x"
+    yield "MPI hello with perf stat on each rank", against_plain([*TWO_RANKS, "perf", "stat", BUSY], hello), ""
+
+
+def likwid():
+    node = virtual("skx", "--cpuid")
+    if run(node + ["true"], status=None).returncode != 0:
+        pytest.skip("LIKWID needs --cpuid, and this host has no CPUID faulting")
+    plain = node + [MPIRUN, "-np", "2", BUSY]
+    for name, command in (("likwid-mpirun", ["likwid-mpirun", "-mpi", "openmpi", "-np", "2", "-g", "ENERGY", BUSY]),
+                          ("jobmeter", MEASURED + plain[len(node):])):
+        ratio = median_ratio(5, lambda: seconds_of(node + command), lambda: seconds_of(plain))
+        yield f"MPI hello under {name} (virtual)", f"{ratio:.2f} x plain", ""
+
+
+def merge():
+    for ranks, target in ((100000, "10 s, 500 MB"), (10000, "a tenth")):
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            run([BUILD / "tests/bin/make_records", folder, ranks, 20])
+            os.sync()
+            began = time.monotonic()
+            _, status, usage = os.wait4(start(["prlimit", "--nofile=1024", JOBMETER, "merge", folder]).pid, 0)
+            assert status == 0
+            cost = f"{time.monotonic() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
+            yield f"Merge of {ranks:,} ranks x 20 regions", cost, target
+
+
+def accuracy():
+    for ms, unevenness, target in ((50, 0, "2%"), (5, 0, "10%"), (200, 0.5, "3%"), (20, 0.5, "5%")):
+        job = Job([*FOUR_SPREAD, SCHEDULE, "-r", 2000 // ms, "-u", unevenness, f"copy=stream:{ms}",
+                   f"multiply=dgemm:{ms}"],
+                  on="icx")
+        errors = []
+        for metric in ("package_energy_j", "memory_read_bytes"):
+            truths = {name: job.truth.of_region(name, metric) for name in ("copy", "multiply")}
+            errors.append(max(abs(job.metric(name, metric) - truth) / (max(truths.values())
+                                                                       if "bytes" in metric else truth)
+                              for name, truth in truths.items()))
+        shutil.rmtree("out")
+        what = f"Error in energy / bytes, {ms} ms{', ranks 50% out of step' if unevenness else ''} (virtual)"
+        yield what, "{:.1%} / {:.1%}".format(*errors), target
+
+
+def main(names):
+    print("| | Measured | Target |\n|---|---|---|")
+    with installed():
+        for benchmark in (markers, slowdown, core_reads, agent, launch, likwid, merge, accuracy):
+            os.chdir(new_folder())
+            try:
+                for row in benchmark() if not names or benchmark.__name__ in names else []:
+                    print("| {} | {} | {} |".format(*row), flush=True)
+            except pytest.skip.Exception as reason:
+                print(f"| {benchmark.__name__} | skipped: {reason} | |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

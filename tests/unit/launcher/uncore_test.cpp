@@ -1,0 +1,127 @@
+// What users type for events and frequencies, and what is concluded from the mesh and from a sweep.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "agent/base/error.hpp"
+#include "launcher/events.hpp"
+#include "launcher/frequency.hpp"
+#include "launcher/mesh/die_map.hpp"
+#include "launcher/sweep/output.hpp"
+#include "tests/unit/support/fake_kernel.hpp"
+
+namespace jobmeter {
+namespace {
+
+TEST(EventText, IsReadInAnyCaseOrSpacingAndNamedIfNeedBe) {
+    EXPECT_EQ(parse_event(" UNCORE_IMC/Event = 0X04, name=Read_CAS ,edge/"),
+              (UserEvent{"Read_CAS", "uncore_imc", "event=0x04,edge"}));
+    EXPECT_EQ(parse_event("cpu/branch-misses/").name, "branch_misses");
+    EXPECT_EQ(parse_event("uncore_arb/event=0x81/").name, "uncore_arb_event_0x81");
+}
+
+TEST(EventText, ThatIsMalformedOrTakesAMetricsNameIsRefused) {
+    for (const char* text :
+         {"", "cycles", "cpu/event=1", "cpu//", "cpu/event=1/u", "../cpu/event=1/", "cpu/event=1,name=a b/",
+          "cpu/event=1,name=time_s/", "cpu/event=1,name=region/", "cpu/event=1,,/"}) {
+        EXPECT_THROW(parse_event(text), Error) << text;
+    }
+    EXPECT_THROW(parse_events({"a/b,name=x/", "c/d,name=x/"}), Error);
+}
+
+TEST(Events, AreCheckedAgainstTheNodesOwnPmus) {
+    FakeKernel kernel("GenuineIntel", 6, 0x55);
+    for (const char* box : {"uncore_imc_0", "uncore_imc_1"})
+        kernel.add_pmu(box, {{"events/cas_count_read", "event=0x04,umask=0x03"}});
+    const auto remedy_for = [&](const char* text) {
+        try {
+            return resolve_events(kernel, {parse_event(text)}).of_sockets.at(0).terms;
+        } catch (const Error& error) {
+            return error.remedy();
+        }
+    };
+    EXPECT_EQ(remedy_for("uncore_imc_1/cas_count_read,umask=1/"), "event=0x04,umask=1");
+    EXPECT_EQ(remedy_for("uncore_arb/event=0x81/"), "it has: uncore_imc");
+    EXPECT_THAT(remedy_for("uncore_imc/cas_count/"), testing::HasSubstr("named events: cas_count_read"));
+    EXPECT_THAT(remedy_for("uncore_imc/event=0x104/"), testing::HasSubstr("config:0-7"));
+}
+
+TEST(FrequencyText, ReadsBackInEveryUnit) {
+    for (unsigned ratio = 1; ratio <= UncoreRatios::highest; ++ratio) {
+        for (const std::string& text :
+             {ratio_text(ratio), fmt::format(" {}00 mhz", ratio), fmt::format("{}e8Hz", ratio)}) {
+            EXPECT_EQ(parse_uncore_frequency(text), (UncoreRatios{ratio, ratio})) << text;
+        }
+    }
+    EXPECT_EQ(parse_uncore_frequency("1.2GHz:2GHz"), (UncoreRatios{12, 20}));
+    EXPECT_EQ(parse_uncore_sweep("1.2GHz:2.4GHz:0.4GHz"), (std::vector<unsigned>{12, 16, 20, 24}));
+    EXPECT_EQ(parse_uncore_sweep("2GHz,1.2GHz"), (std::vector<unsigned>{12, 20}));
+}
+
+TEST(FrequencyText, ThatWouldNeedAGuessIsRefused) {
+    for (const char* text : {"", "1.8", "1800", "1,8GHz", "1.85GHz", "nanGHz", "-1GHz", "99GHz", "2GHz:1GHz"}) {
+        EXPECT_THROW(parse_uncore_frequency(text), Error) << text;
+    }
+    for (const char* text : {"1,2GHz:2GHz:0,2GHz", "1GHz:2GHz", "2GHz:1GHz:0.1GHz", "1GHz:2GHz:0GHz"})
+        EXPECT_THROW(parse_uncore_sweep(text), Error) << text;
+}
+
+TEST(MeetingPoint, IsTheOneChaWithTwoActiveLinksAtAnyScaleOrElseUnknown) {
+    EXPECT_EQ(meeting_point({{9, 0, 1, 0}, {10, 1, 8, 2}, {0, 0, 9, 0}}), 1);
+    EXPECT_EQ(meeting_point({{9e9, 0, 1e9, 0}, {10e9, 1e9, 8e9, 2e9}}), 1);
+    EXPECT_EQ(meeting_point({{9, 0, 9, 0}, {10, 0, 8, 0}}), std::nullopt);
+    EXPECT_EQ(meeting_point({{9, 0, 5, 0}, {10, 0, 8, 0}}), std::nullopt);
+    EXPECT_EQ(meeting_point({{9, 9, 9, 9}}), std::nullopt);
+    EXPECT_EQ(meeting_point({{0, 0, 0, 0}}), std::nullopt);
+}
+
+nlohmann::json swept_report(double seconds, double joules, const std::string& region = "solve") {
+    nlohmann::json figures{
+        {"metrics",
+         {{"time_s", seconds}, {"package_energy_j", joules}, {"dram_energy_j", nullptr}, {"uncore_frequency_hz", 2e9}}},
+        {"estimated", nlohmann::json::array()},
+        {"nodes", 1},
+        {"path", {region}}};
+    return {{"job", figures}, {"regions", {figures}}};
+}
+
+TEST(Sweep, AdvisesTheLeastEnergyWithinTheSlowdown) {
+    SweepRuns runs;
+    for (const double noise : {-1, 0, 1}) {
+        runs.add(default_setting, swept_report(10, 1000 + noise));
+        runs.add(18, swept_report(10.4, 900 + noise));
+        runs.add(12, swept_report(12, 800 + noise));
+    }
+    const Subject job = runs.analyse({}).subjects[0];
+    EXPECT_EQ(job.advice.text, "best is 1.8GHz: energy -10.0%, time +4.0%");
+    EXPECT_DOUBLE_EQ(job.rows.at(18)[swept_energy]->deviation, 1);
+    EXPECT_DOUBLE_EQ(job.rows.at(12)[swept_energy_delay]->mean, 9600);
+    EXPECT_EQ(runs.analyse({.max_slowdown = 0.25}).subjects[0].advice.best, 12);
+    EXPECT_EQ(runs.analyse({.max_slowdown = 0.25, .rest_of_node_w = 100}).subjects[0].advice.best, 18);
+    EXPECT_EQ(runs.analyse({}).boundary, "package alone");
+}
+
+TEST(Sweep, SeldomFindsABestSettingInNoise) {
+    std::mt19937 random(15);
+    std::normal_distribution noise(1000.0, 30.0);
+    int advised = 0;
+    for (int sweep = 0; sweep < 100; ++sweep) {
+        SweepRuns runs;
+        for (int run = 0; run < 24; ++run) runs.add(run % 8, swept_report(10, noise(random)));
+        advised += runs.analyse({}).subjects[0].advice.best.has_value();
+    }
+    EXPECT_LE(advised, 5);
+}
+
+TEST(Sweep, KeepsNamesAsText) {
+    SweepRuns runs;
+    for (const Setting setting : {0, 12}) runs.add(setting, swept_report(1, 1, "=<b>\x1b"));
+    const SweepAnalysis analysis = runs.analyse({});
+    EXPECT_THAT(sweep_svg(analysis), testing::HasSubstr("=&lt;b&gt;\\x1b: no advice from single runs"));
+    EXPECT_THAT(sweep_csv(analysis), testing::HasSubstr("\r\n'=<b>"));
+    EXPECT_EQ(sweep_table(analysis, {}).find('\x1b'), std::string::npos);
+}
+
+}  // namespace
+}  // namespace jobmeter
