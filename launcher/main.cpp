@@ -160,6 +160,14 @@ private:
             "Examples:\n  jobmeter merge out\n  jobmeter merge out copied-from-node2 copied-from-node3", merge)
             .add_option("FOLDER", paths_, "Folders of one run; the reports go into the first")
             ->required();
+
+        CLI::App& diff = add("diff", "Show two runs side by side, region by region",
+                             "Example:\n  jobmeter diff before after", [this] {
+                                 fmt::print("{}", merge::diff(paths_[0], paths_[1], as_json_));
+                                 return 0;
+                             });
+        diff.add_option("RUNS", paths_, "Two run folders, or their report.json")->required()->expected(2);
+        diff.add_flag("--json", as_json_, "As JSON");
     }
 
     void add_node_commands() {

@@ -70,11 +70,11 @@ void print_node(const json& report) {
     const json& first = report["sockets"].at(0);
     fmt::print("jobmeter {} on {}, Linux {}, as uid {}\n\n", JOBMETER_VERSION, shown(first["host"]),
                shown(first["kernel"]), getuid());
-    print_line("Processor", fmt::format("{} ({})", shown(first["processor"]),
+    print_line("Processor", fmt::format("{}: {}", shown(first["processor"]),
                                         first["model"].is_null() ? "not in jobmeter's table" : shown(first["model"])));
     for (const json& socket : report["sockets"]) {
         std::string text = fmt::format("{} of its {} CPUs are yours", socket["job_cpus"].dump(), socket["cpus"].dump());
-        if (socket.contains("uncore_max_hz")) {
+        if (socket.at("uncore_max_hz").is_number()) {
             text += fmt::format("; uncore limits {:.1f} to {:.1f} GHz", socket["uncore_min_hz"].get<double>() / 1e9,
                                 socket["uncore_max_hz"].get<double>() / 1e9);
         }

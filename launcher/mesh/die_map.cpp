@@ -22,7 +22,7 @@ TileLabel label_at(const DieMap& die, const Tile& tile) {
     for (size_t cha = 0; cha < die.chas.size(); ++cha) {
         if (die.chas[cha].place != tile) continue;
         const CpuSet& cpus = die.chas[cha].cpus;
-        const char* without = die.unknown_cpus.empty() ? "no core" : "unknown";
+        const char* without = die.unknown_cpus.empty() && die.has_all_cpus ? "no core" : "CPU ?";
         return {fmt::format("CHA {}", cha), cpus.empty() ? without : fmt::format("CPU {}", fmt::join(cpus, ",")),
                 "#cfe3f7"};
     }

@@ -27,6 +27,7 @@ struct DieMap {
     Missing why_no_layout;
     std::vector<Cha> chas;
     CpuSet unknown_cpus;
+    bool has_all_cpus = false;  // whether the cpuset let every core be tried
 
     bool has_layout() const { return why_no_layout.reason.empty(); }
 };

@@ -48,9 +48,9 @@ private:
     std::jthread thread_;
 };
 
-const json& mesh_of(const json& report, int socket) {
+const json& entry_with_mesh(const json& report, int socket) {
     for (const json& entry : report.at("sockets")) {
-        if (entry.at("socket") == socket && entry.contains("mesh")) return entry["mesh"];
+        if (entry.at("socket") == socket && entry.contains("mesh")) return entry;
     }
     for (const json& gap : report.at("unavailable")) {
         if (gap["metric"] == link_metrics[0])
@@ -84,8 +84,10 @@ void learn_layout(DieMap& die, const json& mesh) {
 }
 
 // Takes the first waiting core, which has just been reading, off the queue; or puts it at the end for another try.
-void learn(SocketSurvey& survey, const json& mesh) {
+void learn(SocketSurvey& survey, const json& socket) {
+    const json& mesh = socket.at("mesh");
     DieMap& die = survey.die;
+    die.has_all_cpus = socket.at("job_cpus") == socket.at("cpus");
     if (die.chas.empty()) learn_layout(die, mesh);
     if (!die.has_layout()) return survey.waiting.clear();
     if (die.mirrored_columns.is_null()) die.mirrored_columns = mesh.at("mirrored_columns");
@@ -128,7 +130,7 @@ std::vector<DieMap> survey_dies() {
         readers.clear();
         left = 0;
         for (SocketSurvey& survey : surveys) {
-            if (!survey.waiting.empty()) learn(survey, mesh_of(job.report(), survey.die.socket));
+            if (!survey.waiting.empty()) learn(survey, entry_with_mesh(job.report(), survey.die.socket));
             left += survey.waiting.size();
         }
     }

@@ -124,6 +124,11 @@ def test_the_doctor_shows_each_quantity_with_its_route_or_its_remedy():
     assert doctor("icx", "--without", "msr", *AS_NOBODY).count("setcap cap_perfmon=ep") == 1
 
 
+def test_the_doctor_answers_on_this_machine_whatever_it_has():
+    text = run([JOBMETER, "doctor", "--validate"], status=None).stdout
+    assert all(f"\n{title} " in text for title in ("Processor", "Package energy", "Top-down", "Known load,"))
+
+
 def test_the_doctor_lists_what_a_report_would():
     listed = json.loads(doctor("zen3", *AS_NOBODY, options=["--json"]))["unavailable"]
     assert listed == Job([MARKING, "burn", "100"], on="zen3", bench=AS_NOBODY).json["unavailable"]

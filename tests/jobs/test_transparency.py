@@ -131,6 +131,7 @@ def test_a_launch_that_fails_leaves_the_folder_free_for_the_next():
     assert Job([MPIRUN, "-np", "1", "true"]).job["complete"]
 
 
-@pytest.mark.parametrize("command", [[], ["run"], ["exec"], ["merge"], ["doctor"], ["mesh"], ["sweep"], ["restore"]])
+@pytest.mark.parametrize("command",
+                         [[], ["run"], ["exec"], ["merge"], ["diff"], ["doctor"], ["mesh"], ["sweep"], ["restore"]])
 def test_help_has_examples(command):
     assert "Example" in run([JOBMETER, *command, "--help"]).stdout

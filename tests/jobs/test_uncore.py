@@ -41,6 +41,7 @@ def test_the_die_map_is_true_by_perf_and_by_msr(bench):
 def test_a_core_whose_reads_do_not_show_is_unknown_in_every_drawing():
     text = on_skylake([JOBMETER, "mesh"], "--cpuset", "3")[0].stdout
     assert "Place unknown: CPU 3" in text and "IMC 0" in text and text.count("disabled") == 8
+    assert "no core" not in text
     svg = ElementTree.fromstring(on_skylake([JOBMETER, "mesh", "--svg"], "--cpuset", "3", *STREAMING)[0].stdout)
     assert "CPU 3" in svg.itertext()
 
