@@ -18,9 +18,8 @@ struct ReportKind {
 
 // report.json comes last, so that whoever waits for it finds the others too.
 constexpr ReportKind report_kinds[] = {
-    {"ranks.csv", write_ranks_csv},
-    {"report.csv", write_report_csv},
-    {"report.json", write_report_json},
+    {"ranks.csv", write_ranks_csv},     {"timeline.csv", write_timeline_csv}, {"report.csv", write_report_csv},
+    {"report.html", write_report_html}, {"report.json", write_report_json},
 };
 
 unsigned own_cpus() {

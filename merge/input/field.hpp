@@ -13,6 +13,9 @@
 
 namespace jobmeter::merge {
 
+// 146 years, so that a start and a length add up within 64 bits.
+inline constexpr uint64_t nanoseconds_limit = uint64_t{1} << 62;
+
 // A place in a JSON document. Reading it as the wrong type throws Damage that names the place. A field points to its
 // parent, so it must not outlive that.
 class Field {
@@ -96,8 +99,7 @@ public:
         if (found >= limit) refuse(fmt::format("below {}", limit));
         return found;
     }
-    // 146 years, so that a start and a length add up within 64 bits.
-    uint64_t nanoseconds() const { return below(uint64_t{1} << 62); }
+    uint64_t nanoseconds() const { return below(nanoseconds_limit); }
     unsigned number() const { return below(uint64_t{1} << 31); }
     int status() const { return static_cast<int>(number()); }
     double amount() const {

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "merge/input/field.hpp"
+#include "merge/input/lifted_rows.hpp"
 #include "merge/input/record.hpp"
 #include "merge/merge.hpp"
 
@@ -9,22 +10,6 @@ namespace jobmeter::merge {
 namespace {
 
 constexpr size_t plain_row_length = 3, measured_row_head = 6;
-
-// Checked before parsing, since each level costs the parser fifty times its size in the file.
-void refuse_deep_nesting(std::string_view text) {
-    int depth = 0;
-    for (size_t at = 0; at < text.size(); ++at) {
-        const char character = text[at];
-        if (character > '"' && character < '[') continue;  // digits and commas: most of a record
-        if (character == '"') {
-            for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\';
-        } else if (character == '[' || character == '{') {
-            if (++depth > max_json_depth) throw Damage(fmt::format("is nested over {} levels deep", max_json_depth));
-        } else if (character == ']' || character == '}') {
-            --depth;
-        }
-    }
-}
 
 Machine parse_machine(const Field& field) {
     return {.processor = field["processor"].text(),
@@ -212,7 +197,23 @@ PackedCounts parse_rows(const Field& list, size_t region_count, size_t value_cou
     return PackedCounts{rows};
 }
 
-Rank parse_rank(const Field& field, const Record& record) {
+// The same checks as parse_rows, which then gets to say what is wrong.
+PackedCounts check_lifted_rows(const std::vector<Count>& rows, size_t region_count, size_t value_count) {
+    std::vector<bool> seen(region_count);
+    for (size_t at = 0; at < rows.size(); at += 1 + rows[at]) {
+        const auto row = std::span{rows}.subspan(at + 1, static_cast<size_t>(rows[at]));
+        bool valid = (row.size() == plain_row_length || row.size() == measured_row_head + value_count) &&
+                     row[0] < region_count && !seen[row[0]];
+        for (size_t i = 2; i < std::min(row.size(), measured_row_head); ++i)
+            valid = valid && row[i] < nanoseconds_limit;
+        if (!valid) throw Damage("has a wrong row");
+        seen[row[0]] = true;
+    }
+    return PackedCounts{rows};
+}
+
+// `lifted` is null where the rows are in the document.
+Rank parse_rank(const Field& field, const Record& record, const LiftedRows* lifted) {
     Rank rank{.id = {static_cast<unsigned>(field["world"].below(record.worlds.size())), field["rank"].number()},
               .provisional = field["provisional"].flag(),
               .ended = field["ended"].flag(),
@@ -226,33 +227,53 @@ Rank parse_rank(const Field& field, const Record& record) {
     if (const auto plan = field.find("core_plan")) rank.core_plan = plan->below(record.core_plans.size());
     const size_t value_count = rank.core_plan ? record.core_plans[*rank.core_plan].value_count : 0;
     if (!rank.core.empty()) field["core"].of_size(value_count);
-    rank.rows = parse_rows(field["regions"], record.regions.size() - 1, value_count);
+    const Field rows = field["regions"];
+    const size_t region_count = record.regions.size() - 1;
+    rank.rows =
+        lifted ? check_lifted_rows(lifted->of_ranks[rows.below(lifted->of_ranks.size())], region_count, value_count)
+               : parse_rows(rows, region_count, value_count);
     return rank;
 }
 
-}  // namespace
-
-nlohmann::json parse_document(std::string_view text, std::string_view format,
-                              const nlohmann::json::parser_callback_t& keep) {
-    if (trim(text).empty()) throw Damage("is empty");
-    if (text.find_first_not_of('\0') == std::string_view::npos) throw Damage("holds only zero bytes");
-    refuse_deep_nesting(text);
-    nlohmann::json document;
-    try {
-        document = nlohmann::json::parse(text.begin(), text.end(), keep);
-    } catch (const nlohmann::json::parse_error& error) {
-        if (error.byte > text.size()) throw Damage(fmt::format("is cut off after {} bytes", text.size()));
-        throw Damage(fmt::format("is not JSON at byte {}", error.byte));
-    } catch (const nlohmann::json::out_of_range&) {
-        throw Damage("holds a number too large for any count");
-    }
+Record parse_record_text(std::string_view text, const LiftedRows* lifted) {
+    const nlohmann::json document = parse_document(text, "jobmeter-record");
     const Field root{document};
-    if (root["format"].text() != format) root["format"].refuse(format);
-    const Count version = root["version"].count();
-    if (version > 1) throw Damage(fmt::format("has format version {}, which needs a newer jobmeter", version));
-    if (version < 1) root["version"].refuse("1");
-    return document;
+    Record record;
+    record.run = root["run"].text();
+    record.host = root["host"].text();
+    record.id = root["id"].text();
+    record.socket = root["socket"].number();
+    record.sequence = root["sequence"].count();
+    record.finished = root["finished"].flag();
+    record.machine = parse_machine(root["machine"]);
+    record.start_ns = root["start_ns"].nanoseconds();
+    record.time_ns = root["time_ns"].nanoseconds();
+    record.agent_cpu_ns = root["agent_cpu_ns"].nanoseconds();
+    record.busy_ns = root.optional("busy_ns", &Field::nanoseconds);
+    record.regions = parse_regions(root["regions"]);
+
+    const size_t columns = record.regions.size() + 1;
+    parse_counters(root["counters"], record);
+    if (const auto mesh = root.find("mesh")) record.mesh = parse_mesh(*mesh);
+    record.timeline = parse_timeline(root["timeline"], columns);
+    record.unavailable = parse_unavailable(root["unavailable"]);
+    record.split = parse_split(root["split"], columns);
+
+    record.worlds = root["worlds"].list(parse_world);
+    record.members = root["members"].list([&](const Field& pair) {
+        return RankId{static_cast<unsigned>(pair.of_size(2).at(0).below(record.worlds.size())), pair.at(1).number()};
+    });
+    record.core_plans = root["core_plans"].list(parse_core_plan);
+    record.ranks = root["ranks"].list([&](const Field& field) { return parse_rank(field, record, lifted); });
+    record.notes = root["notes"].list([](const Field& field) {
+        return Note{field["kind"].text(), field["name"].text(), field["count"].count()};
+    });
+    if (events_of(record).size() > max_events)
+        throw Damage(fmt::format("has over {} events of the user's", max_events));
+    return record;
 }
+
+}  // namespace
 
 std::vector<RegionRow> region_rows(const std::vector<Count>& unpacked) {
     std::vector<RegionRow> rows;
@@ -291,41 +312,14 @@ std::map<std::string, bool> events_of(const Record& record) {
 }
 
 Record parse_record(std::string_view text) {
-    const nlohmann::json document = parse_document(text, "jobmeter-record");
-    const Field root{document};
-    Record record;
-    record.run = root["run"].text();
-    record.host = root["host"].text();
-    record.id = root["id"].text();
-    record.socket = root["socket"].number();
-    record.sequence = root["sequence"].count();
-    record.finished = root["finished"].flag();
-    record.machine = parse_machine(root["machine"]);
-    record.start_ns = root["start_ns"].nanoseconds();
-    record.time_ns = root["time_ns"].nanoseconds();
-    record.agent_cpu_ns = root["agent_cpu_ns"].nanoseconds();
-    record.busy_ns = root.optional("busy_ns", &Field::nanoseconds);
-    record.regions = parse_regions(root["regions"]);
-
-    const size_t columns = record.regions.size() + 1;
-    parse_counters(root["counters"], record);
-    if (const auto mesh = root.find("mesh")) record.mesh = parse_mesh(*mesh);
-    record.timeline = parse_timeline(root["timeline"], columns);
-    record.unavailable = parse_unavailable(root["unavailable"]);
-    record.split = parse_split(root["split"], columns);
-
-    record.worlds = root["worlds"].list(parse_world);
-    record.members = root["members"].list([&](const Field& pair) {
-        return RankId{static_cast<unsigned>(pair.of_size(2).at(0).below(record.worlds.size())), pair.at(1).number()};
-    });
-    record.core_plans = root["core_plans"].list(parse_core_plan);
-    record.ranks = root["ranks"].list([&](const Field& field) { return parse_rank(field, record); });
-    record.notes = root["notes"].list([](const Field& field) {
-        return Note{field["kind"].text(), field["name"].text(), field["count"].count()};
-    });
-    if (events_of(record).size() > max_events)
-        throw Damage(fmt::format("has over {} events of the user's", max_events));
-    return record;
+    if (const auto lifted = lift_rows(text)) {
+        try {
+            return parse_record_text(lifted->rest, &*lifted);
+        } catch (const Damage&) {
+            // Only the text as it is gives the right place.
+        }
+    }
+    return parse_record_text(text, nullptr);
 }
 
 JobFile parse_job_file(std::string_view text) {

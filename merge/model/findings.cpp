@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "merge/base/wording.hpp"
 #include "merge/model/model.hpp"
 #include "merge/output/terminal.hpp"
 
@@ -29,6 +30,8 @@ struct Verdict {
 constexpr Verdict waiting_in_mpi{
     "waiting in MPI",
     "Look at the work before the call on the ranks that wait least, then at overlapping communication with work."};
+constexpr Verdict starting_mpi{waiting_in_mpi.name,
+                               "Starting and ending MPI takes a fixed time: measure a longer run."};
 constexpr Verdict imbalanced{"imbalance", "Spread the work more evenly, or check the slowest rank's node."};
 constexpr Verdict power_limited_clocks{"power-limited",
                                        "Check the node's power cap: clocks, and so times, depend on it."};
@@ -65,7 +68,7 @@ public:
     OwnCode(const Model& model, const Region& region)
         : model_(model), sums_(region.exclusive), sockets_(region.sockets) {}
 
-    std::optional<Judgement> as_mpi_call() const {
+    std::optional<Judgement> as_mpi_call(std::string_view name, Count calls) const {
         const auto least = solid(sums_, "time_min_s"), most = solid(sums_, "time_max_s");
         std::string evidence = fmt::format("{} s a rank", rounded(sums_[Quantity::time].value()));
         if (least && most && *least < *most) {
@@ -73,7 +76,9 @@ public:
                                    rank_name(Quantity::time_min_rank, Quantity::time_min_world), rounded(*most),
                                    rank_name(Quantity::time_max_rank, Quantity::time_max_world));
         }
-        return Judgement{&waiting_in_mpi, evidence};
+        const bool once = name.starts_with("MPI_Init") || name == "MPI_Finalize";
+        return Judgement{once ? &starting_mpi : &waiting_in_mpi,
+                         fmt::format("{}, in {}", evidence, counted(calls, "call"))};
     }
 
     std::optional<Judgement> as_work() const {
@@ -196,7 +201,7 @@ std::vector<Finding> find_limits(const Model& model) {
         };
         const OwnCode own{model, region};
         if (i && is_mpi_call(model.tree.regions[i].name)) {
-            add(false, own.as_mpi_call());
+            add(false, own.as_mpi_call(model.tree.regions[i].name, region.calls.count()));
             continue;
         }
         // The job has a row for itself and one for what no region covers. A region has one, where imbalance
@@ -207,12 +212,17 @@ std::vector<Finding> find_limits(const Model& model) {
         const bool uneven = work && work->verdict == &imbalanced;
         if (!i || uneven || in_mpi.value_or(0) < thresholds.mpi_share) add(false, std::move(work));
         if (in_mpi.value_or(0) >= thresholds.mpi_share && (!i || findings.size() == before)) {
-            add(true,
-                Judgement{&waiting_in_mpi, whole_percent(std::min(*in_mpi, 1.0)) + " of it is spent in MPI calls"});
+            add(true, Judgement{&waiting_in_mpi, whole_percent(std::min(*in_mpi, 1.0)) +
+                                                     (i ? " of it is spent in MPI calls"
+                                                        : " of the ranks' time is spent in MPI calls")});
         }
     }
     std::ranges::stable_sort(findings, std::greater{}, &Finding::time_share);
     return findings;
+}
+
+Figure mpi_share(const Model& model) {
+    return ratio(nested_mpi_seconds(model).front(), Figure::real(model.rank_seconds), too_large);
 }
 
 std::vector<std::string_view> caveats(const Model& model) {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "merge/base/figure.hpp"
+
 namespace jobmeter::merge {
 
 struct Model;
@@ -20,6 +22,9 @@ struct Finding {
 
 // The largest share of the time first.
 std::vector<Finding> find_limits(const Model& model);
+
+// Of all ranks' time. Does not exist where no MPI call is a region.
+Figure mpi_share(const Model& model);
 
 // What a reader should know before acting on this job's figures.
 std::vector<std::string_view> caveats(const Model& model);

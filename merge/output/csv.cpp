@@ -1,5 +1,6 @@
 #include "agent/base/text.hpp"
 #include "merge/merge.hpp"
+#include "merge/model/time_steps.hpp"
 #include "merge/output/reports.hpp"
 
 namespace jobmeter::merge {
@@ -32,6 +33,12 @@ std::string region_cell(const Model& model, size_t region) {
     path.pop_back();
     if (path == job_row) path.insert(path.begin(), '\'');
     return text_cell(path);
+}
+
+std::vector<std::string> all_region_cells(const Model& model) {
+    std::vector<std::string> cells;
+    for (size_t i = 0; i < model.regions.size(); ++i) cells.push_back(region_cell(model, i));
+    return cells;
 }
 
 void append_cell(std::string& text, const Figure& figure) {
@@ -86,13 +93,36 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
     });
 }
 
+void write_timeline_csv(const Model& model, StagedFile& file, Workers& workers) {
+    std::string header = "host,socket,start_s,time_s,region";
+    for (const TimeSeries& series : time_series) header.append(",").append(series.metric);
+    file.write(header.append(",estimated").append(row_end));
+    const std::vector<std::string> region_cells = all_region_cells(model);
+    write_each(file, workers, "writing timeline.csv", model.sockets.size(), 16, [&](std::string& text, size_t socket) {
+        const Record& record = model.run.first_record(model.run.sockets[socket]);
+        const std::string who = fmt::format("{},{}", text_cell(record.host), record.socket);
+        for (const TimeStep& step : time_steps(model, socket)) {
+            std::string estimated;
+            text += who;
+            append_cell(text, Figure::real(to_seconds(step.start_ns)));
+            append_cell(text, Figure::real(to_seconds(step.time_ns)));
+            text.append(",").append(region_cells[step.region]);
+            for (size_t k = 0; k < time_series.size(); ++k) {
+                append_cell(text, step.rates[k]);
+                if (step.rates[k].estimated())
+                    estimated.append(estimated.empty() ? "" : " ").append(time_series[k].metric);
+            }
+            text.append(",").append(estimated).append(row_end);
+        }
+    });
+}
+
 void write_ranks_csv(const Model& model, StagedFile& file, Workers& workers) {
     std::string header = "region,calls,rank,host,world";
     append_names(header, model.rank_metrics);
     file.write(header.append(",estimated").append(row_end));
 
-    std::vector<std::string> region_cells;
-    for (size_t i = 0; i < model.regions.size(); ++i) region_cells.push_back(region_cell(model, i));
+    const std::vector<std::string> region_cells = all_region_cells(model);
     constexpr size_t rows_at_a_time = 4096;
     const size_t batch = 1 + rows_at_a_time / model.regions.size();
     write_each(file, workers, "writing ranks.csv", model.run.ranks.size(), batch, [&](std::string& text, size_t i) {

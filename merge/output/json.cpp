@@ -139,6 +139,15 @@ void write_unavailable(JsonWriter& json, const std::pair<const Unavailable::Key,
     json.key("remedy").value(entry.first.remedy);
 }
 
+void write_finding(JsonWriter& json, const Model& model, const Finding& finding) {
+    json.key("path").array(model.path(finding.region));
+    json.key("figures").value(finding.with_nested ? "metrics" : "exclusive");
+    json.key("verdict").value(finding.verdict);
+    json.key("time_share").value(finding.time_share);
+    json.key("evidence").value(finding.evidence);
+    json.key("advice").value(finding.advice);
+}
+
 void write_warning(JsonWriter& json, const Warning& warning) {
     json.key("kind").value(warning.kind);
     json.key("message").value(warning.message);
@@ -170,10 +179,7 @@ std::string report_head(const Model& model) {
         json.key("marker_s").value(model.overhead.marker_s);
         json.key("marker_share").value(model.overhead.marker_share);
     });
-    list("findings", model.findings, [&](JsonWriter&, const Finding& finding) {
-        json.key("path").array(model.path(finding.region));
-        write_finding(json, finding);
-    });
+    list("findings", model.findings, [&](JsonWriter&, const Finding& finding) { write_finding(json, model, finding); });
     json.line(1).key("caveats").array(caveats(model));
     list("unavailable", model.unavailable.entries(), write_unavailable);
     list("warnings", model.warnings, write_warning);
@@ -183,14 +189,6 @@ std::string report_head(const Model& model) {
 }
 
 }  // namespace
-
-void write_finding(JsonWriter& json, const Finding& finding) {
-    json.key("figures").value(finding.with_nested ? "metrics" : "exclusive");
-    json.key("verdict").value(finding.verdict);
-    json.key("time_share").value(finding.time_share);
-    json.key("evidence").value(finding.evidence);
-    json.key("advice").value(finding.advice);
-}
 
 void write_mesh(JsonWriter& json, const Model& model, size_t socket) {
     const Mesh& mesh = *mesh_of(model.run, model.run.sockets[socket]);

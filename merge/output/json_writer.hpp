@@ -80,6 +80,12 @@ public:
         }
     }
 
+    // A number that is already spelt out.
+    void number(std::string_view digits) {
+        separate();
+        text_ += digits;
+    }
+
 private:
     void separate() {
         if (!std::exchange(first_, false)) text_ += ", ";

@@ -15,11 +15,21 @@ namespace jobmeter::merge {
 void write_report_json(const Model& model, StagedFile& file, Workers& workers);
 void write_report_csv(const Model& model, StagedFile& file, Workers& workers);
 void write_ranks_csv(const Model& model, StagedFile& file, Workers& workers);
+void write_timeline_csv(const Model& model, StagedFile& file, Workers& workers);
+void write_report_html(const Model& model, StagedFile& file, Workers& workers);
 std::string summary(const Model& model);
 
-// Parts of report.json that the page has too.
+// The parts of the summary that the page has too.
+struct Cause {  // of metrics that are missing for one reason in the same places
+    const Unavailable::Key* key;
+    const Unavailable::Extent* extent;
+    std::vector<std::string_view> topics;
+};
+std::vector<Cause> causes_of_missing(const Model& model, Scope narrowest);
+std::vector<std::string> uncore_phrases(const Model& model);  // what was asked for, and what was achieved
+
+// The part of report.json that the page has too.
 class JsonWriter;
-void write_finding(JsonWriter& json, const Finding& finding);
 void write_mesh(JsonWriter& json, const Model& model, size_t socket);
 
 // A known figure for JSON and CSV alike: a count as plain digits, a real as the shortest text that reads back as the

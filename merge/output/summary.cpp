@@ -47,26 +47,6 @@ std::string job_lines(const Model& model) {
     return lines + labelled("Job", job);
 }
 
-// What was asked for, beside what the sockets with ranks achieved.
-std::vector<std::string> uncore_phrases(const Model& model) {
-    std::set<std::string> requests;
-    std::set<double> achieved;
-    for (size_t i = 0; i < model.sockets.size(); ++i) {
-        const Machine& machine = model.run.first_record(model.run.sockets[i]).machine;
-        if (!machine.requested_uncore_min_hz || !machine.requested_uncore_max_hz) continue;
-        requests.insert(gigahertz_range(*machine.requested_uncore_min_hz, *machine.requested_uncore_max_hz));
-        const Figure hertz = metric_named("uncore_frequency_hz").of(model.sockets[i]);
-        if (hertz.known() && !model.run.sockets[i].members.empty())
-            achieved.insert(std::round(hertz.value() / 1e7) * 1e7);
-    }
-    if (requests.empty()) return {};
-    const bool estimated = metric_named("uncore_frequency_hz").of(model.job().inclusive).estimated();
-    return {"asked for " + listed(requests), achieved.empty()
-                                                 ? "what it achieved was not measured"
-                                                 : fmt::format("achieved {}{}", estimated ? "~" : "",
-                                                               gigahertz_range(*achieved.begin(), *achieved.rbegin()))};
-}
-
 std::string headline(const Model& model) {
     const Sums& job = model.job().inclusive;
     std::vector<std::string> time, energy, work;
@@ -162,38 +142,8 @@ std::string spread_lines(const Model& model) {
     return lines.empty() ? "" : "Over the nodes\n" + lines;
 }
 
-// Metrics that are missing for one reason in the same places.
-struct Cause {
-    const Unavailable::Key* key;
-    const Unavailable::Extent* extent;
-    std::vector<std::string_view> topics;
-};
-
-std::vector<Cause> causes_of_missing(const Model& model) {
-    std::vector<Cause> causes;
-    std::map<std::tuple<std::string, std::string, Scope, std::set<std::string>>, size_t> known;
-    for (const auto& [key, extent] : model.unavailable.entries()) {
-        if (key.metric->topic.empty() || extent.scope == Scope::details) continue;
-        const auto [entry, added] =
-            known.try_emplace({key.reason, key.remedy, extent.scope, extent.hosts}, causes.size());
-        if (added) causes.push_back({&key, &extent});
-        auto& topics = causes[entry->second].topics;
-        // Where a whole is missing, its parts go without saying.
-        if (key.metric->quantity == Quantity::memory) {
-            std::erase_if(topics, [](std::string_view topic) { return topic.starts_with("memory"); });
-        }
-        const bool event = key.metric->quantity && is_event(*key.metric->quantity);
-        const auto says_it = [event, topic = key.metric->topic](std::string_view said) {
-            return !event && topic.starts_with(said);
-        };
-        if (std::ranges::none_of(topics, says_it)) topics.push_back(key.metric->topic);
-    }
-    std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.extent->scope; });
-    return causes;
-}
-
 std::string missing_lines(const Model& model) {
-    const std::vector<Cause> causes = causes_of_missing(model);
+    const std::vector<Cause> causes = causes_of_missing(model, Scope::regions);
     std::string lines;
     for (size_t i = 0; i < std::min(causes.size(), most_causes_shown); ++i) {
         const auto& [key, extent, topics] = causes[i];
@@ -224,6 +174,48 @@ std::string warning_lines(const Model& model) {
 }
 
 }  // namespace
+
+std::vector<Cause> causes_of_missing(const Model& model, Scope narrowest) {
+    std::vector<Cause> causes;
+    std::map<std::tuple<std::string, std::string, Scope, std::set<std::string>>, size_t> known;
+    for (const auto& [key, extent] : model.unavailable.entries()) {
+        if (key.metric->topic.empty() || extent.scope > narrowest) continue;
+        const auto [entry, added] =
+            known.try_emplace({key.reason, key.remedy, extent.scope, extent.hosts}, causes.size());
+        if (added) causes.push_back({&key, &extent});
+        auto& topics = causes[entry->second].topics;
+        // Where a whole is missing, its parts go without saying.
+        if (key.metric->quantity == Quantity::memory) {
+            std::erase_if(topics, [](std::string_view topic) { return topic.starts_with("memory"); });
+        }
+        const bool event = key.metric->quantity && is_event(*key.metric->quantity);
+        const auto says_it = [event, topic = key.metric->topic](std::string_view said) {
+            return !event && topic.starts_with(said);
+        };
+        if (std::ranges::none_of(topics, says_it)) topics.push_back(key.metric->topic);
+    }
+    std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.extent->scope; });
+    return causes;
+}
+
+std::vector<std::string> uncore_phrases(const Model& model) {
+    std::set<std::string> requests;
+    std::set<double> achieved;
+    for (size_t i = 0; i < model.sockets.size(); ++i) {
+        const Machine& machine = model.run.first_record(model.run.sockets[i]).machine;
+        if (!machine.requested_uncore_min_hz || !machine.requested_uncore_max_hz) continue;
+        requests.insert(gigahertz_range(*machine.requested_uncore_min_hz, *machine.requested_uncore_max_hz));
+        const Figure hertz = metric_named("uncore_frequency_hz").of(model.sockets[i]);
+        if (hertz.known() && !model.run.sockets[i].members.empty())
+            achieved.insert(std::round(hertz.value() / 1e7) * 1e7);
+    }
+    if (requests.empty()) return {};
+    const bool estimated = metric_named("uncore_frequency_hz").of(model.job().inclusive).estimated();
+    return {"asked for " + listed(requests), achieved.empty()
+                                                 ? "what it achieved was not measured"
+                                                 : fmt::format("achieved {}{}", estimated ? "~" : "",
+                                                               gigahertz_range(*achieved.begin(), *achieved.rbegin()))};
+}
 
 std::string summary(const Model& model) {
     std::string text = headline(model);

@@ -11,7 +11,7 @@
 
 namespace {
 
-constexpr unsigned sockets_per_100000_ranks = 1600;
+constexpr unsigned sockets_per_100000_ranks = 1600, steps = 256;
 constexpr double run_seconds = 600, marked_share = 0.95, core_hz = 2.9e9;
 
 struct Shape {
@@ -27,6 +27,10 @@ public:
         seconds_.assign(shape.regions + 2, shape.region_seconds());
         seconds_[0] = (1 - marked_share) * run_seconds;
         seconds_[1] = 0;
+        for (unsigned step = 0; step < steps; ++step) {
+            const double marked_s = (step + 0.5) * run_seconds / steps - seconds_[0];
+            step_columns_.push_back(marked_s < 0 ? 0 : 2 + static_cast<size_t>(marked_s / shape.region_seconds()));
+        }
     }
 
     std::string file_name() const { return fmt::format("{}.socket{}.{:x}.json", host(), socket_ % 2, socket_ / 2); }
@@ -51,14 +55,14 @@ public:
             R"("id":"{:x}","sequence":20,"finished":true,"machine":{{"processor":"Made up","model":"Ice Lake-SP",)"
             R"("kernel":"6.1.0","boot_id":"b","sockets":2,"measured_sockets":[0,1],"cpus":64,"job_cpus":64}},)"
             R"("start_ns":81723000000,"time_ns":{},"busy_ns":null,"agent_cpu_ns":1500000000,"regions":[{}],)"
-            R"("counters":{{{}}},"unavailable":[],"split":{},"timeline":{{"step_ns":{},"columns":[2]}},)"
+            R"("counters":{{{}}},"unavailable":[],"split":{},"timeline":{{"step_ns":{},"columns":[{}]}},)"
             R"("worlds":[{{"id":"1","size":{},"launcher":"slurm"}}],"members":[{}],"core_plans":[{{"units":[)"
             R"({{"method":"intel_slots","width":5,"groups":[["slots","retiring","bad_speculation","frontend_bound",)"
             R"("backend_bound","cycles","instructions","ref_cycles","uop_dropping","clears","flops_8"]]}}],)"
             R"("smt":false,"exclude_kernel":true,"nominal_hz":2.6e9,"unavailable":[]}}],"ranks":[{}],"notes":[]}})",
             JOBMETER_VERSION, host(), socket_ % 2, socket_ / 2, nanoseconds(run_seconds), fmt::join(regions, ","),
-            fmt::join(counters, ","), split_text(), nanoseconds(run_seconds), shape_.ranks, fmt::join(members, ","),
-            fmt::join(ranks, ","));
+            fmt::join(counters, ","), split_text(), nanoseconds(run_seconds / steps), fmt::join(step_columns_, ","),
+            shape_.ranks, fmt::join(members, ","), fmt::join(ranks, ","));
     }
 
 private:
@@ -90,17 +94,18 @@ private:
 
     std::string counter_text(std::string_view name, double scale, double units_per_s) {
         const double rate = about(units_per_s) / scale;
-        std::vector<double> shares;
+        const auto rate_in = [&](size_t column) { return rate * (1 - 0.05 * static_cast<double>(column % 7)); };
+        std::vector<double> shares, timeline;
         double total = 0, squares = 0;
         for (size_t column = 0; column < seconds_.size(); ++column) {
-            const double own_rate = rate * (1 - 0.05 * static_cast<double>(column % 7));
-            total += shares.emplace_back(own_rate * seconds_[column]);
-            squares += own_rate * shares.back();
+            total += shares.emplace_back(rate_in(column) * seconds_[column]);
+            squares += rate_in(column) * shares.back();
         }
+        for (const size_t column : step_columns_) timeline.push_back(about(rate_in(column) * run_seconds / steps));
         return fmt::format(
             R"("{}":{{"route":"perf","count":"{:.0f}","scale":{},"gap_ns":0,"gap_reason":"","counted_fraction":1,)"
             R"("unconfirmed":false,"peak_per_s":{},"shares":[{}],"squares":{},"timeline":[{}]}})",
-            name, total, scale, 1.1 * rate, fmt::join(shares, ","), squares, total);
+            name, total, scale, 1.1 * rate, fmt::join(shares, ","), squares, fmt::join(timeline, ","));
     }
 
     std::string core_values(double seconds) {
@@ -134,6 +139,7 @@ private:
     unsigned socket_;
     std::mt19937_64 random_;
     std::vector<double> seconds_;
+    std::vector<size_t> step_columns_;
 };
 
 void write_file(const std::filesystem::path& path, const std::string& text) {

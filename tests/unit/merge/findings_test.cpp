@@ -115,7 +115,7 @@ TEST_F(Findings, ARegionAndAJobThatMostlyWaitSaySo) {
     record["ranks"][0]["regions"][1][2] = 5 * second;
     merge({record});
     EXPECT_EQ(finding({"solve"}, "evidence"), "83% of it is spent in MPI calls");
-    EXPECT_EQ(finding({}, "evidence"), "50% of it is spent in MPI calls");
+    EXPECT_EQ(finding({}, "evidence"), "50% of the ranks' time is spent in MPI calls");
     record["ranks"][0]["regions"][1][2] = second / 10;
     merge({record});
     EXPECT_THAT(report["findings"], IsEmpty());

@@ -168,7 +168,10 @@ void RunFolder::put_job(const std::string& run, const Json& exit_status) const {
 }
 
 std::string RunFolder::all_reports() const {
-    return read_file(path_ / "report.json") + read_file(path_ / "report.csv") + read_file(path_ / "ranks.csv");
+    std::string all;
+    for (const char* name : {"report.json", "report.csv", "ranks.csv", "timeline.csv", "report.html"})
+        all += read_file(path_ / name);
+    return all;
 }
 
 void MergeTest::merge(const std::vector<Json>& records) {

@@ -120,9 +120,9 @@ TEST_F(Output, AFailedWriteLeavesTheOldReportsAndNothingElse) {
     const std::string said = refusal({path()});
     setrlimit(RLIMIT_FSIZE, &usual);
     std::signal(SIGXFSZ, handler);
-    EXPECT_THAT(said, HasSubstr("report.json: File too large"));
+    EXPECT_THAT(said, HasSubstr("report.html: File too large"));
     EXPECT_EQ(all_reports(), before);
-    EXPECT_EQ(files_in_folder(), 4);
+    EXPECT_EQ(files_in_folder(), 6);
 }
 
 TEST_F(Output, MergesOfOneFolderAtOnceNeverShowAHalfWrittenReport) {
@@ -137,7 +137,7 @@ TEST_F(Output, MergesOfOneFolderAtOnceNeverShowAHalfWrittenReport) {
     std::thread other{merge_and_look};
     merge_and_look();
     other.join();
-    EXPECT_EQ(files_in_folder(), 4);
+    EXPECT_EQ(files_in_folder(), 6);
 }
 
 TEST(Metrics, AreAllInTheManualAndTheSchema) {

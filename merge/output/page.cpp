@@ -1,0 +1,156 @@
+#include <set>
+
+#include "merge/base/wording.hpp"
+#include "merge/output/page_data.hpp"
+#include "merge/output/region_table.hpp"
+#include "page_source.hpp"
+
+namespace jobmeter::merge {
+namespace {
+
+// With these the page stays under 5 MB even if every byte of every name has to be escaped.
+constexpr size_t most_page_regions = 1000, most_page_messages = 60, most_page_dies = 8;
+constexpr size_t longest_page_name = 160, longest_page_host = 48, longest_page_message = 800;
+
+void write_page_job(JsonWriter& json, const Model& model) {
+    const Run& run = model.run;
+    std::set<std::string> processors;
+    for (const Record& record : run.records) processors.insert(clipped(record.machine.processor, longest_page_name));
+    processors.erase("");
+    json.key("version").value(JOBMETER_VERSION);
+    json.key("command").value(clipped(fmt::to_string(fmt::join(run.job.command, " ")), longest_page_message));
+    json.key("ranks").value(run.ranks.size());
+    json.key("nodes").value(model.nodes);
+    json.key("sockets").value(run.sockets.size());
+    json.key("processors").value(listed(processors, 3));
+    json.key("exitStatus").value(run.job.exit_status);
+    json.key("complete").value(run.complete);
+    json.key("uncoreRequest").array(uncore_phrases(model));
+    json.key("agentShare").value(model.overhead.agent_share);
+    json.key("markerShare").value(model.overhead.marker_share);
+    write_page_figure(json.key("mpiShare"), mpi_share(model));
+    json.key("regionCount").value(model.regions.size() - 1);
+}
+
+void write_page_regions(JsonWriter& json, const Model& model, const PageRegions& regions) {
+    json.key("metrics").objects(model.metrics, [&](const Metric& metric) {
+        json.key("name").value(metric.name);
+        json.key("unit").value(metric.unit);
+        json.key("kind").value(name_of(metric.kind));
+        json.key("formula").value(metric.formula);
+        json.key("event").value(metric.quantity && is_event(*metric.quantity));
+    });
+    const auto write_all = [&](std::string_view key, const Sums& sums) {
+        json.key(key).array(model.metrics, [&](const Metric& metric) {
+            const Figure figure = metric.of(sums);
+            metric.kind == MetricKind::index ? json.value(figure) : write_page_figure(json, figure);
+        });
+    };
+    json.key("regions").objects(regions.shown, [&](size_t i) {
+        const Region& region = model.regions[i];
+        json.line(0).key("name").value(clipped(model.tree.regions[i].name, longest_page_name));
+        json.key("parent").value(regions.index_of[model.tree.regions[i].parent]);
+        json.key("calls").value(i ? region.calls : Figure{});
+        json.key("ranks").value(region.ranks);
+        write_all("inclusive", region.inclusive);
+        write_all("exclusive", region.exclusive);
+    });
+}
+
+void write_page_messages(JsonWriter& json, const Model& model, const PageRegions& regions) {
+    const auto text = [&](std::string_view key, std::string_view bytes) {
+        json.key(key).value(clipped(bytes, longest_page_message));
+    };
+    const auto first_of = [](const auto& all) {
+        return std::span{all}.first(std::min(all.size(), most_page_messages));
+    };
+    json.key("findings").objects(first_of(model.findings), [&](const Finding& finding) {
+        json.key("region").value(regions.index_of[finding.region]);
+        json.key("withNested").value(finding.with_nested);
+        json.key("verdict").value(finding.verdict);
+        json.key("timeShare").value(finding.time_share);
+        text("evidence", finding.evidence);
+        text("advice", finding.advice);
+    });
+    json.key("caveats").array(caveats(model));
+    const std::vector<Cause> causes = causes_of_missing(model, Scope::details);
+    constexpr const char* places[] = {"", " in some regions", " in some regions' own code or on some ranks"};
+    json.key("missingCount").value(causes.size());
+    json.key("missing").objects(first_of(causes), [&](const Cause& cause) {
+        text("what", listed(cause.topics, cause.topics.size()) + places[static_cast<size_t>(cause.extent->scope)]);
+        text("hosts", cause.extent->hosts.size() < model.nodes ? listed(cause.extent->hosts) : "");
+        text("reason", cause.key->reason);
+        text("remedy", cause.key->remedy);
+    });
+    json.key("warningCount").value(model.warnings.size());
+    json.key("warnings").array(first_of(model.warnings), [&](const Warning& warning) {
+        json.value(clipped(warning.message, longest_page_message));
+    });
+}
+
+void write_page_dies(JsonWriter& json, const Model& model) {
+    std::vector<size_t> sockets;
+    for (size_t i = 0; i < model.sockets.size(); ++i) {
+        if (mesh_of(model.run, model.run.sockets[i])) sockets.push_back(i);
+    }
+    json.key("dieCount").value(sockets.size());
+    sockets.resize(std::min(sockets.size(), most_page_dies));
+    json.key("dies").objects(sockets, [&](size_t socket) {
+        json.line(0).key("name").value(page_socket_name(model, socket));
+        json.key("estimated").value(model.sockets[socket][Quantity::mesh_up].estimated());
+        write_mesh(json.key("mesh"), model, socket);
+    });
+}
+
+}  // namespace
+
+PageRegions::PageRegions(const Model& model) {
+    const std::vector<bool> largest = largest_regions(model, most_page_regions, Quantity::time);
+    for (size_t i = 0; i < largest.size(); ++i) {
+        index_of.push_back(largest[i] ? shown.size() : index_of[model.tree.regions[i].parent]);
+        if (largest[i]) shown.push_back(i);
+    }
+}
+
+void write_page_figure(JsonWriter& json, const Figure& figure) {
+    if (!figure.known()) return json.value(figure);
+    const std::string digits = fmt::format("{:.6g}", figure.value());
+    json.number(figure.estimated() ? '[' + digits + ']' : digits);
+}
+
+std::string clipped(std::string_view bytes, size_t most) {
+    if (bytes.size() <= most) return std::string{bytes};
+    const auto inside_a_character = [&](size_t at) { return (bytes[at] & 0xc0) == 0x80; };
+    size_t head = most * 2 / 3, tail = bytes.size() - most / 3;
+    while (head > 0 && inside_a_character(head)) --head;
+    while (tail < bytes.size() && inside_a_character(tail)) ++tail;
+    return fmt::format("{}...{}", bytes.substr(0, head), bytes.substr(tail));
+}
+
+std::string page_socket_name(const Model& model, size_t socket) {
+    const Record& record = model.run.first_record(model.run.sockets[socket]);
+    return socket_name(clipped(record.host, longest_page_host), record.socket);
+}
+
+void write_report_html(const Model& model, StagedFile& file, Workers& workers) {
+    const PageRegions regions{model};
+    std::string data;
+    JsonWriter json{data};
+    json.object([&] {
+        write_page_job(json, model);
+        write_page_regions(json.line(0), model, regions);
+        write_page_messages(json.line(0), model, regions);
+        write_page_dies(json.line(0), model);
+        write_page_timeline(json.line(0).key("timeline"), model, regions);
+        write_rank_heat(json.line(0).key("rankHeat"), model, regions, workers);
+        write_socket_heat(json.line(0).key("socketHeat"), model);
+    });
+    // Inside a script element only "<" can start anything, and JSON has it only in strings.
+    std::string inert;
+    for (const char byte : data) byte == '<' ? inert += "\\u003c" : inert += byte;
+    file.write(page_before_data);
+    file.write(inert);
+    file.write(page_after_data);
+}
+
+}  // namespace jobmeter::merge

@@ -1,0 +1,137 @@
+// The report's data, as merge/output/page*.cpp writes it, and its figures as text.
+"use strict";
+
+/**
+ * @typedef {number | [number] | null} Figure Null if missing, and in a list if estimated.
+ * @typedef {{name: string, unit: string, kind: string, formula: string, event: boolean}} Metric
+ * @typedef {{name: string, parent: number, calls: ?number, ranks: number, inclusive: Figure[],
+ *            exclusive: Figure[]}} Region The first is the job. Figures are in the order of the metrics.
+ * @typedef {{region: number, withNested: boolean, verdict: string, timeShare: number, evidence: string,
+ *            advice: string}} Finding
+ * @typedef {{name: string, regions: (?number)[]}} Lane
+ * @typedef {{step: number, end: number, series: Record<string, Figure[]>, lanes: Lane[]}} Timeline
+ * @typedef {{of: number, mean: number, cells: {value: Figure, who: string}[]}} HeatRow
+ * @typedef {{count: number, columns: string[], rows: HeatRow[]}} Heat
+ * @typedef {{cha: number, row: ?number, column: ?number} & Record<string, ?number>} Cha
+ * @typedef {{rows: number, columns: number, memory_controllers: number[][]}} Layout
+ * @typedef {{layout: ?Layout, why_no_layout: ?{reason: string}, mirrored_columns: ?string, chas: Cha[]}} Mesh
+ * @typedef {{name: string, estimated: boolean, mesh: Mesh}} Die
+ * @typedef {{version: string, command: string, ranks: number, nodes: number, sockets: number, processors: string,
+ *            exitStatus: ?number, complete: boolean, uncoreRequest: string[], agentShare: number, markerShare: number,
+ *            mpiShare: Figure, regionCount: number, metrics: Metric[], regions: Region[], findings: Finding[],
+ *            caveats: string[], missingCount: number,
+ *            missing: {what: string, hosts: string, reason: string, remedy: string}[], warningCount: number,
+ *            warnings: string[], dieCount: number, dies: Die[], timeline: Timeline, rankHeat: Heat,
+ *            socketHeat: Heat}} PageData
+ */
+
+/** @type {PageData} */
+const report = JSON.parse(String(/** @type {HTMLElement} */ (document.getElementById("data")).textContent));
+const job = report.regions[0];
+const metricIndex = new Map(report.metrics.map((metric, index) => [metric.name, index]));
+
+/** @param {Figure[]} figures @param {string} metric @returns {Figure} */
+function figureOf(figures, metric) {
+  const index = metricIndex.get(metric);
+  return index === undefined ? null : figures[index];
+}
+
+/**
+ * Zero if missing, so only for sizes and order.
+ * @param {Figure} figure
+ */
+function sizeOf(figure) {
+  return Array.isArray(figure) ? figure[0] : figure || 0;
+}
+
+/** @param {Figure} figure @param {(value: number) => string} spell */
+function spelt(figure, spell) {
+  return figure === null ? "–" : (Array.isArray(figure) ? "~" : "") + spell(sizeOf(figure));
+}
+
+/** @param {number} value */
+function threeDigits(value) {
+  return value === 0 ? "0" : value >= 999.5 ? grouped(Math.round(value)) : value.toPrecision(3);
+}
+
+/** @param {number} count */
+function grouped(count) {
+  return count.toLocaleString("en-US");
+}
+
+/** @param {number} count @param {string} noun */
+function counted(count, noun) {
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * "12.3 kJ"
+ * @param {number} value @param {string} unit
+ */
+function withPrefix(value, unit) {
+  const prefixes = ["n", "µ", "m", "", "k", "M", "G", "T", "P", "E"];
+  const [lowest, highest] = [["s", "J", "W"].includes(unit) ? -3 : 0, unit === "s" ? 0 : 6];
+  const power = value > 0 ? Math.max(lowest, Math.min(highest, Math.floor(Math.log10(value / 0.9995) / 3))) : 0;
+  return `${threeDigits(value / 1000 ** power)} ${prefixes[power + 3]}${unit}`.trim();
+}
+
+/** @param {number} share */
+function percent(share) {
+  return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
+}
+
+/** @param {Figure} figure @param {string} name */
+function metricText(figure, name) {
+  const metric = report.metrics[Number(metricIndex.get(name))];
+  if (metric.kind === "index") return spelt(figure, String);
+  if (metric.kind === "share" || name === "imbalance") return spelt(figure, percent);
+  if (name === "ipc") return spelt(figure, value => value.toFixed(2));
+  if (name === "flops_per_byte") return spelt(figure, value => `${threeDigits(value)} FLOP/B`);
+  return spelt(figure, value => withPrefix(value, name === "flops_per_s" ? "FLOP/s" : metric.unit));
+}
+
+/**
+ * Shows the characters that would hide, or reorder the text around them.
+ * @param {string} text
+ */
+function visible(text) {
+  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, character => {
+    const code = character.charCodeAt(0).toString(16);
+    return code.length > 2 ? `\\u${code.padStart(4, "0")}` : `\\x${code.padStart(2, "0")}`;
+  });
+}
+
+/**
+ * The job stands for what no region covers.
+ * @param {number} index
+ */
+function regionName(index) {
+  if (index < 0) return "(other regions)";
+  return index ? report.regions[index].name || '""' : report.regionCount ? "(unmarked)" : "(job)";
+}
+
+/**
+ * The innermost few names.
+ * @param {number} index
+ */
+function regionPath(index) {
+  const names = [regionName(index)];
+  for (let above = index > 0 ? report.regions[index].parent : 0; above; above = report.regions[above].parent) {
+    if (names.length === 4) return `… / ${names.join(" / ")}`;
+    names.unshift(regionName(above));
+  }
+  return names.join(" / ");
+}
+
+/** The regions with most time of their own, which have the same colour everywhere. */
+const colouredRegions = report.regions
+  .map((region, index) => ({index, seconds: sizeOf(figureOf(region.exclusive, "time_s")) * region.ranks}))
+  .slice(1).sort((a, b) => b.seconds - a.seconds).slice(0, 8).map(entry => entry.index);
+
+/**
+ * A class of the style sheet.
+ * @param {number} index
+ */
+function regionColour(index) {
+  return !index ? "unmarked" : colouredRegions.includes(index) ? `hue${colouredRegions.indexOf(index)}` : "other";
+}

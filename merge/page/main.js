@@ -1,0 +1,13 @@
+// Puts the page together.
+function drawCharts() {
+  for (const draw of charts) draw();
+}
+
+document.title = visible(`jobmeter: ${report.command}`);
+filled(document.body, {}, [pageHead(),
+  html("main", {}, findingsSection(), regionsSection(), timelineSection(), intensitySection(), ranksSection(),
+    socketsSection(), meshSection(), missingSection(), warningsSection()),
+  pageFoot()]);
+drawCharts();
+drawCharts();  // once more, in case they brought a scroll bar
+window.addEventListener("resize", drawCharts);

@@ -1,0 +1,96 @@
+// The head of the page, the findings, and what was not measured.
+function pageHead() {
+  const facts = [`${counted(report.ranks, "rank")} on ${counted(report.nodes, "node")}`,
+    counted(report.sockets, "socket"), report.processors,
+    report.exitStatus !== null && `exit status ${report.exitStatus}`];
+  const cautions = [!report.complete && "This run is incomplete.",
+    Boolean(report.exitStatus) && `The job failed with exit status ${report.exitStatus}.`,
+    report.warningCount > 0 && html("a", {href: "#warnings"}, `${counted(report.warningCount, "warning")} below`)];
+  return html("header", {},
+    html("p", {class: "brand"}, "jobmeter report"),
+    html("h1", {title: report.command}, report.command || "(the command is not known)"),
+    html("p", {class: "facts"}, facts.filter(Boolean).join(" · ")),
+    cautions.some(Boolean) &&
+      html("p", {class: "caution"}, ...cautions.map(caution => caution && html("span", {}, caution))),
+    html("dl", {class: "tiles"}, ...headlineTiles()));
+}
+
+function headlineTiles() {
+  /** @param {string} metric @param {string} words */
+  const phrase = (metric, words = "{}") => {
+    const figure = figureOf(job.inclusive, metric);
+    return figure === null ? "" : words.replace("{}", metricText(figure, metric));
+  };
+  const flops = sizeOf(figureOf(job.inclusive, "flops")) > 0;
+  const throttled = sizeOf(figureOf(job.inclusive, "power_limited_s")) > 0;
+  return [
+    ["Time", phrase("time_s"), throttled ? phrase("power_limited_s", "throttled for {}") : ""],
+    ["CPU time", phrase("cpu_time_s"), "of all ranks"],
+    ["In MPI", report.mpiShare === null ? "" : spelt(report.mpiShare, percent), "of the ranks' time"],
+    ["Package energy", phrase("package_energy_j"), phrase("package_power_w", "{} on average")],
+    ["DRAM energy", phrase("dram_energy_j"), phrase("dram_power_w", "{} on average")],
+    ["Memory", phrase("memory_bandwidth_bytes_per_s"), phrase("memory_bytes", "{} in all")],
+    ["Uncore", phrase("uncore_frequency_hz"), report.uncoreRequest[0] || phrase("core_frequency_hz", "cores at {}")],
+    flops ? ["Arithmetic", phrase("flops_per_s"), phrase("ipc", "IPC {}")] : ["IPC", phrase("ipc"), ""],
+  ].filter(([, value]) => value).map(([title, value, detail]) =>
+    html("div", {}, html("dt", {}, title), html("dd", {class: "value"}, value), html("dd", {}, detail)));
+}
+
+/** @param {string} verdict */
+function verdictBadge(verdict) {
+  /** @type {Record<string, string>} */
+  const colours = {"memory-bound": "memory", "latency-bound": "memory", "back-end-bound": "backend",
+    "core-bound": "retiring", "front-end-bound": "frontend", "bad speculation": "speculation",
+    "waiting in MPI": "other"};
+  return html("span", {class: `verdict ${colours[verdict] || "alarm"}`}, verdict);
+}
+
+/** @param {Finding} finding */
+function findingItem(finding) {
+  const wholeJob = !finding.region && finding.withNested;
+  const ownCode = finding.region && !finding.withNested && report.regions.some(one => one.parent === finding.region);
+  const share = `${percent(finding.timeShare)} of the time${ownCode ? ", in its own code" : ""}`;
+  return html("li", {},
+    html("div", {}, verdictBadge(finding.verdict)),
+    html("div", {}, html("strong", {}, wholeJob ? "(job)" : regionPath(finding.region)),
+      !wholeJob && html("p", {class: "note"}, share)),
+    html("div", {}, html("p", {}, `${finding.evidence[0].toUpperCase()}${finding.evidence.slice(1)}.`),
+      report.findings.find(one => one.advice === finding.advice) === finding && note(finding.advice)));
+}
+
+function findingsSection() {
+  const items = report.findings.map(findingItem), first = items.splice(0, 6);
+  return section("findings", "Findings",
+    first.length ? html("ul", {class: "findings"}, ...first)
+      : html("p", {}, "None: no large region crosses a threshold, or its figures are missing or estimated."),
+    items.length > 0 &&
+      html("details", {}, html("summary", {}, `${items.length} more`), html("ul", {class: "findings"}, ...items)),
+    note(...report.caveats));
+}
+
+/** @param {number} shown @param {number} all */
+function noteOfTheRest(shown, all) {
+  return all > shown && note(`And ${grouped(all - shown)} more; report.json has all.`);
+}
+
+function missingSection() {
+  return report.missingCount > 0 && section("missing", "Not measured",
+    html("ul", {class: "messages"}, ...report.missing.map(cause => html("li", {},
+      html("strong", {}, cause.what + (cause.hosts && ` on ${cause.hosts}`)), `: ${cause.reason}`,
+      cause.remedy && note(`Remedy: ${cause.remedy}`)))),
+    noteOfTheRest(report.missing.length, report.missingCount));
+}
+
+function warningsSection() {
+  return report.warningCount > 0 && section("warnings", "Warnings",
+    html("ul", {class: "messages"}, ...report.warnings.map(warning => html("li", {}, warning))),
+    noteOfTheRest(report.warnings.length, report.warningCount));
+}
+
+function pageFoot() {
+  /** @param {number} share */
+  const cost = share => `${(100 * share).toFixed(2)}%`;
+  return html("footer", {}, note("~ marks a figure that may be off by more than 10%, and – one that is missing.",
+    `jobmeter ${report.version} took ${cost(report.agentShare)} of a core on each socket, and its markers`,
+    `${cost(report.markerShare)} of the ranks' time. report.json and the CSV files have every digit.`));
+}
