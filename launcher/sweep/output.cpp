@@ -134,9 +134,8 @@ std::string sweep_table(const SweepAnalysis& analysis, const SweepTerms& terms) 
     }
     std::string notes = fmt::format("Mean ± standard deviation; ~ is estimated. Energy is {}.", analysis.boundary);
     if (analysis.subjects.size() > subjects_in_table) notes += " sweep.csv has the smaller regions too.";
-    return fmt::format("{}{}\nLeast energy within {:g}% of the default's time (*)\n{}",
-                       merge::lay_out(columns, merge::terminal_columns), merge::wrapped("", notes),
-                       100 * terms.max_slowdown, advice);
+    return fmt::format("{}{}\nLeast energy within {:g}% of the default's time (*)\n{}", merge::lay_out(columns),
+                       merge::wrapped("", notes), 100 * terms.max_slowdown, advice);
 }
 
 std::string sweep_csv(const SweepAnalysis& analysis) {
