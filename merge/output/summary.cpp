@@ -118,7 +118,7 @@ std::string finding_lines(const Model& model) {
         }
     }
     if (model.findings.size() > most_findings_shown) {
-        lines += fmt::format("  and {} more; report.html has all\n", model.findings.size() - most_findings_shown);
+        lines += fmt::format("  and {} more; report.json has all\n", model.findings.size() - most_findings_shown);
     }
     if (lines.empty()) return {};
     for (const std::string_view caveat : caveats(model)) lines += wrapped("  ", caveat);

@@ -45,6 +45,13 @@ Json rich_record() {
     for (Json& row : record["ranks"][0]["regions"]) add_reading(row, 1, second, second, values);
     record["split"]["own"] = {3.9, 0, 3.7, 1.8};
     record["split"]["mixed"] = Json::parse("[[0, 2, 0.1], [2, 3, 0.2]]");
+    record["counters"]["package_energy"]["timeline"] = std::vector{5e9};
+    for (const char* name : {"event:reads", "mesh_left", "mesh_odd_left"})
+        record["counters"][name] = record["counters"]["memory_read"];
+    record["machine"]["requested_uncore_min_hz"] = record["machine"]["requested_uncore_max_hz"] = 2e9;
+    record["mesh"] =
+        Json::parse(R"({"capid6": "0x1", "layout": {"rows": 1, "columns": 2, "memory_controllers": [[0, 1]]},
+        "scale": 32, "chas": [{"cha": 0, "row": 0, "column": 0, "counts": [1, 2, 3000, 4]}]})");
     record["notes"] = Json::parse(R"([{"kind": "limit_reached", "name": "depth", "count": 2}])");
     return record;
 }
@@ -66,6 +73,11 @@ TEST_F(Damaged, RecordsAreNamedWithTheirCauseAndTheRestIsMerged) {
         {with("/counters/memory_read/scale", 0.5), "has a wrong value: counters.memory_read.scale"},
         {with("/regions/0/parent", 1), "has a wrong value: regions[0].parent should be below 0"},
         {with("/ranks/0/regions/1/0", 0), "has a wrong value: ranks[0].regions[1] should be the only row"},
+        {with("/ranks/0/regions/1/0", 2), "has a wrong value: ranks[0].regions[1][0] should be below 2"},
+        {with("/ranks/0/regions/1/2", 1ULL << 62), "has a wrong value: ranks[0].regions[1][2] should be below"},
+        {with("/ranks/0/regions/1", {1, 2}), "has a wrong value: ranks[0].regions[1] should be a list of 6"},
+        {with("/ranks/0/regions", 0), "has a wrong value: ranks[0].regions should be a list"},
+        {with("/timeline/columns/0", 4), "has a wrong value: timeline.columns[0] should be below 4"},
         {with("/split/own", {1, 2}), "has a wrong value: split.own should be a list of 4"},
     };
     for (const auto& [text, cause] : cases) {
