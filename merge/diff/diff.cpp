@@ -173,12 +173,15 @@ std::vector<TableColumn> columns_of(const ComparedMetric& metric, const std::vec
     std::vector<TableColumn> columns{{shortened(for_terminal(metric.heading), longest_heading), "A" + unit},
                                      {"", "B" + unit},
                                      {"", share ? "points" : "change"}};
+    // Only the main metrics are worth their columns where just one run has them.
+    const bool is_main = std::ranges::count(main_metrics, metric.name, &ComparedMetric::name) > 0;
     bool any_known = false;
     for (const ComparedRow& row : rows) {
         const Change change = row.of(metric.name);
         const Figure difference = share ? change.points() : change.percent();
         const double tenths = std::round(10 * difference.value()) + 0.0;  // adding zero turns -0 into 0
-        any_known = any_known || change.a.known() || change.b.known();
+        any_known =
+            any_known || (change.a.known() && change.b.known()) || (is_main && (change.a.known() || change.b.known()));
         columns[0].cells.push_back(amount(change.a));
         columns[1].cells.push_back(amount(change.b));
         columns[2].cells.push_back(cell(

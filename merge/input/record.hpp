@@ -19,7 +19,7 @@ namespace jobmeter::merge {
 inline constexpr size_t max_record_bytes = size_t{256} << 20;
 inline constexpr int max_json_depth = 32;
 inline constexpr unsigned max_region_depth = 1024;
-inline constexpr size_t max_events = 16, max_event_name = 256, max_die_side = 32, max_chas = 512;
+inline constexpr size_t max_events = 16, max_event_name = 256, max_die_side = 32, max_chas = 256;
 
 struct JobFile {
     std::string run;

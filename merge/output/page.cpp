@@ -9,8 +9,8 @@ namespace jobmeter::merge {
 namespace {
 
 // With these the page stays under 5 MB even if every byte of every name has to be escaped.
-constexpr size_t most_page_regions = 1000, most_page_messages = 60, most_page_dies = 8;
-constexpr size_t longest_page_name = 160, longest_page_host = 48, longest_page_message = 800;
+constexpr size_t most_page_regions = 1000, most_page_messages = 40, most_page_dies = 8;
+constexpr size_t longest_page_name = 160, longest_page_host = 48, longest_page_message = 600;
 
 void write_page_job(JsonWriter& json, const Model& model) {
     const Run& run = model.run;
@@ -64,7 +64,10 @@ void write_page_messages(JsonWriter& json, const Model& model, const PageRegions
     const auto first_of = [](const auto& all) {
         return std::span{all}.first(std::min(all.size(), most_page_messages));
     };
-    json.key("findings").objects(first_of(model.findings), [&](const Finding& finding) {
+    std::vector<Finding> findings = model.findings;
+    std::erase_if(findings,
+                  [&](const Finding& one) { return regions.shown[regions.index_of[one.region]] != one.region; });
+    json.key("findings").objects(first_of(findings), [&](const Finding& finding) {
         json.key("region").value(regions.index_of[finding.region]);
         json.key("withNested").value(finding.with_nested);
         json.key("verdict").value(finding.verdict);
@@ -74,11 +77,12 @@ void write_page_messages(JsonWriter& json, const Model& model, const PageRegions
     });
     json.key("caveats").array(caveats(model));
     const std::vector<Cause> causes = causes_of_missing(model, Scope::details);
-    constexpr const char* places[] = {"", " in some regions", " in some regions' own code or on some ranks"};
     json.key("missingCount").value(causes.size());
     json.key("missing").objects(first_of(causes), [&](const Cause& cause) {
-        text("what", listed(cause.topics, cause.topics.size()) + places[static_cast<size_t>(cause.extent->scope)]);
+        text("what", listed(cause.topics, cause.topics.size()) +
+                         (cause.extent->scope == Scope::regions ? " in some regions" : ""));
         text("hosts", cause.extent->hosts.size() < model.nodes ? listed(cause.extent->hosts) : "");
+        json.key("minor").value(cause.extent->scope == Scope::details);
         text("reason", cause.key->reason);
         text("remedy", cause.key->remedy);
     });

@@ -20,9 +20,9 @@
  *            exitStatus: ?number, complete: boolean, uncoreRequest: string[], agentShare: number, markerShare: number,
  *            mpiShare: Figure, regionCount: number, metrics: Metric[], regions: Region[], findings: Finding[],
  *            caveats: string[], missingCount: number,
- *            missing: {what: string, hosts: string, reason: string, remedy: string}[], warningCount: number,
- *            warnings: string[], dieCount: number, dies: Die[], timeline: Timeline, rankHeat: Heat,
- *            socketHeat: Heat}} PageData
+ *            missing: {what: string, hosts: string, reason: string, remedy: string, minor: boolean}[],
+ *            warningCount: number, warnings: string[], dieCount: number, dies: Die[], timeline: Timeline,
+ *            rankHeat: Heat, socketHeat: Heat}} PageData
  */
 
 /** @type {PageData} */

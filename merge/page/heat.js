@@ -42,15 +42,12 @@ function drawHeat(heat, width, titleOf, metricOf) {
  */
 function heatSection(noun, title, heat, titleOf, metricOf) {
   const each = Math.ceil(heat.count / heat.columns.length);
-  if (heat.count < 2 || !heat.rows.length) return null;
-  const part = section(`${noun}s`, title,
+  return heat.count > 1 && heat.rows.length > 0 && section(`${noun}s`, title,
     chart(width => drawHeat(heat, width, titleOf, metricOf)),
     legend([["below", `${percent(fullHeat)} below the row's mean`], ["blank", "at the mean"],
       ["above", `${percent(fullHeat)} above`]]),
     each > 1 && note(`A column stands for up to ${grouped(each)} of the ${counted(heat.count, noun)},`,
       "and shows the one that is farthest from the mean."));
-  part.classList.toggle("half", heat.count <= 8);
-  return part;
 }
 
 function ranksSection() {
@@ -65,4 +62,10 @@ function socketsSection() {
   /** @param {HeatRow} row */
   const metricOf = row => report.metrics[row.of].name;
   return heatSection("socket", "Sockets", report.socketHeat, row => titles[metricOf(row)], metricOf);
+}
+
+/** Small ones leave room for another section beside them. */
+function heatSections() {
+  const parts = [ranksSection(), socketsSection()], small = Math.max(report.ranks, report.sockets) <= 8;
+  return parts.some(Boolean) && html("div", {class: small ? "stacked half" : "stacked"}, ...parts);
 }

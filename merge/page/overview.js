@@ -74,10 +74,15 @@ function noteOfTheRest(shown, all) {
 }
 
 function missingSection() {
-  return report.missingCount > 0 && section("missing", "Not measured",
-    html("ul", {class: "messages"}, ...report.missing.map(cause => html("li", {},
-      html("strong", {}, cause.what + (cause.hosts && ` on ${cause.hosts}`)), `: ${cause.reason}`,
-      cause.remedy && note(`Remedy: ${cause.remedy}`)))),
+  /** @param {boolean} minor */
+  const items = minor => report.missing.filter(cause => cause.minor === minor).map(cause => html("li", {},
+    html("strong", {}, cause.what + (cause.hosts && ` on ${cause.hosts}`)), `: ${cause.reason}`,
+    cause.remedy && note(`Remedy: ${cause.remedy}`)));
+  const minor = items(true);
+  return report.missingCount > 0 && section("missing", "Not measured", html("ul", {class: "messages"}, ...items(false)),
+    minor.length > 0 && html("details", {},
+      html("summary", {}, "Gaps outside regions, in some regions' own code or on single ranks"),
+      html("ul", {class: "messages"}, ...minor)),
     noteOfTheRest(report.missing.length, report.missingCount));
 }
 

@@ -63,8 +63,9 @@ function timelineLane(lane, x, y, height) {
     const region = lane.regions[first];
     if (step < stepCount && lane.regions[step] === region) continue;
     if (region !== null) {
-      const width = x(step) - x(first);
-      group.append(svg("rect", {x: x(first), y, width, height: height - 1, class: regionColour(region)},
+      const colour = regionColour(region), shade = colour === "other" ? 1 - 0.15 * (Math.abs(region) % 3) : 1;
+      group.append(svg("rect",
+        {x: x(first), y, width: x(step) - x(first), height: height - 1, class: colour, "fill-opacity": shade},
         svg("title", {}, `${regionPath(region)} on ${lane.name}`)));
     }
     first = step;
