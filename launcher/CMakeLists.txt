@@ -7,7 +7,7 @@ add_library(jobmeter_launcher STATIC
     core/core_counters.cpp core/core_events.cpp
     doctor/doctor.cpp doctor/known_load.cpp doctor/validation.cpp
     leader/agents.cpp leader/last_report.cpp leader/leader.cpp leader/node_ranks.cpp leader/placement.cpp
-    leader/record_store.cpp
+    leader/record_store.cpp leader/script.cpp
     mesh/die_map.cpp mesh/survey.cpp
     network/collector.cpp network/sender.cpp network/wire.cpp
     outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/run.cpp

@@ -59,13 +59,6 @@ std::string random_hex(size_t digits) {
 
 std::string hash_hex(std::string_view text) { return fmt::format("{:016x}", std::hash<std::string_view>{}(text)); }
 
-void close_descriptors_except(int kept) {
-    for (const std::string& name : Kernel().list("/proc/self/fd")) {
-        const int fd = parse_integer<int>(name).value_or(kept);
-        if (fd != kept) close(fd);
-    }
-}
-
 void require_supported_kernel(std::string_view release) {
     const std::vector<std::string_view> parts = split(release.substr(0, release.find_first_not_of("0123456789.")), '.');
     if (parts.size() < 2) return;

@@ -28,9 +28,6 @@ std::string random_hex(size_t digits);
 // 16 digits. For names that must agree between processes; not for secrets.
 std::string hash_hex(std::string_view text);
 
-// For a process that is to outlive, or stand apart from, the one that it was forked from.
-void close_descriptors_except(int kept);
-
 // Throws Error on a kernel older than 4.18.
 void require_supported_kernel(std::string_view release);
 

@@ -82,7 +82,6 @@ std::optional<Identity> identify_rank(Kernel& kernel, pid_t pid, const Environme
         const std::vector<std::string> id =
             identity.world.launcher == "hydra" ? hydra_job_id(kernel, pid) : values_of(environment, dialect.job_id);
         const std::vector<std::string> salt = values_of(environment, dialect.salt);
-        identity.has_job_id = !id.empty();
         identity.world.id = id.empty() ? fmt::format("{}-{}", dialect.launcher, identity.world.size)
                                        : as_file_name(fmt::format("{}", fmt::join(id, ".")));
         if (!salt.empty()) identity.world.id += "-" + hash_hex(fmt::format("{}", fmt::join(salt, " "))).substr(0, 6);

@@ -10,8 +10,7 @@ namespace jobmeter {
 struct Identity {
     World world;  // its id is the same on every node
     int rank = 0;
-    int local_size = 0;      // 0: unknown
-    bool has_job_id = true;  // false: two jobs of one size get the same world id
+    int local_size = 0;  // 0: unknown
 
     std::string label() const { return world.id + "/" + std::to_string(rank); }
 };

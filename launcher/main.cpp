@@ -23,7 +23,9 @@ Settings settings_for_rank(const Settings& own) {
     const char* outer = getenv(settings_variable);
     if (!outer) return own;
     Settings joined = settings_from_word(outer);
-    if (!own.folder.empty() && std::filesystem::absolute(own.folder) != joined.folder) return own;
+    if (std::error_code ignored;
+        !own.folder.empty() && !std::filesystem::equivalent(own.folder, joined.folder, ignored))
+        return own;
     joined.mpi |= own.mpi;
     joined.likwid |= own.likwid;
     joined.required.insert(joined.required.end(), own.required.begin(), own.required.end());

@@ -55,6 +55,8 @@ std::string run_of(const fs::path& path) {
     return "";
 }
 
+std::string record_prefix(std::string_view host) { return percent_encode(host, "/\\ :*?\"<>|") + ".socket"; }
+
 }  // namespace
 
 RunFolder RunFolder::create_named(std::string_view name) {
@@ -86,10 +88,29 @@ void RunFolder::claim(const JobFile& job) const {
         if (error == 0) return;
         if (error != EEXIST) throw unwritable(path_, error_text(error));
     }
-    if (job.is_outer || run_of(records() / job_file) != job.run) {
-        throw Error(fmt::format("the folder {} already holds a run", path_.string()),
-                    "choose another with -o, or remove this one");
+    if (job.is_outer || run_of(records() / job_file) != job.run) throw already_holds_a_run();
+}
+
+Error RunFolder::already_holds_a_run() const {
+    return {fmt::format("the folder {} already holds a run", path_.string()),
+            "choose another with -o, or remove this one"};
+}
+
+bool RunFolder::has_recorded(std::string_view host, const std::string& world, int rank) const {
+    for (const std::string& name : Kernel().list(records())) {
+        if (!name.starts_with(record_prefix(host))) continue;
+        try {
+            const Json record = parse_encoded(Kernel().read_text(records() / name, 256 << 20).value_or(""));
+            for (const Json& entry : record.at("ranks")) {
+                if (entry.at("rank") == rank &&
+                    record.at("worlds").at(entry.at("world").get<size_t>()).at("id") == world)
+                    return true;
+            }
+        } catch (const Json::exception&) {
+            continue;  // a file that an agent has yet to fill
+        }
     }
+    return false;
 }
 
 void RunFolder::rewrite(const JobFile& job) const {
@@ -104,18 +125,15 @@ void RunFolder::release() const {
     rmdir(records().c_str());
 }
 
-RunFolder::Census RunFolder::census(std::string_view prefix) const {
+RunFolder::Census RunFolder::census() const {
     Census census;
     for (const std::string& name : Kernel().list(records())) {
-        if (!name.starts_with(prefix) || name.find(".socket") == std::string::npos || !name.ends_with(settled_suffix))
-            continue;
+        if (name.find(".socket") == std::string::npos || !name.ends_with(settled_suffix)) continue;
         const bool working = name.ends_with(working_suffixes[0]) || name.ends_with(working_suffixes[1]);
         ++(working ? census.being_written : census.settled);
     }
     return census;
 }
-
-std::string record_prefix(std::string_view host) { return percent_encode(host, "/\\ :*?\"<>|") + ".socket"; }
 
 std::string record_stem(std::string_view host, int socket, std::string_view id) {
     return fmt::format("{}{}.{}", record_prefix(host), socket, id);

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "agent/base/error.hpp"
 #include "launcher/host.hpp"
 
 namespace jobmeter {
@@ -37,14 +38,14 @@ public:
         size_t settled = 0, being_written = 0;
         bool operator==(const Census&) const = default;
     };
-    // Of the records whose names start so.
-    Census census(std::string_view prefix = {}) const;
+    Census census() const;
+    bool has_recorded(std::string_view host, const std::string& world, int rank) const;
+    Error already_holds_a_run() const;
 
 private:
     std::filesystem::path path_;
 };
 
-std::string record_prefix(std::string_view host);
 std::string record_stem(std::string_view host, int socket, std::string_view id);
 
 // Which of the files of one record.

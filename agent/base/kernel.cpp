@@ -96,6 +96,13 @@ bool Kernel::bind_this_thread(const CpuSet& cpus) {
 
 Nanoseconds Kernel::now() { return clock_ns(); }
 
+void close_descriptors_except(int kept) {
+    for (const std::string& name : Kernel().list("/proc/self/fd")) {
+        const int fd = parse_integer<int>(name).value_or(kept);
+        if (fd != kept) close(fd);
+    }
+}
+
 std::string error_text(int error) { return std::generic_category().message(error); }
 
 }  // namespace jobmeter

@@ -59,6 +59,9 @@ public:
     }
 };
 
+// For a process that is to outlive, or stand apart from, the one that it was forked from.
+void close_descriptors_except(int kept);
+
 // "Permission denied", in any locale.
 std::string error_text(int error);
 

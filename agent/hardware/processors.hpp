@@ -68,6 +68,8 @@ struct RegisterValue {
     std::uint64_t value;
 };
 
+constexpr std::uint64_t counter_enabled = 1 << 22;  // in an uncore control register
+
 struct ClockRegisters {
     std::uint32_t control, counter;
 };

@@ -1,6 +1,7 @@
 #include "agent/marker/handshake.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -14,19 +15,40 @@
 namespace jobmeter::marker {
 namespace {
 
-constexpr timeval patience{5, 0};
+constexpr int look_interval_ms = 20, most_looks = 250;
 
-bool connect_to_leader(int connection, const char* name) {
+// Returns the leader's pid, or -1.
+pid_t connect_to_leader(int connection, const char* name) {
     sockaddr_un address{.sun_family = AF_UNIX};
     const size_t length = std::strlen(name);
     std::memcpy(address.sun_path + 1, name, length);
+    const timeval patience{1, 0};
     setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     ucred peer{};
     socklen_t size = sizeof peer;
-    return connect(connection, reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + length) ==
-               0 &&
-           getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+    const bool is_ours =
+        connect(connection, reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + length) == 0 &&
+        getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+    return is_ours ? peer.pid : -1;
+}
+
+bool is_stopped(pid_t process) {
+    char text[128];
+    std::snprintf(text, sizeof text, "/proc/%d/stat", process);
+    const int file = open(text, O_RDONLY | O_CLOEXEC);
+    const ssize_t size = read(file, text, sizeof text);
+    close(file);
+    return size > 0 && memmem(text, size, ") T ", 4);
+}
+
+// A busy leader gets some seconds; one that has been stopped must not hold up the program.
+bool answers(int connection, pid_t leader) {
+    pollfd watched{connection, POLLIN, 0};
+    for (int look = 0, stopped = 0; look < most_looks && stopped < 2; ++look) {
+        if (poll(&watched, 1, look_interval_ms) > 0) return true;
+        stopped = is_stopped(leader) ? stopped + 1 : 0;
+    }
+    return false;
 }
 
 // Out of the way of a program that runs with a standard stream closed, or redirects to a low number.
@@ -64,8 +86,9 @@ bool ask_leader(Grant& grant) {
         std::snprintf(request, sizeof request, R"(["marker_hello",{"token":"%s","layout":%d}])", token, layout_version);
     const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0) return false;
-    const bool granted = connect_to_leader(connection, name) &&
-                         send(connection, request, length, MSG_NOSIGNAL) == length && receive_grant(connection, grant);
+    const pid_t leader = connect_to_leader(connection, name);
+    const bool granted = leader >= 0 && send(connection, request, length, MSG_NOSIGNAL) == length &&
+                         answers(connection, leader) && receive_grant(connection, grant);
     close(connection);
     return granted;
 }

@@ -67,21 +67,20 @@ bool RegionStack::prepare(Frame& frame, Id parent, Id name, Limit& limit) {
 
 void RegionStack::begin_another(const char* text) {
     if (!text) return tables_->null_names.add_among_threads(1);
-    if (overflowing_) {
-        ++overflowing_;
-        if (has_overflow_frame_) frames_[depth_].calls->add(1);
-        return;
-    }
     const size_t length = std::strlen(text);
     Id name = index_->find_name(text, length);
-    if (name == no_id) name = index_->add_name(text, length);
-    const Id parent = parent_for(name);
-    if (name == no_id) return overflow(parent, length > max_name_length ? name_length_limit : names_limit);
-
     if (const Id open = depth_of(name)) {
         ++frames_[open].recursions;
         return frames_[open].calls->add(1);
     }
+    if (overflowing_) {
+        ++overflowing_;
+        if (is_in_overflow_row()) frames_[depth_].calls->add(1);
+        return;
+    }
+    if (name == no_id) name = index_->add_name(text, length);
+    const Id parent = parent_for(name);
+    if (name == no_id) return overflow(parent, length > max_name_length ? name_length_limit : names_limit);
     Limit limit = depth_limit;
     if (depth_ == max_depth || !prepare(frames_[depth_ + 1], parent, name, limit)) return overflow(parent, limit);
     frames_[depth_ + 1].calls->add(1);
@@ -93,20 +92,19 @@ void RegionStack::begin_another(const char* text) {
 void RegionStack::overflow(Id parent, Limit limit) {
     tables_->limits_reached[limit].add_among_threads(1);
     overflowing_ = 1;
-    has_overflow_frame_ = prepare(frames_[depth_ + 1], parent, overflow_name, limit);
-    if (!has_overflow_frame_) return;
+    if (!prepare(frames_[depth_ + 1], parent, overflow_name, limit)) return;
     frames_[depth_ + 1].calls->add(1);
     push(read_ticks(from_tsc_));
 }
 
 void RegionStack::end_another(const char* text) {
     if (!text) return tables_->null_names.add_among_threads(1);
-    if (overflowing_) {
-        if (--overflowing_ == 0 && has_overflow_frame_) pop();
-        return;
-    }
     const size_t length = std::strlen(text);
     const Id name = index_->find_name(text, length), open = depth_of(name);
+    if (open == 0 && overflowing_) {
+        if (--overflowing_ == 0 && is_in_overflow_row()) pop();
+        return;
+    }
     if (open == 0) return count_misuse(unmatched_ends, name == no_id ? index_->add_name(text, length) : name);
     if (frames_[open].recursions) {
         --frames_[open].recursions;
@@ -120,7 +118,7 @@ void RegionStack::end_outer(Id depth) {
     struct {
         Id name;
         std::uint64_t recursions;
-    } inner[max_depth + 1];
+    } inner[max_depth + 2];
     const Id top = depth_;
     Id parent = frames_[depth].parent;
     for (; depth_ >= depth; pop()) {

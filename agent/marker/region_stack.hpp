@@ -77,13 +77,13 @@ private:
     void count_misuse(Id kind, Id name);
     Id parent_for(Id name);
     Id depth_of(Id name) const;
+    bool is_in_overflow_row() const { return depth_ > 0 && frames_[depth_].name == overflow_name; }
 
     Tables* tables_;
     ThreadTable* table_;
     PathIndex* index_;
     CoreReader* core_;
     bool from_tsc_, is_worker_;
-    bool has_overflow_frame_;
     Id depth_;
     std::uint64_t overflowing_;  // begins past a limit that have not ended
     Stopwatch outside_;

@@ -16,7 +16,7 @@ namespace {
 
 using Values = SavedSetting::Values;
 
-constexpr std::uint64_t counter_enabled = 1 << 22, box_frozen = 1 << 8, ratio_bits = 0x7f7f, all_bits = ~0ULL;
+constexpr std::uint64_t box_frozen = 1 << 8, ratio_bits = 0x7f7f, all_bits = ~0ULL;
 constexpr std::uint64_t khz_per_ratio = 100000;
 
 int register_error(ssize_t moved) {
@@ -45,7 +45,7 @@ Controls::Controls(Kernel& kernel, const Socket& socket, const Intent& intent, s
     open_limit_files();
     limits_by_sysfs_ = sysfs_setting(intent.uncore.has_value());
 
-    for (const auto& [id, die] : socket.dies) devices_.push_back(kernel.open(msr_device(die), O_RDWR).fd);
+    for (const auto& [id, die] : socket.dies) devices_.push_back(kernel.open(msr_device(kernel, die), O_RDWR).fd);
     if (!std::all_of(devices_.begin(), devices_.end(), [](const Fd& device) { return bool(device); })) devices_.clear();
     std::vector<Bits> clocks, limits, links;
     for (const Fd& device : devices_) {
@@ -65,7 +65,8 @@ Controls::Controls(Kernel& kernel, const Socket& socket, const Intent& intent, s
         const std::uint32_t base = facts_.mesh->cha_bases[cha];
         links.push_back({devices_[0].get(), base, box_frozen});
         for (std::uint32_t link = 0; link < links_per_cha; ++link) {
-            links.push_back({devices_[0].get(), base + cha_control_offset + link, all_bits});
+            links.push_back({devices_[0].get(), base + cha_control_offset + link, all_bits,
+                             facts_.mesh->links[link] | counter_enabled});
         }
     }
     mesh_ = register_setting("mesh", intent.chas_by_msr > 0, links);
@@ -85,7 +86,7 @@ std::optional<SavedSetting> Controls::register_setting(const std::string& name, 
     Fd file = registers.empty() ? Fd() : saved_file(name, create);
     if (!file) return std::nullopt;
     const auto read = [&kernel = kernel_, registers](Values& values) {
-        for (const auto& [device, address, mask] : registers) {
+        for (const auto& [device, address, mask, ours] : registers) {
             std::uint64_t value = 0;
             if (const int error = register_error(kernel.read_at(device, &value, sizeof value, address))) return error;
             values.push_back(value & mask);
@@ -94,11 +95,12 @@ std::optional<SavedSetting> Controls::register_setting(const std::string& name, 
     };
     const auto write = [&kernel = kernel_, registers](const Values& values) {
         for (size_t index = 0; index < registers.size(); ++index) {
-            const auto& [device, address, mask] = registers[index];
+            const auto& [device, address, mask, ours] = registers[index];
             std::uint64_t before = 0;
             int error = register_error(kernel.read_at(device, &before, sizeof before, address));
             const std::uint64_t value = (before & ~mask) | (values[index] & mask);
-            if (!error && value != before)
+            const bool was_taken_over = ours && before != *ours && value != *ours;
+            if (!error && value != before && !was_taken_over)
                 error = register_error(kernel.write_at(device, &value, sizeof value, address));
             if (error) return error;
         }
@@ -212,10 +214,12 @@ std::string Controls::act(Action action) {
     return "";
 }
 
-void Controls::restore() {
+bool Controls::restore() {
+    bool done = true;
     for (std::optional<SavedSetting>* setting : {&limits_by_sysfs_, &limits_by_msr_, &mesh_, &clock_}) {
-        if (*setting) (*setting)->restore();
+        if (*setting) done &= (*setting)->restore();
     }
+    return done;
 }
 
 }  // namespace jobmeter

@@ -26,14 +26,15 @@ public:
     // Empty when done; otherwise why not.
     std::string act(Action action);
 
-    // All that no other job holds: at the start, what a killed run left behind.
-    void restore();
+    // All that no other job holds: at the start, what a killed run left behind. False where a write failed.
+    bool restore();
 
 private:
     struct Bits {
         int device;
         std::uint32_t address;
         std::uint64_t mask;
+        std::optional<std::uint64_t> ours;  // if set, restored only while it holds this
     };
 
     struct LimitFiles {

@@ -40,8 +40,7 @@ Keeper::Keeper(Kernel& kernel, const Socket& socket, const Intent& intent) : int
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, nullptr);
     prctl(PR_SET_NAME, "jobmeter-keeper");
-    close(STDIN_FILENO);  // the leader's connection
-    connection_.reset();
+    close_descriptors_except(agent.get());  // or events that the agent discards would go on taking counters
     Controls controls(kernel, socket, intent);
     drop_privilege();
     controls.restore();
@@ -50,7 +49,7 @@ Keeper::Keeper(Kernel& kernel, const Socket& socket, const Intent& intent) : int
             refusals_[action].empty() ? controls.act(Action{static_cast<char>(action)}) : refusals_[action];
         send(agent.get(), outcome.c_str(), outcome.size() + 1, MSG_NOSIGNAL);
     }
-    controls.restore();
+    if (controls.restore()) send(agent.get(), "", 1, MSG_NOSIGNAL);
     _exit(0);
 }
 
@@ -67,9 +66,12 @@ std::string Keeper::ask(Action action) {
     return "the write did not return";
 }
 
-void Keeper::finish() {
-    if (connection_ && shutdown(connection_.get(), SHUT_WR) == 0) is_readable_soon(connection_.get());
+bool Keeper::finish() {
+    char outcome = 0;
+    const bool restored = connection_ && shutdown(connection_.get(), SHUT_WR) == 0 &&
+                          is_readable_soon(connection_.get()) && recv(connection_.get(), &outcome, 1, 0) == 1;
     connection_.reset();
+    return restored || !may_hold_settings_;
 }
 
 void Keeper::dismiss_if_idle() {

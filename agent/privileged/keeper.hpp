@@ -19,8 +19,8 @@ public:
     // Empty when done; otherwise why not.
     std::string ask(Action action);
 
-    // These return once the process has restored what it must, and ended.
-    void finish();
+    // These return once the process has restored what it must, and ended. False if a setting may be left.
+    bool finish();
     void dismiss_if_idle();
 
 private:

@@ -22,12 +22,15 @@ Attempt open_by_msr(Kernel& kernel, const Socket& socket, const MeshFacts& facts
     if (dies.size() > 1 || chas == 0 || chas > facts.cha_bases.size()) {
         return Obstacle{"the kernel has no PMU uncore_cha", "load the kernel module intel_uncore"};
     }
+    const std::string device = msr_device(kernel, socket.cpus);
     for (size_t cha = 0; cha < chas; ++cha) {
-        for (size_t link = 0; link < links_per_cha; ++link) {
+        for (std::uint32_t link = 0; link < links_per_cha; ++link) {
+            const std::uint32_t base = facts.cha_bases[cha];
             source->gauges.push_back(
-                {.fd = kernel.open(msr_device(socket.cpus), O_RDONLY).fd,
+                {.fd = kernel.open(device, O_RDONLY).fd,
                  .feeds = {link},
-                 .address = static_cast<std::uint32_t>(facts.cha_bases[cha] + cha_counter_offset + link)});
+                 .address = base + cha_counter_offset + link,
+                 .control = RegisterValue{base + cha_control_offset + link, facts.links[link] | counter_enabled}});
         }
     }
     return attempt;

@@ -27,6 +27,29 @@ Obstacle explain_refusal(Kernel& kernel, const Pmu& pmu, int error) {
         true};
 }
 
+std::optional<Obstacle> open_on_cpu(Kernel& kernel, const Pmu& box, int cpu, const std::vector<PerfEvent>& events,
+                                    const CpuSet& read_on, Source& source) {
+    for (size_t index = 0; index < events.size(); ++index) {
+        perf_event_attr attr{};
+        try {
+            attr = box.encode(events[index].terms);
+        } catch (const Error& error) {
+            return Obstacle{error.what(), "try a newer kernel"};
+        }
+        attr.read_format = group_read_format;
+        const bool leads = index % events_per_group == 0;
+        Opened opened = kernel.open_event(attr, -1, cpu, leads ? -1 : source.gauges.back().fd.get());
+        if (!opened.fd) return explain_refusal(kernel, box, opened.error);
+        if (leads) {
+            source.gauges.push_back({.fd = std::move(opened.fd), .feeds = {events[index].feeds}, .read_on = read_on});
+        } else {
+            source.gauges.back().members.push_back(std::move(opened.fd));
+            source.gauges.back().feeds.push_back(events[index].feeds);
+        }
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>& boxes,
@@ -35,28 +58,12 @@ Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>&
     for (const Pmu& box : boxes) {
         const CpuSet mask = kernel.read_cpus(box.path("cpumask"));
         for (const auto& [id, die] : socket.dies) {
-            // One CPU of a die only: some kernels list one for each chiplet, and each returns the whole package.
-            const CpuSet listed = intersection(mask, die);
-            for (size_t index = 0; index < events.size() && !listed.empty(); ++index) {
-                perf_event_attr attr{};
-                try {
-                    attr = box.encode(events[index].terms);
-                } catch (const Error& error) {
-                    return Obstacle{error.what(), "try a newer kernel"};
-                }
-                attr.read_format = group_read_format;
-                const bool leads = index % events_per_group == 0;
-                Opened opened =
-                    kernel.open_event(attr, -1, *listed.begin(), leads ? -1 : source.gauges.back().fd.get());
-                if (!opened.fd) return explain_refusal(kernel, box, opened.error);
-                if (leads) {
-                    source.gauges.push_back({.fd = std::move(opened.fd),
-                                             .feeds = {events[index].feeds},
-                                             .read_on = socket.dies.size() > 1 ? die : CpuSet{}});
-                } else {
-                    source.gauges.back().members.push_back(std::move(opened.fd));
-                    source.gauges.back().feeds.push_back(events[index].feeds);
-                }
+            for (const int cpu : intersection(mask, die)) {
+                if (auto obstacle =
+                        open_on_cpu(kernel, box, cpu, events, socket.dies.size() > 1 ? die : CpuSet{}, source))
+                    return *obstacle;
+                // Some kernels list a CPU for each chiplet here, and each returns the whole package.
+                if (box.name() == "power") break;
             }
         }
     }

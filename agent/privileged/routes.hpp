@@ -22,7 +22,7 @@ struct PerfEvent {
     size_t feeds = 0;
 };
 
-// Opens these events in each box, once for each die of the socket.
+// Opens these events in each box, once for each of its counters on the socket.
 Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>& boxes,
                    const std::vector<PerfEvent>& events);
 Attempt open_perf_energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
@@ -33,7 +33,7 @@ std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const
 
 // A register of each die, of which the low `bits` count.
 Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits);
-std::string msr_device(const CpuSet& die);
+std::string msr_device(Kernel& kernel, const CpuSet& die);
 
 // Returns the source, if the attempt gave one, until the next attempt.
 Source* add(Quantity& quantity, Attempt attempt);

@@ -61,13 +61,13 @@ int SavedSetting::hold(const Values& values) {
     return error;
 }
 
-void SavedSetting::restore() {
+bool SavedSetting::restore() {
     const Turn turn(file_.get());
-    // Where this fails, the file stays for the next attempt.
-    if (const Values values = saved(); !values.empty() && turn.alone() && write_(values) == 0) {
-        [[maybe_unused]] const int emptied = ftruncate(file_.get(), 0);
-    }
+    // Where the write fails, the file stays for the next attempt.
+    const Values values = saved();
+    const bool done = values.empty() || !turn.alone() || (write_(values) == 0 && ftruncate(file_.get(), 0) == 0);
     turn.stay(false);
+    return done;
 }
 
 std::string saved_prefix(Kernel& kernel) {

@@ -22,8 +22,8 @@ public:
     // Returns errno; EBUSY where another job holds other values.
     int hold(const Values& values);
 
-    // Lets go, and restores the original unless another job still holds the setting.
-    void restore();
+    // Lets go, and restores the original unless another job still holds the setting. False if that fails.
+    bool restore();
 
     // What the setting was before any job changed it. Empty if it cannot be read.
     Values original() const;

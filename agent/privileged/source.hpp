@@ -21,7 +21,8 @@ struct Gauge {
     std::vector<Fd> members;
     std::vector<size_t> feeds{0};  // for each value, the counter to which it adds
     std::uint32_t address = 0;
-    CpuSet read_on;  // set where a read from elsewhere would return another die's count
+    std::optional<RegisterValue> control;  // what must still be programmed, as nothing keeps other tools off it
+    CpuSet read_on;                        // set where a read from elsewhere would return another die's count
 };
 
 // A scale of 2^-n, with n in a register.

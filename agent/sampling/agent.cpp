@@ -137,7 +137,7 @@ private:
 
     [[noreturn]] void finish(bool as_told) {
         if (sampler_.is_sampling()) sampler_.sample_now(false);
-        keeper_.finish();
+        if (!keeper_.finish()) session_->handle(message::Note{"settings_not_restored", ""}, {});
         if (session_->has_begun()) {
             save(as_told, true);
         } else {

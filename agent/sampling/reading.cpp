@@ -14,6 +14,11 @@ int read_register(Kernel& kernel, int fd, std::uint32_t address, std::uint64_t& 
 
 int read_gauge(Kernel& kernel, const Source& source, const Gauge& gauge, std::vector<std::uint64_t>& values) {
     if (source.route == Route::perf) return read_group(kernel, gauge.fd.get(), gauge.feeds.size(), values);
+    if (gauge.control) {
+        std::uint64_t control = 0;
+        if (const int error = read_register(kernel, gauge.fd.get(), gauge.control->address, control)) return error;
+        if (control != gauge.control->value) return EBUSY;
+    }
     if (source.route == Route::msr) return read_register(kernel, gauge.fd.get(), gauge.address, values.emplace_back());
     const auto microjoules = kernel.read_integer_from(gauge.fd.get());
     values.push_back(microjoules.value_or(0));

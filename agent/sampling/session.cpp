@@ -6,15 +6,14 @@
 
 namespace jobmeter {
 
-void Session::start_rank(message::RankStarted started, std::vector<Fd> core_counters) {
+void Session::start_rank(const message::RankStarted& started, std::vector<Fd>&& core_counters) {
     // The ranks of a world that is over, such as a script's earlier mpirun, must not dilute this one's.
     std::set<std::string> running{started.world.id};
     for (const auto& [slot, rank] : ranks_) {
         if (!rank.ended()) running.insert(rank.started().world.id);
     }
     for (auto& [slot, rank] : ranks_) rank.is_retired = !running.contains(rank.started().world.id);
-    const int slot = started.slot;
-    ranks_.try_emplace(slot, kernel_, socket_.cpus, std::move(started), std::move(core_counters));
+    ranks_.try_emplace(started.slot, kernel_, socket_.cpus, started, std::move(core_counters));
 }
 
 void Session::end_rank(Rank& rank, const message::RankEnded& ended) {

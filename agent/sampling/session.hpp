@@ -39,7 +39,7 @@ public:
 private:
     friend class RecordBuilder;
 
-    void start_rank(message::RankStarted started, std::vector<Fd> core_counters);
+    void start_rank(const message::RankStarted& started, std::vector<Fd>&& core_counters);
     void end_rank(Rank& rank, const message::RankEnded& ended);
     void split();
     std::optional<Nanoseconds> busy_time() const;

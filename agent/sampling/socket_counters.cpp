@@ -71,7 +71,9 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     if (candidate.stepper->has_advanced() || choice.quantity.may_rest) return decide(choice, &candidate);
 
     // This thread keeps the socket awake, so an uncore clock that stands still was frozen by another tool.
-    if (++candidate.rounds == rounds_before_unfreezing && choice.quantity.is_uncore_clock) {
+    ++candidate.rounds;
+    if (step.counted_fraction > 0 && ++candidate.rounds_on_hardware == rounds_before_unfreezing &&
+        choice.quantity.is_uncore_clock) {
         if (choice.keeper_refusal.empty()) choice.keeper_refusal = ask_keeper_(Action::unfreeze);
     }
     if (candidate.rounds < rounds_of_patience) return;
@@ -118,15 +120,24 @@ std::vector<Reading> SocketCounters::read(ReadWatch& watch, const std::function<
 }
 
 Steps SocketCounters::advance(std::vector<Reading> readings) {
-    Steps steps;
-    auto reading = readings.begin();
+    std::vector<std::pair<const Quantity*, Step>> taken;
+    Nanoseconds frozen = 0;
     for (Choice& choice : choices_) {
         if (!choice.chosen) continue;
-        const Step step = choice.chosen->stepper->advance(std::move(*reading++));
-        for (const std::uint64_t count : step.counts) {
+        Step step = choice.chosen->stepper->advance(std::move(readings[taken.size()]));
+        if (choice.quantity.is_uncore_clock && step.gap_reason == stood_still) frozen = step.gap;
+        taken.emplace_back(&choice.quantity, std::move(step));
+    }
+    Steps steps;
+    for (auto& [quantity, step] : taken) {
+        // Where a counter may rightly rest, only the clock shows that it could not count.
+        const bool rests =
+            quantity->may_rest && std::count(step.counts.begin(), step.counts.end(), 0) == std::ssize(step.counts);
+        if (frozen > step.gap && quantity->freezes && rests)
+            std::tie(step.gap, step.gap_reason) = std::pair(frozen, "the uncore was frozen");
+        for (const std::uint64_t count : step.counts)
             steps.counters.push_back({count, step.gap, step.gap_reason, step.counted_fraction});
-        }
-        if (choice.quantity.is_mesh) steps.mesh_links = step.parts;
+        if (quantity->is_mesh) steps.mesh_links = std::move(step.parts);
     }
     return steps;
 }

@@ -67,7 +67,7 @@ private:
         Source source;
         std::atomic<bool> blocked = false;
         std::optional<Stepper> stepper;
-        int rounds = 0;
+        int rounds = 0, rounds_on_hardware = 0;
     };
 
     struct Choice {

@@ -15,12 +15,13 @@ constexpr Nanoseconds longest_pause = 100 * millisecond;
 // A leap must exceed this many times the highest rate so far, as well as what any socket could do.
 constexpr double leap_factor = 50;
 
-std::uint64_t rounded(double count) { return count < 1e19 ? static_cast<std::uint64_t>(count + 0.5) : ~0ULL; }
+std::uint64_t rounded(double count) { return static_cast<std::uint64_t>(std::min(count + 0.5, 1e19)); }
 
 double total_of(const Step& step) { return std::accumulate(step.counts.begin(), step.counts.end(), 0.0); }
 
 std::string describe_read_error(int error) {
     if (error == ETIMEDOUT) return "a read of it blocked";
+    if (error == EBUSY) return "another tool has reprogrammed it";
     if (error == EXDEV) return "the job's cpuset has no CPU on one of the socket's dies";
     return fmt::format("it cannot be read ({})", error_text(error));
 }
@@ -88,7 +89,7 @@ std::string Stepper::judge(const Step& step, Nanoseconds interval) {
         return "it leapt, as when another tool resets it";
     }
     still_ = per_ns > 0 || may_rest_ ? 0 : still_ + interval;
-    if (per_ns == 0) return still_ > longest_pause ? "it stood still" : "";
+    if (per_ns == 0) return still_ > longest_pause ? stood_still : "";
 
     has_advanced_ = true;
     still_filled_ = 0;

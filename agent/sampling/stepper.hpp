@@ -6,6 +6,8 @@
 
 namespace jobmeter {
 
+constexpr const char* stood_still = "it stood still";
+
 struct Step {
     std::vector<std::uint64_t> counts;  // one for each of the source's counters
     std::vector<std::uint64_t> parts;   // of those: one for each value of each gauge; empty in a gap

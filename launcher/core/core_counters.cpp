@@ -38,6 +38,10 @@ perf_event_attr task_attr(std::uint32_t type, std::uint64_t config, bool leads, 
 Missing explain_core_error(Kernel& kernel, const std::string& counter, int error) {
     if (error == EACCES) {
         const auto paranoid = kernel.read_integer("/proc/sys/kernel/perf_event_paranoid").value_or(3);
+        if (paranoid <= 2 && counter != "cycles") {
+            return {counter, "counting both threads of a core needs a privilege",
+                    "run as root, or ask an administrator to run: sysctl kernel.perf_event_paranoid=0"};
+        }
         return {counter,
                 fmt::format("kernel.perf_event_paranoid is {}, which denies a user's own core counters", paranoid),
                 "ask an administrator to run: sysctl kernel.perf_event_paranoid=2 (above that, not even cap_perfmon "

@@ -98,7 +98,7 @@ void Agents::start_all(const message::Start& start) {
 }
 
 void Agents::give_up(Agent& agent) {
-    // It is not reaped before the leader ends, so its pid cannot have become another's.
+    // It has not been reaped, so its pid cannot have become another's.
     if (agent.pid > 0) kill(agent.pid, SIGKILL);
     agent.pid = -1;
     agent.channel = {};

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
@@ -41,12 +42,14 @@ public:
           ticks_from_tsc_(kernel_trusts_tsc(kernel_)) {
         try {
             const Settings& settings = task.settings;
-            const AgentRequest request{settings.mesh, resolve_events(kernel_, parse_events(settings.events)).of_sockets,
-                                       settings.uncore};
+            request_ = {settings.mesh, resolve_events(kernel_, parse_events(settings.events)).of_sockets,
+                        settings.uncore};
             stage_ = Stage::opening_folder;
+            if (!settings.is_outer()) claim_folder();
             std::unique_ptr<RecordStore> store = open_store();
             stage_ = Stage::measuring;
-            ranks_.emplace(kernel_, agents_.emplace(std::move(store), task.run(), ticks_from_tsc_, request));
+            agents_ = std::make_unique<Agents>(std::move(store), task.run(), ticks_from_tsc_, request_);
+            ranks_.emplace(kernel_, *agents_, script_);
         } catch (const Error& error) {
             problem_ = error;
         }
@@ -55,7 +58,9 @@ public:
     }
 
     void serve() {
-        while (!is_over()) wait_and_handle();
+        do {
+            while (!is_over()) wait_and_handle();
+        } while (go_on_with_script());
         listener_.reset();
         if (!agents_) return;
         const DeadlineOnStderr deadline(ranks_->take_stderr());
@@ -78,6 +83,7 @@ private:
         Nanoseconds deadline;
         std::optional<Identity> identity;
         std::string token;
+        bool is_repeat = false;  // of a rank that came before
     };
 
     struct Attendance {
@@ -95,15 +101,36 @@ private:
                                          error.remedy()));
             }
         }
-        if (task_.settings.is_outer()) {
-            folder_.create();
-            return store_in_folder(folder_);
-        }
-        // Without a job id, this node's own records are the only sign of an earlier run.
-        const bool was_here =
-            !task_.first.has_job_id && folder_.census(record_prefix(host_name())) != RunFolder::Census{};
-        folder_.claim({.run = was_here ? random_hex(8) : task_.run(), .command = task_.command});
+        folder_.create();
         return store_in_folder(folder_);
+    }
+
+    // Job ids can repeat, and some launchers give none: a rank that is on record here shows an earlier run too.
+    void claim_folder() {
+        const bool was_here = folder_.has_recorded(host_name(), task_.first.world.id, task_.first.rank);
+        folder_.claim({.run = was_here ? random_hex(8) : task_.run(), .command = task_.command});
+    }
+
+    // A script whose ranks have ended may launch more, so it is watched again, in records of their own.
+    bool go_on_with_script() {
+        if (!script_ || script_->has_ended() || !listener_) return false;
+        std::unique_ptr<Agents> next;
+        try {
+            // Before the last ones are settled, so that the outer process never takes the run for over.
+            next = std::make_unique<Agents>(open_store(), task_.run(), ticks_from_tsc_, request_);
+        } catch (const Error&) {
+            return false;
+        }
+        agents_->finish(true);
+        ranks_.emplace(kernel_, *next, script_);
+        agents_ = std::move(next);
+        while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
+        worlds_.clear();
+        note_arrival(script_->identity());
+        script_->overlook_running_launchers();
+        ranks_->start({script_->identity(), script_->pid(), script_->token(),
+                       CorePlan::without_counters("it is a script", "none")});
+        return true;
     }
 
     bool is_over() const {
@@ -174,13 +201,15 @@ private:
         if (hello.version != protocol_version) return false;
         visitor.identity = Identity{hello.world, hello.rank, hello.local_size};
         visitor.token = random_hex(16);
+        visitor.is_repeat = !task_.settings.is_outer() && worlds_[hello.world.id].came.contains(hello.rank);
         note_arrival(*visitor.identity);
         if (ranks_) ranks_->retire_script();
         return visitor.channel.send(message::Welcome{visitor.token});
     }
 
-    std::optional<Error> obstacle_to(const CorePlan& plan) const {
+    std::optional<Error> obstacle_to(const Visitor& visitor, const CorePlan& plan) const {
         if (problem_) return problem_;
+        if (visitor.is_repeat) return folder_.already_holds_a_run();
         std::vector<Missing> missing = agents_->missing();
         for (const Missing& entry : missing) {
             if (entry.counter != held_frequency) continue;
@@ -196,14 +225,19 @@ private:
     }
 
     message::Go admit(const Visitor& visitor, message::Ready ready, std::vector<Fd> fds) {
-        if (const auto obstacle = obstacle_to(ready.plan)) {
+        if (const auto obstacle = obstacle_to(visitor, ready.plan)) {
             message::Go go{.refused = task_.settings.is_binding() || stage_ == Stage::checking_events};
             // Once for the node; and what every node would say, once for the job.
             if (has_complained_ || (stage_ == Stage::opening_folder && !go.refused && visitor.identity->rank != 0))
                 return go;
             has_complained_ = true;
             const char* outcome = go.refused ? "the job is refused" : "the job runs unmeasured";
-            go.complaint = describe(Error(fmt::format("{}, so {}", obstacle->what(), outcome), obstacle->remedy()));
+            const char* if_script =
+                go.refused && visitor.identity->world.provisional
+                    ? "; if this command only launches ranks elsewhere, put jobmeter before its launch line"
+                    : "";
+            go.complaint =
+                describe(Error(fmt::format("{}, so {}", obstacle->what(), outcome), obstacle->remedy() + if_script));
             return go;
         }
         const auto take_last = [&](bool is_there) {
@@ -241,7 +275,9 @@ private:
     RunFolder folder_;
     Fd listener_;
     bool ticks_from_tsc_;
-    std::optional<Agents> agents_;
+    AgentRequest request_;
+    std::optional<Script> script_;
+    std::unique_ptr<Agents> agents_;
     std::optional<NodeRanks> ranks_;
     std::optional<Error> problem_;
     Stage stage_ = Stage::checking_events;

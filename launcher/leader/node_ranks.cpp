@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "agent/hardware/pmu.hpp"
-#include "launcher/outer/launch_line.hpp"
 
 namespace jobmeter {
 namespace {
@@ -27,12 +26,7 @@ void NodeRanks::start(Arrival arrival) {
     if (ranks_.empty()) agents_.resume();
     last_stderr_.reset();
     const Identity& identity = arrival.identity;
-    if (identity.world.provisional) {
-        // The script may itself run in a Slurm step, whose variables its children inherit.
-        const auto inherited = identify_rank(kernel_, arrival.pid, own_environment());
-        script_token_ = arrival.token;
-        script_label_ = inherited ? inherited->label() : "";
-    }
+    if (identity.world.provisional && !script_) script_.emplace(kernel_, identity, arrival.pid, arrival.token);
     message::RankStarted started{.slot = slots_used_++,
                                  .world = identity.world,
                                  .rank = identity.rank,
@@ -58,16 +52,16 @@ void NodeRanks::retire_script() {
     for (const Fd& group : script.arrival.core_counters) kernel_.enable_group(group.get(), false);
     agents_.tell_all(message::Restart{});
     if (script.has_marked) agents_.tell(0, message::Note{"script_regions_dropped", ""});
+    note(script_->unwrapped_launches(true));
     ranks_.clear();
 }
 
-std::optional<Identity> NodeRanks::rank_under_script(pid_t pid) const {
-    auto identity = identify_rank(kernel_, pid, environment_of(kernel_, pid));
-    return identity && identity->label() != script_label_ ? identity : std::nullopt;
+void NodeRanks::note(const std::vector<message::Note>& notes) {
+    for (const message::Note& one : notes) agents_.tell(0, one);
 }
 
 std::optional<Identity> NodeRanks::adopt(const std::string& token, pid_t pid) {
-    auto identity = token == script_token_ ? rank_under_script(pid) : std::nullopt;
+    auto identity = script_ && token == script_->token() ? script_->rank_of(pid) : std::nullopt;
     if (!identity) return std::nullopt;
     for (const Rank& rank : ranks_) {
         if (rank.arrival.token == identity->label()) return identity;
@@ -91,7 +85,7 @@ NodeRanks::Rank* NodeRanks::with_token(const std::string& token) {
 
 std::vector<int> NodeRanks::admit_process(const std::string& token, pid_t pid, const Fd& tables) {
     Rank* rank = with_token(token);
-    if (!rank && token == script_token_) agents_.tell(0, message::Note{"script_regions_dropped", ""});
+    if (!rank && script_ && token == script_->token()) agents_.tell(0, message::Note{"script_regions_dropped", ""});
     if (!rank) return {};
     // One that has just ended may not have been noticed yet, and one with this pid has exec'd another program.
     rank->processes.remove_if([&](const Process& process) {
@@ -176,7 +170,7 @@ bool NodeRanks::survey(Rank& rank, bool has_ended) {
     const std::vector<pid_t> descendants =
         needs_family ? descendants_of(kernel_, rank.watch.pid()) : std::vector<pid_t>{};
     read_cpu_time(rank, descendants, has_ended);
-    if (is_script) notice_launchers(rank, descendants);
+    if (is_script) note(has_ended ? script_->unwrapped_launches(false) : script_->look_for_launchers(descendants));
 
     CpuSet cpus;
     if (!has_ended && !rank.has_marked) cpus = cpus_of(kernel_, rank.watch.pid());
@@ -211,17 +205,6 @@ void NodeRanks::read_cpu_time(Rank& rank, const std::vector<pid_t>& descendants,
     if (cpu_time < 0) return;
     rank.seen.cpu_time = std::max(rank.seen.cpu_time, cpu_time);
     rank.seen.cpu_time_at = clock_ns();
-}
-
-// So that a launcher in a script does not pass for a serial program.
-void NodeRanks::notice_launchers(Rank& script, const std::vector<pid_t>& descendants) {
-    for (const pid_t pid : descendants) {
-        if (script.has_launched) return;
-        std::string launcher = status_of(kernel_, pid).value_or(ProcessStatus{}).name;
-        if (!is_launcher_name(launcher)) launcher = rank_under_script(pid).value_or(Identity{}).world.launcher;
-        script.has_launched = !launcher.empty();
-        if (script.has_launched) agents_.tell(script.home, message::Note{"launcher_bypassed", launcher});
-    }
 }
 
 }  // namespace jobmeter

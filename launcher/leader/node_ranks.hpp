@@ -5,7 +5,7 @@
 
 #include "launcher/identity.hpp"
 #include "launcher/leader/agents.hpp"
-#include "launcher/processes.hpp"
+#include "launcher/leader/script.hpp"
 
 namespace jobmeter {
 
@@ -20,7 +20,8 @@ struct Arrival {
 
 class NodeRanks {
 public:
-    NodeRanks(Kernel& kernel, Agents& agents) : kernel_(kernel), agents_(agents) {}
+    NodeRanks(Kernel& kernel, Agents& agents, std::optional<Script>& script)
+        : kernel_(kernel), agents_(agents), script_(script) {}
 
     void start(Arrival arrival);
     // A wrapped script stops being a rank once real ones come, and its counters make room for theirs.
@@ -54,21 +55,20 @@ private:
         ProcessWatch watch;
         message::RankSeen seen;
         std::list<Process> processes;
-        bool has_marked = false, has_launched = false;
+        bool has_marked = false;
     };
 
     Rank* with_token(const std::string& token);
     bool survey(Rank& rank, bool has_ended);
     void survey_all();
     void read_cpu_time(Rank& rank, const std::vector<pid_t>& descendants, bool has_ended);
-    void notice_launchers(Rank& script, const std::vector<pid_t>& descendants);
-    std::optional<Identity> rank_under_script(pid_t pid) const;
+    void note(const std::vector<message::Note>& notes);
 
     Kernel& kernel_;
     Agents& agents_;
+    std::optional<Script>& script_;
     std::list<Rank> ranks_;  // live
     int slots_used_ = 0;
-    std::string script_token_, script_label_;
     Fd last_stderr_;
     Nanoseconds first_start_ = 0, next_survey_ = 0, next_thorough_check_ = 0;
 };

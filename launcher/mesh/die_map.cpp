@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 namespace jobmeter {
 namespace {
@@ -31,9 +32,8 @@ TileLabel label_at(const DieMap& die, const Tile& tile) {
 
 std::string heading_of(const DieMap& die) {
     std::string text = fmt::format("Socket {}: {} CHAs", die.socket, die.chas.size());
-    if (die.capid6.is_string()) text += ", CAPID6 " + die.capid6.get<std::string>();
-    if (die.mirrored_columns.is_string())
-        text += fmt::format(", {} columns swap left and right", die.mirrored_columns.get<std::string>());
+    if (!die.capid6.empty()) text += ", CAPID6 " + die.capid6;
+    if (!die.mirrored_columns.empty()) text += fmt::format(", {} columns swap left and right", die.mirrored_columns);
     return text;
 }
 
@@ -89,6 +89,7 @@ std::optional<size_t> meeting_point(const std::vector<LinkBytes>& chas) {
 
 std::string draw_as_text(const std::vector<DieMap>& dies) {
     std::vector<std::string> parts;
+    parts.reserve(dies.size());
     for (const DieMap& die : dies)
         parts.push_back(heading_of(die) + '\n' + (die.has_layout() ? grid_text(die) : counts_text(die)));
     return fmt::format("{}", fmt::join(parts, "\n"));
@@ -126,11 +127,12 @@ std::string draw_as_svg(const std::vector<DieMap>& dies) {
 
 std::string draw_as_json(const std::vector<DieMap>& dies) {
     using nlohmann::json;
+    const auto or_null = [](const std::string& text) { return text.empty() ? json() : json(text); };
     json sockets = json::array();
     for (const DieMap& die : dies) {
         json socket{{"socket", die.socket},
-                    {"capid6", die.capid6},
-                    {"mirrored_columns", die.mirrored_columns},
+                    {"capid6", or_null(die.capid6)},
+                    {"mirrored_columns", or_null(die.mirrored_columns)},
                     {"unknown_cpus", die.unknown_cpus}};
         if (!die.has_layout())
             socket["why_no_layout"] = {{"reason", die.why_no_layout.reason}, {"remedy", die.why_no_layout.remedy}};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "agent/hardware/die_layout.hpp"
 
@@ -23,7 +22,7 @@ struct DieMap {
     };
 
     int socket = 0;
-    nlohmann::json capid6, mirrored_columns;  // as in a report
+    std::string capid6, mirrored_columns;  // as in a report; empty if not known
     Missing why_no_layout;
     std::vector<Cha> chas;
     CpuSet unknown_cpus;

@@ -72,7 +72,7 @@ std::vector<LinkBytes> links_in(const json& mesh) {
 }
 
 void learn_layout(DieMap& die, const json& mesh) {
-    die.capid6 = mesh.at("capid6");
+    if (mesh.at("capid6").is_string()) die.capid6 = mesh["capid6"];
     if (mesh.at("layout").is_null())
         die.why_no_layout = {"mesh", mesh.at("why_no_layout").at("reason"), mesh["why_no_layout"].at("remedy")};
     const std::vector<LinkBytes> links = links_in(mesh);
@@ -90,7 +90,7 @@ void learn(SocketSurvey& survey, const json& socket) {
     die.has_all_cpus = socket.at("job_cpus") == socket.at("cpus");
     if (die.chas.empty()) learn_layout(die, mesh);
     if (!die.has_layout()) return survey.waiting.clear();
-    if (die.mirrored_columns.is_null()) die.mirrored_columns = mesh.at("mirrored_columns");
+    if (mesh.at("mirrored_columns").is_string()) die.mirrored_columns = mesh["mirrored_columns"];
 
     SocketSurvey::Core core = std::move(survey.waiting.front());
     survey.waiting.pop_front();

@@ -14,7 +14,7 @@
 namespace jobmeter {
 namespace {
 
-constexpr size_t receiving_threads = 32, most_addresses = 16;
+constexpr size_t receiving_threads = 16, most_addresses = 16;
 constexpr Nanoseconds stranger_patience = 2 * second, record_patience = 60 * second;
 
 // Takes the same time wherever the two differ.
@@ -78,7 +78,12 @@ std::string Collector::whereabouts() const {
 }
 
 void Collector::start() {
-    while (threads_.size() < receiving_threads) threads_.emplace_back([this] { accept_until_closed(); });
+    try {
+        while (threads_.size() < receiving_threads) threads_.emplace_back([this] { accept_until_closed(); });
+    } catch (const std::system_error&) {
+        // The job is running, so fewer must do. With none, the nodes keep their records and say so.
+        if (threads_.empty()) listener_.reset();
+    }
 }
 
 void Collector::accept_until_closed() {

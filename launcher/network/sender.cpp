@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 
+#include <fstream>
 #include <future>
 #include <span>
 #include <thread>
@@ -59,29 +60,38 @@ sockaddr_in find_collector(const Settings& settings) {
 class NetworkStore : public RecordStore {
 public:
     NetworkStore(const Settings& settings, std::string secret)
-        : run_(settings.run), secret_(std::move(secret)), address_(find_collector(settings)) {}
+        : own_folder_(settings.folder),
+          run_(settings.run),
+          secret_(std::move(secret)),
+          address_(find_collector(settings)) {}
 
     // The outer process learns of the record now, and so knows to wait for it.
     void create(RecordPair& pair) override {
         for (Fd& file : pair.files) file = Fd(memfd_create("jobmeter-record", MFD_CLOEXEC));
-        if (!deliver(parcel_for(pair, Parcel::working), "")) {
-            throw Error("the outer jobmeter process takes no records", "check that its run folder has space");
-        }
+        deliver(parcel_for(pair, Parcel::working), "");
     }
 
     // In the background, as the leader must go on watching its ranks. One that is still under way serves instead.
     void saved(const RecordPair& pair) override {
         std::future<bool>& sending = sending_[pair.socket];
-        if (sending.valid() && sending.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+        if (sending.valid() && sending.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) return;
         std::string record = newest_of(pair);
         if (record.empty()) return;
-        sending = std::async(std::launch::async, [this, parcel = parcel_for(pair, Parcel::working),
-                                                  text = std::move(record)] { return deliver(parcel, text); });
+        sending = std::async(std::launch::async | std::launch::deferred,
+                             [this, parcel = parcel_for(pair, Parcel::working), text = std::move(record)] {
+                                 return deliver(parcel, text);
+                             });
     }
 
     void settle(RecordPair& pair, bool keep) override {
         sending_.erase(pair.socket);  // waits
-        deliver(parcel_for(pair, keep ? Parcel::settled : Parcel::discarded), keep ? newest_of(pair) : "");
+        const std::string record = keep ? newest_of(pair) : "";
+        if (deliver(parcel_for(pair, keep ? Parcel::settled : Parcel::discarded), record) || record.empty()) return;
+        // Better on this node's disk, for a merge by hand, than lost.
+        std::error_code ignored;
+        std::filesystem::create_directories(own_folder_.records(), ignored);
+        std::ofstream(own_folder_.records() / (record_stem(host_name(), pair.socket, pair.id) + settled_suffix))
+            << record;
     }
 
 private:
@@ -114,6 +124,7 @@ private:
         return false;
     }
 
+    RunFolder own_folder_;
     std::string run_, secret_;
     sockaddr_in address_;
     std::map<int, std::future<bool>> sending_;

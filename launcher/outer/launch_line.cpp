@@ -7,6 +7,7 @@
 
 #include "agent/base/text.hpp"
 #include "launcher/outer/launcher_options.hpp"
+#include "launcher/wrapper/program.hpp"
 
 namespace jobmeter {
 namespace {
@@ -26,6 +27,11 @@ constexpr std::pair<std::string_view, LauncherKind> launcher_names[] = {
     {"aprun", LauncherKind::other},
     {"jsrun", LauncherKind::other},
     {"flux", LauncherKind::other},
+    {"ssh", LauncherKind::remote_shell},
+    {"rsh", LauncherKind::remote_shell},
+    {"sbatch", LauncherKind::remote_shell},
+    {"qsub", LauncherKind::remote_shell},
+    {"bsub", LauncherKind::remote_shell},
 };
 
 LauncherKind kind_named(std::string_view name) {
@@ -79,11 +85,11 @@ std::optional<size_t> srun_option_words(std::string_view word) {
     return abbreviated.size() == 1 ? abbreviated[0] : std::nullopt;
 }
 
-LaunchLine insert_wrapper(LauncherKind kind, const Command& command, const Command& wrapper) {
-    const bool is_hydra = kind == LauncherKind::hydra;
+LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Command& wrapper) {
+    const bool is_hydra = launcher.kind == LauncherKind::hydra;
     if (!is_hydra && std::count(command.begin(), command.end(), ":")) return {command, "it is a heterogeneous step"};
-    Command wrapped{command[0]};
-    for (size_t at = 1; at < command.size();) {
+    Command wrapped(command.begin(), command.begin() + launcher.position + 1);
+    for (size_t at = wrapped.size(); at < command.size();) {
         const std::string& word = command[at];
         const bool ends_options = !is_hydra && word == "--";
         if (word.size() > 1 && word[0] == '-' && !ends_options) {
@@ -121,9 +127,32 @@ LauncherKind launcher_at(const std::filesystem::path& program) {
 
 bool is_launcher_name(std::string_view name) { return kind_named(name) != LauncherKind::none; }
 
-LaunchLine wrap_launch_line(LauncherKind kind, const Command& command, const Command& wrapper) {
-    if (kind == LauncherKind::hydra || kind == LauncherKind::slurm) return insert_wrapper(kind, command, wrapper);
-    return {command, kind == LauncherKind::other ? "its options are not known" : ""};
+bool is_launch_daemon(std::string_view name) {
+    return kind_named(name) != LauncherKind::none ||
+           lists("orted prted hydra_pmi_proxy hydra_bstrap_pr slurmstepd palsd flux-shell", name);
+}
+
+Launcher find_launcher(const Command& command, const Environment& environment) {
+    constexpr std::string_view prefixes = "env time nice nohup setsid stdbuf timeout prlimit numactl taskset salloc";
+    const bool has_prefix = lists(prefixes, std::filesystem::path(command[0]).filename().native());
+    for (size_t at = 0; at < command.size() && (at == 0 || has_prefix); ++at) {
+        // The first word that names a program, and is no prefix itself.
+        const auto program = find_program(command[at], "", environment);
+        if (!program || !is_program(*program) || lists(prefixes, std::filesystem::path(*program).filename().native()))
+            continue;
+        return {launcher_at(*program), at};
+    }
+    return {};
+}
+
+LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper) {
+    switch (launcher.kind) {
+    case LauncherKind::hydra:
+    case LauncherKind::slurm: return insert_wrapper(launcher, command, wrapper);
+    case LauncherKind::remote_shell: return {command, "they would start elsewhere"};
+    case LauncherKind::other: return {command, "its options are not known"};
+    default: return {command, ""};
+    }
 }
 
 }  // namespace jobmeter

@@ -10,6 +10,7 @@ enum class LauncherKind {
     open_mpi,  // has a hook
     hydra,     // these two get the wrapper inserted before each program
     slurm,
+    remote_shell,  // or a batch system: the work is done elsewhere
     other,
 };
 
@@ -18,12 +19,23 @@ LauncherKind launcher_at(const std::filesystem::path& program);
 
 bool is_launcher_name(std::string_view name);
 
+struct Launcher {
+    LauncherKind kind = LauncherKind::none;
+    size_t position = 0;  // in the command
+};
+
+// The command's first word, or the launcher behind a prefix such as `env A=1` or `time`.
+Launcher find_launcher(const Command& command, const Environment& environment);
+
+// Whether a process of this name starts ranks directly.
+bool is_launch_daemon(std::string_view name);
+
 struct LaunchLine {
     Command command;
     std::string obstacle;  // why it was left unchanged, although its ranks will not be measured
 };
 
 // Inserts the wrapper only where every option is known, and so where each program starts.
-LaunchLine wrap_launch_line(LauncherKind kind, const Command& command, const Command& wrapper);
+LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper);
 
 }  // namespace jobmeter

@@ -53,15 +53,14 @@ private:
     bool is_link_ = false;
 };
 
-std::string job_name(const Command& command, LauncherKind kind, const Environment& environment) {
+std::string job_name(const Command& command, Launcher launcher, const Environment& environment) {
     if (const auto id = environment.find("SLURM_JOB_ID"); id != environment.end()) return id->second;
     // After a launcher, the first word that names a program. It is only a name, so a wrong guess does no harm.
-    for (size_t at = 1; at < command.size() && kind != LauncherKind::none; ++at) {
+    for (size_t at = launcher.position + 1; at < command.size() && launcher.kind != LauncherKind::none; ++at) {
         const auto program = find_program(command[at], "openmpi", environment);
-        if (program && access(program->c_str(), X_OK) == 0 && fs::is_regular_file(*program))
-            return fs::path(*program).filename();
+        if (program && is_program(*program)) return fs::path(*program).filename();
     }
-    return fs::path(command[0]).filename();
+    return fs::path(command[launcher.position]).filename();
 }
 
 // So that the other ends of the job's pipes see it when the job closes them.
@@ -92,95 +91,145 @@ RunFolder::Census wait_for_records(const RunFolder& folder) {
     return census;
 }
 
-void report(const RunFolder& folder, const JobFile& job, const RunFolder::Census& census, bool was_warned,
-            bool is_quiet) {
-    if (census == RunFolder::Census{} && (job.exit_status != 0 || was_warned)) {
-        // The launcher or a refusal has said why, and the same command may be tried again.
-        folder.release();
-        rmdir(folder.path().c_str());
-        return say("no rank was measured");
-    }
-    const std::string summary = merge::write_reports({folder.path()}, {.progress = isatty(STDERR_FILENO) == 1});
-    if (is_quiet) return;
-    print_on_stderr("\n" + summary);
-    say(fmt::format("reports are in {}", folder.path().string()));
-    if (census.being_written > 0) say("some records were not finished; if they come later, run: jobmeter merge FOLDER");
+// Under a launcher, each rank's own `run` would claim the whole socket, or the same folder.
+bool is_one_of_several_ranks(const Environment& environment) {
+    Kernel kernel;
+    const auto identity = identify_rank(kernel, getpid(), environment);
+    return identity && identity->world.size != 1 &&
+           is_launch_daemon(status_of(kernel, getppid()).value_or(ProcessStatus{}).name);
 }
+
+RunFolder open_folder(const RunRequest& request, Launcher launcher, const Environment& environment) {
+    const fs::path& chosen = request.settings.folder;
+    return chosen.empty() ? RunFolder::create_named(job_name(request.command, launcher, environment))
+                          : RunFolder(chosen);
+}
+
+class OuterRun {
+public:
+    // Throws Error, with the folder left free.
+    OuterRun(RunRequest request, Launcher launcher, const Environment& environment)
+        : request_(std::move(request)),
+          launcher_(launcher),
+          folder_is_new_(!fs::exists(request_.settings.folder)),
+          folder_(open_folder(request_, launcher, environment)),
+          job_{.run = random_hex(16), .is_outer = true, .command = request_.command} {
+        request_.settings.run = job_.run;
+        request_.settings.folder = fs::absolute(folder_.path());
+        folder_.claim(job_);
+        try {
+            prepare_launch();
+        } catch (const Error&) {
+            release_folder();
+            throw;
+        }
+    }
+
+    // Returns the job's wait status. Nothing after the job's start may throw, or the job would die with this process.
+    int run(const std::string& program) {
+        Child child([&] {
+            if (launcher_.kind == LauncherKind::none) wrap_provisionally(request_.settings, request_.command);
+            exec_program(program, line_.command);
+        });
+        leave_streams_to_the_job();
+        if (collector_) collector_->start();
+        const int wait_status = child.wait();
+        hook_path_.reset();
+        try {
+            save_exit_status(exit_status_from(wait_status));
+            end_stopped_leader(job_.run);
+            const RunFolder::Census census = wait_for_records(folder_);
+            for (const int number : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1, SIGUSR2}) signal(number, SIG_IGN);
+            child.stop_catching_signals();
+            report(census);
+        } catch (const Error& error) {
+            say(error);
+        } catch (const std::exception& failure) {
+            say(Error(fmt::format("the merge failed ({})", failure.what()), "try again with: jobmeter merge FOLDER"));
+        }
+        return wait_status;
+    }
+
+private:
+    void prepare_launch() {
+        Settings& settings = request_.settings;
+        if (request_.no_shared_fs) {
+            settings.collector = collector_.emplace(folder_, settings.run).whereabouts();
+            setenv(secret_variable, collector_->secret().c_str(), 1);
+        }
+        Command wrapper{own_executable(), "exec", "--settings=" + to_word(settings), "--"};
+        line_ = wrap_launch_line(launcher_, request_.command, wrapper);
+        wrapper[0] = hook_path_.emplace(request_).get();
+        install_hooks(wrapper);
+        setenv(settings_variable, to_word(settings).c_str(), 1);
+
+        const auto is_jobmeter = [](const std::string& word) { return fs::path(word).filename() == "jobmeter"; };
+        if (line_.obstacle.empty() || std::any_of(line_.command.begin(), line_.command.end(), is_jobmeter)) return;
+        const Error unwrapped(fmt::format("the ranks of this {} line cannot be measured, because {}",
+                                          request_.command[launcher_.position], line_.obstacle),
+                              launcher_.kind == LauncherKind::remote_shell
+                                  ? "put 'jobmeter run --' before the launch line itself"
+                                  : "put 'jobmeter exec --' before the program, in the same line");
+        if (settings.is_binding()) throw Error(unwrapped);
+        say(unwrapped);
+    }
+
+    void release_folder() const {
+        folder_.release();
+        if (folder_is_new_) rmdir(folder_.path().c_str());
+    }
+
+    void save_exit_status(int status) {
+        job_.exit_status = status;
+        try {
+            folder_.rewrite(job_);
+        } catch (const Error&) {
+            return;  // the merge fails for the same cause, and says so
+        }
+    }
+
+    void report(const RunFolder::Census& census) const {
+        if (census == RunFolder::Census{}) {
+            // The same command may be tried again after a launch that failed. Other nodes may hold this one's records.
+            if (job_.exit_status != 0 || !line_.obstacle.empty()) release_folder();
+            if (job_.exit_status == refused_status || !line_.obstacle.empty()) return say("no rank was measured");
+            throw Error(
+                "no rank was measured, or none on a node that shares the run's folder",
+                "if ranks ran, put 'jobmeter exec --' before the program; without a shared folder, use --no-shared-fs, "
+                "or copy the nodes' folders together and run: jobmeter merge FOLDER...");
+        }
+        const std::string summary = merge::write_reports({folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1});
+        if (request_.is_quiet) return;
+        print_on_stderr("\n" + summary);
+        say(fmt::format("reports are in {}", folder_.path().string()));
+        if (census.being_written > 0)
+            say("some records were not finished; if they come later, run: jobmeter merge FOLDER");
+    }
+
+    RunRequest request_;
+    Launcher launcher_;
+    bool folder_is_new_;
+    RunFolder folder_;
+    JobFile job_;
+    std::optional<Collector> collector_;
+    std::optional<HookPath> hook_path_;
+    LaunchLine line_;
+};
 
 }  // namespace
 
 void run_job(RunRequest request) {
     const Environment environment = own_environment();
+    const Launcher launcher = find_launcher(request.command, environment);
+    if (launcher.kind == LauncherKind::none && is_one_of_several_ranks(environment))
+        wrap_rank(request.settings, request.command);
     const auto program = find_program(request.command[0], "", environment);
     if (!program) {
         say(program_not_found(request.command[0]));
         _exit(not_found_status);
     }
-    const LauncherKind kind = launcher_at(*program);
-    Settings& settings = request.settings;
-    const RunFolder folder = settings.folder.empty()
-                                 ? RunFolder::create_named(job_name(request.command, kind, environment))
-                                 : RunFolder(settings.folder);
-    settings.run = random_hex(16);
-    settings.folder = fs::absolute(folder.path());
-    JobFile job{.run = settings.run, .is_outer = true, .command = request.command};
-    folder.claim(job);
-
-    std::optional<Collector> collector;
-    std::optional<HookPath> hook_path;
-    LaunchLine line;
-    try {
-        if (request.no_shared_fs) {
-            settings.collector = collector.emplace(folder, settings.run).whereabouts();
-            setenv(secret_variable, collector->secret().c_str(), 1);
-        }
-        Command wrapper{own_executable(), "exec", "--settings=" + to_word(settings), "--"};
-        line = wrap_launch_line(kind, request.command, wrapper);
-        wrapper[0] = hook_path.emplace(request).get();
-        install_hooks(wrapper);
-        setenv(settings_variable, to_word(settings).c_str(), 1);
-        if (!line.obstacle.empty()) {
-            const Error unwrapped(fmt::format("the ranks of this {} line cannot be measured, because {}",
-                                              request.command[0], line.obstacle),
-                                  "put 'jobmeter exec --' before the program, in the same line");
-            const bool has_inner_form =
-                std::any_of(request.command.begin(), request.command.end(),
-                            [](const std::string& word) { return fs::path(word).filename() == "jobmeter"; });
-            if (!has_inner_form && settings.is_binding()) throw Error(unwrapped);
-            if (!has_inner_form) say(unwrapped);
-        }
-    } catch (const Error&) {
-        folder.release();
-        throw;
-    }
-
-    Child child([&] {
-        if (kind == LauncherKind::none) wrap_provisionally(settings, request.command);
-        exec_program(*program, line.command);
-    });
-    leave_streams_to_the_job();
-    if (collector) collector->start();
-    const int wait_status = child.wait();
-    hook_path.reset();
-    job.exit_status = exit_status_from(wait_status);
-    // Nothing from here on changes how the job ended.
-    try {
-        folder.rewrite(job);
-    } catch (const Error&) {
-        // The merge fails for the same cause, and says so.
-    }
-    try {
-        end_stopped_leader(settings.run);
-        const RunFolder::Census census = wait_for_records(folder);
-        for (const int number : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1, SIGUSR2}) signal(number, SIG_IGN);
-        child.stop_catching_signals();
-        report(folder, job, census, !line.obstacle.empty(), request.is_quiet);
-    } catch (const Error& error) {
-        say(error);
-    } catch (const std::exception& failure) {
-        say(Error(fmt::format("the merge failed ({})", failure.what()), "try again with: jobmeter merge FOLDER"));
-    }
-    end_like(wait_status);
+    OuterRun outer(std::move(request), launcher, environment);
+    end_like(outer.run(*program));
 }
 
 }  // namespace jobmeter

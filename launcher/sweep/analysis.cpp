@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "agent/base/error.hpp"
 #include "launcher/frequency.hpp"
 
 namespace jobmeter {
@@ -77,6 +78,19 @@ double size_of(const Subject& subject) {
 }  // namespace
 
 void SweepRuns::add(Setting setting, const json& report) {
+    std::set<std::string> hosts, processors;
+    for (const json& socket : report.at("sockets")) {
+        hosts.insert(socket.at("host").get<std::string>());
+        processors.insert(socket.at("processor").get<std::string>());
+    }
+    const std::string shape = fmt::format("{} ranks on {} sockets of {}", report.at("job").at("ranks").dump(),
+                                          report["sockets"].size(), fmt::join(processors, " and "));
+    if (shape_.empty()) shape_ = shape;
+    if (shape != shape_) {
+        throw Error(fmt::format("a run with {} cannot be compared with one of {}", shape, shape_),
+                    "start a new sweep with another -o, or remove the odd runs' folders");
+    }
+    host_sets_.insert(hosts);
     const auto add_one = [&](const std::vector<std::string>& path, const json& figures) {
         const auto metric = [&](const char* name) {
             const json& value = figures.at("metrics").at(name);
@@ -97,7 +111,7 @@ SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
     for (const auto& [setting, samples] : samples_.at({})) {
         for (const Sample& sample : samples) with_dram &= sample.dram.has_value();
     }
-    SweepAnalysis analysis{with_dram ? "package and DRAM" : "package alone", {}};
+    SweepAnalysis analysis{with_dram ? "package and DRAM" : "package alone", {}, host_sets_.size() > 1};
     if (terms.rest_of_node_w > 0)
         analysis.boundary += fmt::format(", plus {} W for the rest of each node", terms.rest_of_node_w);
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <set>
 
 namespace jobmeter {
 
@@ -38,6 +39,7 @@ struct Subject {
 struct SweepAnalysis {
     std::string boundary;           // what the energy covers
     std::vector<Subject> subjects;  // the job, then the regions by their energy or time
+    bool hosts_differ = false;
 };
 
 struct SweepTerms {
@@ -47,6 +49,7 @@ struct SweepTerms {
 
 class SweepRuns {
 public:
+    // Throws Error for a run of another size, or on other processors, than the first.
     void add(Setting setting, const nlohmann::json& report);
     SweepAnalysis analyse(const SweepTerms& terms) const;
 
@@ -57,6 +60,8 @@ private:
         bool estimated = false;
     };
 
+    std::string shape_;
+    std::set<std::set<std::string>> host_sets_;
     std::map<std::vector<std::string>, std::map<Setting, std::vector<Sample>>> samples_;
 };
 

@@ -133,6 +133,8 @@ std::string sweep_table(const SweepAnalysis& analysis, const SweepTerms& terms) 
         advice += merge::wrapped("  ", fmt::format("{}: {}", name_of(subject, 40), subject.advice.text));
     }
     std::string notes = fmt::format("Mean ± standard deviation; ~ is estimated. Energy is {}.", analysis.boundary);
+    if (analysis.hosts_differ)
+        notes += " The runs were not all on the same nodes, whose differences are in these figures.";
     if (analysis.subjects.size() > subjects_in_table) notes += " sweep.csv has the smaller regions too.";
     return fmt::format("{}{}\nLeast energy within {:g}% of the default's time (*)\n{}", merge::lay_out(columns),
                        merge::wrapped("", notes), 100 * terms.max_slowdown, advice);

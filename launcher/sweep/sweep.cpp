@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 
 #include <random>
 
@@ -88,6 +89,19 @@ std::optional<Json> finished_report(const fs::path& folder) {
                : std::nullopt;
 }
 
+// Every run must get the same input. Returns where a file's starts, or -1.
+off_t prepare_input() {
+    const off_t start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+    if (start >= 0 || isatty(STDIN_FILENO)) return start;
+    if (int waiting = 0; ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0) {
+        throw Error("the input comes through a pipe, so only the first run would get it",
+                    "save it to a file, and redirect that");
+    }
+    const Fd nothing(open("/dev/null", O_RDONLY));
+    dup2(nothing.get(), STDIN_FILENO);
+    return -1;
+}
+
 // Returns the exit status. Some launchers give 0 for a job that a signal has ended.
 int run_once(const PlannedRun& run, RunRequest job) {
     job.settings.folder = run.folder;
@@ -111,6 +125,7 @@ int run_once(const PlannedRun& run, RunRequest job) {
 
 int run_sweep(const SweepRequest& request, const RunRequest& job) {
     const std::vector<Setting> settings = parse_uncore_sweep(request.frequencies);
+    const off_t input_start = prepare_input();
     const fs::path folder = job.settings.folder.empty() ? RunFolder::create_named("sweep").path() : job.settings.folder;
     const Fd lock = claim_sweep(folder, job);
     const std::vector<PlannedRun> planned = plan_runs(request, settings, folder);
@@ -131,6 +146,7 @@ int run_sweep(const SweepRequest& request, const RunRequest& job) {
         say(fmt::format("run {} of {}, at {}{}", planned.size() - left.size() + done + 1, planned.size(),
                         setting_text(run.setting), done ? fmt::format("; about {:.0f} s left", seconds_left) : ""));
         set_aside(run.folder);
+        if (input_start >= 0) lseek(STDIN_FILENO, input_start, SEEK_SET);
         const int status = run_once(run, job);
         const auto report = status == 0 ? finished_report(run.folder) : std::nullopt;
         if (!report) {

@@ -5,6 +5,11 @@
 
 namespace jobmeter {
 
+bool is_program(const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
+}
+
 std::optional<std::string> find_program(const std::string& name, std::string_view launcher,
                                         const Environment& environment) {
     std::error_code ignored;
@@ -17,8 +22,7 @@ std::optional<std::string> find_program(const std::string& name, std::string_vie
     if (launcher == "openmpi" || launcher == "slurm") folders += ":.";
     for (const std::string_view folder : split(folders, ':')) {
         const std::string candidate = fmt::format("{}/{}", folder.empty() ? "." : folder, name);
-        if (std::filesystem::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0)
-            return candidate;
+        if (is_program(candidate)) return candidate;
     }
     return std::nullopt;
 }

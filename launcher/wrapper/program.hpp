@@ -11,6 +11,8 @@ namespace jobmeter {
 // What a shell gives for these.
 constexpr int cannot_execute_status = 126, not_found_status = 127;
 
+bool is_program(const std::string& path);
+
 // Open MPI and Slurm also look in the working directory, which `launcher` decides.
 std::optional<std::string> find_program(const std::string& name, std::string_view launcher,
                                         const Environment& environment);

@@ -11,7 +11,7 @@
 #include "launcher/leader/leader.hpp"
 #include "launcher/network/wire.hpp"
 #include "launcher/outer/hooks.hpp"
-#include "launcher/run_folder.hpp"
+#include "launcher/processes.hpp"
 #include "launcher/say.hpp"
 #include "launcher/wrapper/election.hpp"
 #include "launcher/wrapper/preload.hpp"
@@ -42,7 +42,18 @@ Error no_answer() {
             "check that the run folder's file system responds, and that ulimit -u and -v leave room"};
 }
 
-std::pair<Channel, message::Welcome> join_node(const std::string& address, const LeaderTask& task) {
+// Not for long if the leader has been stopped.
+template <class Kind>
+std::optional<Kind> await(Kernel& kernel, const Channel& leader, Nanoseconds deadline) {
+    for (int stopped = 0; !leader.wait_until(std::min(deadline, clock_ns() + 50 * millisecond));) {
+        const auto status = status_of(kernel, leader.peer_of_same_user().value_or(0));
+        stopped = status && status->state == 'T' ? stopped + 1 : 0;
+        if (stopped == 2 || clock_ns() >= deadline) throw no_answer();
+    }
+    return leader.expect<Kind>(0);
+}
+
+std::pair<Channel, message::Welcome> join_node(Kernel& kernel, const std::string& address, const LeaderTask& task) {
     const message::Hello hello{protocol_version, task.first.world, task.first.rank, task.first.local_size};
     const Nanoseconds deadline = clock_ns() + leader_patience;
     // A leader that is just leaving closes the connection, and then there is a new election.
@@ -52,8 +63,7 @@ std::pair<Channel, message::Welcome> join_node(const std::string& address, const
             throw Error("another user's process holds the address of this job's leader", "run the job again");
         }
         if (leader && leader.send(hello)) {
-            if (auto welcome = leader.expect<message::Welcome>(deadline - clock_ns()))
-                return {std::move(leader), *welcome};
+            if (auto welcome = await<message::Welcome>(kernel, leader, deadline)) return {std::move(leader), *welcome};
         }
         leaders_gone += bool(leader);
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -76,7 +86,7 @@ message::Go have_measured(Kernel& kernel, const LeaderTask& task) {
     const bool lends_stderr = !task.settings.is_outer() && fcntl(STDERR_FILENO, F_GETFD) >= 0;
     const MoreOpenFiles more_open_files;
     const std::string address = leader_address(task.run());
-    const auto [leader, welcome] = join_node(address, task);
+    const auto [leader, welcome] = join_node(kernel, address, task);
 
     // Only now, or the leader and its agents would inherit them.
     const CoreCounters core = open_core_counters(kernel, core_events_of(kernel, task.settings));
@@ -85,7 +95,7 @@ message::Go have_measured(Kernel& kernel, const LeaderTask& task) {
     if (cpu_clock) fds.push_back(cpu_clock.get());
     if (lends_stderr) fds.push_back(STDERR_FILENO);
     const bool sent = leader.send(message::Ready{core.plan, bool(cpu_clock), lends_stderr}, fds);
-    const auto go = sent ? leader.expect<message::Go>(leader_patience) : std::nullopt;
+    const auto go = sent ? await<message::Go>(kernel, leader, clock_ns() + leader_patience) : std::nullopt;
     if (!go) throw no_answer();
     print_on_stderr(go->complaint);
     const std::string label = task.first.world.provisional ? "" : task.first.label();
@@ -98,6 +108,18 @@ bool is_already_wrapped(const Environment& environment, const Settings& settings
     const auto wrapped = environment.find(marker::rank_variable);
     if (wrapped == environment.end()) return false;
     return identity ? wrapped->second.ends_with(":" + identity->label()) : settings.is_outer();
+}
+
+// For the options of a second wrapper, which come too late.
+void pass_over(const Settings& settings, int rank) {
+    const bool asks_for_more =
+        !settings.folder.empty() || settings.is_binding() || settings.mesh || !settings.events.empty();
+    if (asks_for_more && rank == 0) {
+        say(Error(fmt::format("this rank is already measured, so the options of its 'jobmeter exec' {}",
+                              settings.is_binding() ? "cannot be met, and the job is refused" : "have no effect"),
+                  "give them to 'jobmeter run'"));
+    }
+    if (settings.is_binding()) _exit(refused_status);
 }
 
 [[noreturn]] void measure_then_exec(Kernel& kernel, const LeaderTask& task, bool measure) {
@@ -138,9 +160,7 @@ void wrap_rank(const Settings& settings, const Command& command) {
     const std::optional<Identity> identity = identify_rank(kernel, getpid(), environment);
     LeaderTask task{settings, identity ? *identity : lone_process(), command};
     const bool is_wrapped = is_already_wrapped(environment, settings, identity);
-    if (is_wrapped && !settings.folder.empty() && !settings.is_outer() && task.first.rank == 0) {
-        say(fmt::format("this rank is already measured, so nothing is written to {}", settings.folder.string()));
-    }
+    if (is_wrapped && !settings.is_outer()) pass_over(settings, task.first.rank);
     if (task.settings.folder.empty()) task.settings.folder = "jobmeter-" + task.first.world.id;
     measure_then_exec(kernel, task, !is_wrapped);
 }

@@ -29,7 +29,8 @@ def test_hydra_gets_the_wrapper_before_each_program():
 def test_two_inner_form_runs_under_hydra_are_never_mixed():
     need(HYDRA)
     for name in ("first", "second"):
-        result = run([HYDRA, "-n", "2", JOBMETER, "exec", "-o", "out", "--", MARKING, f"+{name}", f"-{name}"])
+        result = run([HYDRA, "-n", "2", JOBMETER, "exec", "-o", "out", "--", MARKING, f"+{name}", f"-{name}"],
+                     env={"MPIEXEC_PORT_RANGE": "41100:41110"})  # so both get the same job id
     run([JOBMETER, "merge", "out"])
     assert Report().calls() == {"first": 2} and result.stderr.count("already holds a run") == 1
 
@@ -72,8 +73,35 @@ def test_a_launcher_in_a_script_never_passes_for_a_serial_program():
     assert "jobmeter exec" in marked.why_missing("cycles")["remedy"]
     unmarked = Job(script([HYDRA, "-n", "2", "sleep", "1"]), out="unmarked")
     assert not unmarked.job["complete"] and "jobmeter exec" in unmarked.warnings["launcher_bypassed"]
-    joined = Job(script([HYDRA, "-n", "2", JOBMETER, "exec", "--", "true"]), out="joined")
+    joined = Job(script([HYDRA, "-n", "2", JOBMETER, "exec", "-o", "./joined/", "--", "true"]), out="joined")
     assert (joined.job["ranks"], joined.job["complete"]) == (2, True)
+
+
+def test_what_a_script_does_after_its_first_launch_is_still_noticed():
+    need(HYDRA)
+    first = [*TWO_RANKS, "true"]
+    marked = Job(script(first, [HYDRA, "-n", "2", MPICH_SCHEDULE, "step=idle:50"]), out="marked")
+    assert (marked.job["ranks"], marked.job["complete"], marked.calls()) == (4, True, {"step": 2})
+    unmarked = Job(script(first, ["sleep", "0.3"], [HYDRA, "-n", "2", "sleep", "1"], [MARKING, "+a", "-a"]),
+                   out="unmarked")
+    assert not unmarked.job["complete"] and {"unwrapped_launch", "script_regions_dropped"} <= set(unmarked.warnings)
+
+
+def test_a_launcher_behind_a_prefix_leaves_the_launching_node_alone():
+    job = Job(["env", "A=1", "nice", MPIRUN, "--host", "n2:2", "-np", "2", "true"], on="zen3,skx",
+              options=["--require", "uncore"])
+    assert job.job["complete"] and {socket["host"] for socket in job.sockets} == {"n2"}
+
+
+def test_launches_on_different_nodes_give_no_unmarked_job_power():
+    job = Job(script(*([MPIRUN, "--host", host, "-np", "1", MARKING, "200"] for host in ("n1", "n2"))), on="icx,icx")
+    assert job.job["complete"] and {"time_s", "package_power_w"} <= set(job.job["estimated"])
+    assert "package_energy_j" not in job.job["estimated"]
+
+
+def test_the_outer_form_under_a_launcher_acts_as_the_inner():
+    job = Job([*TWO_RANKS, JOBMETER, "run", "-o", "out", "--", MARKING, "+a", "-a"], jobmeter=None)
+    assert job.job["complete"] and job.calls() == {"a": 2}
 
 
 def test_a_rank_without_the_wrapper_is_missed_by_name():
@@ -127,6 +155,11 @@ def test_records_travel_over_the_network_and_the_secret_is_on_no_command_line(fo
     result = on_private_disks(folder, f"{line}; cp -r out ..; ssh n2 ls -A {folder}/private")
     assert (Report().job["nodes"], Report().job["complete"], Report().calls()) == (2, True, {"a": 4})
     assert result.stdout == "[]\n" * 4 and b"JOBMETER_SECRET=" not in (folder / "lines").read_bytes()
+
+
+def test_a_limit_that_stops_the_collectors_threads_does_not_stop_the_job():
+    limited = ["prlimit", f"--stack={2**30}", f"--as={5 * 2**30}", JOBMETER, "run", "--no-shared-fs", "--"]
+    assert run(virtual("skx,skx") + limited + ["sh", "-c", "sleep 0.2; echo finished"]).stdout == "finished\n"
 
 
 def test_an_unshared_folder_names_the_missing_ranks_and_merges_once_copied(folder):

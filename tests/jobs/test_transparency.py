@@ -98,6 +98,8 @@ def test_the_users_own_hook_still_runs():
 def test_a_rank_that_is_wrapped_twice_is_measured_once():
     job = Job([*TWO_RANKS, JOBMETER, "exec", "-o", "second", "--", MARKING, "+a", "-a"])
     assert job.calls() == {"a": 2} and job.result.stderr.count("already measured") == 1 and not os.path.exists("second")
+    refused = run([JOBMETER, "run", "--", *TWO_RANKS, JOBMETER, "exec", "--require", "tma", "echo", "ran"], status=125)
+    assert "give them to 'jobmeter run'" in refused.stderr and "ran" not in refused.stdout
 
 
 @pytest.mark.parametrize("arguments, cause", [
@@ -127,7 +129,9 @@ def test_an_earlier_run_is_never_touched(folder):
 
 def test_a_launch_that_fails_leaves_the_folder_free_for_the_next():
     plain = run([MPIRUN, "-np", "1", "no-such-program"], status=None)
+    os.mkdir("out")
     run(RUN + [MPIRUN, "-np", "1", "no-such-program"], status=plain.returncode)
+    assert os.listdir("out") == []
     assert Job([MPIRUN, "-np", "1", "true"]).job["complete"]
 
 

@@ -24,6 +24,12 @@ def on_skylake(command, *bench, **how):
     return result, truth
 
 
+def kill_on_this_node(parts):
+    return f'''for pid in $(pgrep '^jobmeter-({parts})'); do
+        [ "$(readlink /proc/$pid/ns/mnt)" = "$(readlink /proc/$$/ns/mnt)" ] && victims="$victims $pid"
+    done; kill -STOP $victims; kill -KILL $victims'''
+
+
 def line(*words):
     return shlex.join(map(str, words))
 
@@ -54,7 +60,8 @@ def test_without_the_right_to_capid6_there_are_counts_and_no_map():
 
 
 def test_mesh_traffic_follows_each_regions_reads_and_disturbs_nothing():
-    job = Job(STEPS, on="skx", options=["--mesh"])
+    job = Job(STEPS, on="skx", options=["--mesh", "--uncore-frequency", "1.2GHz:2.4GHz"])
+    assert not set(WAYS) & set(job.regions["copy"]["estimated"])
     job.assert_true_regions(["copy", "multiply"], ENERGY + TRAFFIC + UNCORE + TOPDOWN)
     links = {name: sum(job.metric(name, way) for way in WAYS) / job.truth.of_region(name, "memory_read_bytes")
              for name in ("copy", "multiply")}
@@ -123,21 +130,27 @@ def test_two_jobs_on_a_socket_never_undo_each_other():
 
 @pytest.mark.parametrize("afterwards", [["restore"], ["run", "--uncore-frequency", "2.4GHz", "true"]])
 def test_after_sigkill_the_next_run_or_the_epilog_restores_the_original(afterwards):
-    kill_node = '''for pid in $(pgrep '^jobmeter-(keeper|agent|leader)'); do
-        [ "$(readlink /proc/$pid/ns/mnt)" = "$(readlink /proc/$$/ns/mnt)" ] && victims="$victims $pid"
-    done; kill -STOP $victims; kill -KILL $victims'''
-    killed = line(JOBMETER, "exec", "--uncore-frequency", "1.3GHz", "--", "sh", "-c", kill_node)
+    killed = line(JOBMETER, "exec", "--uncore-frequency", "1.3GHz", "--", "sh", "-c",
+                  kill_on_this_node("keeper|agent|leader"))
     _, truth = on_skylake(["sh", "-ec", f"{killed}; sleep 0.2; {line(JOBMETER, *afterwards)}"])
     assert 0x0d0d in {write["value"] for write in truth.audit["msr_writes"]}
 
 
+def test_a_keeper_that_dies_is_reported_with_the_remedy():
+    job = line(JOBMETER, "run", "-o", "out", "--uncore-frequency", "1.3GHz", "--", "sh", "-c",
+               kill_on_this_node("keeper"))
+    on_skylake(["sh", "-ec", f"{job}; {JOBMETER} restore"])
+    assert "jobmeter restore" in Report().warnings["settings_not_restored"]
+
+
 def test_an_interrupted_sweep_resumes_and_leaves_every_register_as_it_was(folder):
     # The fourth run interrupts the sweep, which is its parent's parent.
-    job = f'''echo >> count; [ $(wc -l < count) != 4 ] || kill -INT $(cut -d' ' -f4 /proc/$PPID/stat)
+    (folder / "input").write_text("a line for each run\n")
+    job = f'''cat >> count; [ $(wc -l < count) != 4 ] || kill -INT $(cut -d' ' -f4 /proc/$PPID/stat)
         exec taskset -c 0 {MARKING} +copy =stream 150 -copy'''
     sweep = line(JOBMETER, "sweep", "-o", "sweep", "--uncore-frequency", "1.2GHz:2GHz:0.8GHz", "--repeat", "2", "--",
                  "sh", "-c", job)
-    result, _ = on_skylake(["sh", "-c", f'{sweep}; echo "status $?"; {sweep}'])
+    result, _ = on_skylake(["sh", "-c", f'{sweep} < input; echo "status $?"; {sweep} < input'])
     assert result.stdout.startswith("status 130\n") and result.stderr.count("jobmeter: run ") == 7
     assert max(map(len, result.stdout.splitlines())) <= 120 and "copy: " in result.stdout
     with open("sweep/sweep.csv", newline="") as file:

@@ -117,6 +117,26 @@ TEST_F(SharedBoxes, AnEventThatNeverHappensIsZeroUnlessTheUncoreIsFrozen) {
     EXPECT_THAT(SimulatedAgent(kernel, {}, request).why_missing("event:rare"), testing::HasSubstr("frozen"));
 }
 
+TEST_F(SharedBoxes, AFreezeDuringTheRunIsAGapInAnEventThatMayRest) {
+    SimulatedAgent agent(kernel, {}, {.events = {{"some", "uncore_imc", "event=1"}}});
+    agent.run_for(1);
+    kernel.count = [frozen = kernel.time - kernel.start_time](const auto&) { return frozen; };
+    agent.run_for(2);
+    EXPECT_EQ(agent.record()["counters"]["event:some"]["gap_ns"], 2 * second);
+}
+
+TEST_F(SharedBoxes, AClockThatWaitsForItsTurnIsNotUnfrozen) {
+    kernel.share_running = [](const auto&) { return 0.0; };
+    EXPECT_THAT(SimulatedAgent(kernel).requests, testing::IsEmpty());
+}
+
+TEST_F(SharedBoxes, AnEventIsSummedOverEveryCounterThatItsPmuHasOnTheSocket) {
+    kernel.add_pmu("amd_l3", {{"cpumask", "0,2,8"}});
+    SimulatedAgent agent(kernel, {}, {.events = {{"l3", "amd_l3", "event=1"}}});
+    agent.run_for(1);
+    EXPECT_EQ(agent.total("event:l3"), 2e9);
+}
+
 TEST_F(SharedBoxes, ARunningUncoreIsNeverWrittenTo) {
     kernel.registers = {{0x704, [] { return 0; }}};
     EXPECT_THAT(SimulatedAgent(kernel).requests, testing::IsEmpty());

@@ -103,11 +103,18 @@ TEST_F(Markers, ALongNameGoesToTheOverflowRow) {
     EXPECT_EQ(totals().notes, (Notes{{{"limit_reached", "name_length"}, 1}}));
 }
 
+TEST_F(Markers, AnOuterRegionEndsByItsNameDuringAnOverflow) {
+    const std::string too_long(marker::max_name_length + 1, 'x');
+    mark("+a +" + too_long + " +a -a -a -" + too_long + " +b -b");
+    EXPECT_EQ(calls(), (Calls{{"a", 2}, {"a/(overflow)", 1}, {"(overflow)", 0}, {"b", 1}}));
+    EXPECT_EQ(totals().notes, (Notes{{{"limit_reached", "name_length"}, 1}}));
+}
+
 TEST_F(Markers, ExcessDepthGoesToTheOverflowRowAndUnwinds) {
     for (int depth = 0; depth < 200; ++depth) mark("+" + std::to_string(depth));
     for (int depth = 199; depth >= 0; --depth) mark("-" + std::to_string(depth));
     EXPECT_THAT(calls(), testing::AllOf(testing::SizeIs(marker::max_depth + 1),
-                               Contains(Pair(testing::EndsWith("/127/(overflow)"), 72))));
+                                        Contains(Pair(testing::EndsWith("/127/(overflow)"), 72))));
     EXPECT_EQ(totals().notes, (Notes{{{"limit_reached", "depth"}, 1}}));
 }
 

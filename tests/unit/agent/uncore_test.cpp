@@ -70,17 +70,26 @@ TEST(Mesh, OfKnightsLandingAndIceLakeHasTheirOwnCodesAndNoMap) {
     }
 }
 
-TEST(Mesh, ByMsrReadsEachModelsOwnRegisters) {
+TEST(Mesh, ByMsrReadsEachModelsOwnRegistersUntilAnotherToolTakesOne) {
     for (const auto& [model, last_counter] : {std::pair{0x57, 0xe00 + 0x0c * 35 + 0xb}, {0x6a, 0xb60 + 0x0e + 0xb}}) {
         FakeKernel kernel("GenuineIntel", 6, model);
         kernel.registers = {{0x702, [] { return 36; }}};
         for (std::uint32_t address = 0xb00; address < 0x1100; ++address)
             kernel.registers[address] = [&] { return kernel.time; };
+        const MeshFacts facts = *identify_cpu(kernel).row->uncore.mesh;
+        for (const std::uint32_t base : facts.cha_bases) {
+            for (std::uint32_t link = 0; link < links_per_cha; ++link) {
+                kernel.registers[base + 1 + link] = [&, link] { return facts.links[link] | 1 << 22; };
+            }
+        }
         SimulatedAgent agent(kernel, no_core, {.mesh = true});
         agent.run_for(1);
+        kernel.registers[0xe02] = [] { return 0x400000; };
+        agent.run_for(0.5);
+        EXPECT_EQ(agent.record()["counters"]["mesh_up"]["gap_ns"], second / 2);
         EXPECT_THAT(agent.requests, testing::Contains(Action::program_mesh));
         EXPECT_TRUE(kernel.registers_read.contains(last_counter));
-        EXPECT_EQ(agent.total("mesh_down"), 36 * 32e9);
+        EXPECT_EQ(agent.total("mesh_down"), 1.5 * 36 * 32e9);
     }
 }
 
@@ -160,6 +169,16 @@ TEST_F(UncoreControls, JudgeARequestByTheOriginalAndNotByAKilledJobsValue) {
     EXPECT_EQ(kernel.registers[0x620](), 0xff0000'1818);
     Controls(kernel, socket, {}, folder).restore();
     EXPECT_EQ(kernel.registers[0x620](), 0xff0000'0c18);
+}
+
+TEST_F(UncoreControls, DoNotRestoreACounterThatAnotherToolHasTakenOver) {
+    for (std::uint32_t address = 0xe00; address < 0xe10; ++address) kernel.registers[address] = [] { return 0; };
+    Controls controls(kernel, socket, {.chas_by_msr = 1}, folder);
+    EXPECT_EQ(controls.act(Action::program_mesh), "");
+    kernel.registers[0xe02] = [] { return 0x400034; };
+    EXPECT_TRUE(controls.restore());
+    EXPECT_EQ(kernel.registers[0xe01](), 0);
+    EXPECT_EQ(kernel.registers[0xe02](), 0x400034);
 }
 
 TEST_F(UncoreControls, LeaveChasThatAnotherToolUsesAlone) {

@@ -56,7 +56,7 @@ TEST_F(RankIdentity, UnderSlurmTellsARequeuedJobFromItsFirstRun) {
 
 TEST_F(RankIdentity, UnderHydraTakesTheJobFromItsProxy) {
     const Environment rank{{"MPI_LOCALNRANKS", "2"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "4"}, {"SLURM_STEP_ID", "0"}};
-    EXPECT_FALSE(of(rank, batch_script)->has_job_id);
+    EXPECT_EQ(of(rank, batch_script)->label(), "hydra-4/1");
     add_process(30, "app", 20);
     add_process(20, "a) S 1 (script", 10);
     kernel.files["/proc/10/cmdline"] = "/usr/bin/hydra_pmi_proxy\0--control-port\0n1:4711\0--pgid\0000\0"s;

@@ -19,7 +19,7 @@ void expect_wrapped(LauncherKind kind, std::string_view marked) {
     for (const std::string_view word : split(marked, ' ')) {
         if (word != "@") command.emplace_back(word);
     }
-    const LaunchLine line = wrap_launch_line(kind, command, {"@"});
+    const LaunchLine line = wrap_launch_line({kind}, command, {"@"});
     EXPECT_EQ(fmt::format("{}", fmt::join(line.command, " ")), marked);
     EXPECT_EQ(line.obstacle.empty(), marked.find('@') != std::string_view::npos) << marked;
 }
@@ -60,7 +60,7 @@ TEST(AnyLine, KeepsTheUsersWordsInTheirOrder) {
         Command command{"launcher"};
         while (random() % 8) command.emplace_back(words[random() % std::size(words)]);
         Command wrapped =
-            wrap_launch_line(round % 2 ? LauncherKind::hydra : LauncherKind::slurm, command, {"@"}).command;
+            wrap_launch_line({round % 2 ? LauncherKind::hydra : LauncherKind::slurm}, command, {"@"}).command;
         std::erase(wrapped, "@");
         ASSERT_EQ(wrapped, command);
     }

@@ -82,8 +82,9 @@ nlohmann::json swept_report(double seconds, double joules, const std::string& re
          {{"time_s", seconds}, {"package_energy_j", joules}, {"dram_energy_j", nullptr}, {"uncore_frequency_hz", 2e9}}},
         {"estimated", nlohmann::json::array()},
         {"nodes", 1},
+        {"ranks", 2},
         {"path", {region}}};
-    return {{"job", figures}, {"regions", {figures}}};
+    return {{"job", figures}, {"regions", {figures}}, {"sockets", {{{"host", "n1"}, {"processor", "Xeon"}}}}};
 }
 
 TEST(Sweep, AdvisesTheLeastEnergyWithinTheSlowdown) {
@@ -112,6 +113,17 @@ TEST(Sweep, SeldomFindsABestSettingInNoise) {
         advised += runs.analyse({}).subjects[0].advice.best.has_value();
     }
     EXPECT_LE(advised, 5);
+}
+
+TEST(Sweep, RefusesARunOfAnotherSizeAndNotesOtherHosts) {
+    SweepRuns runs;
+    nlohmann::json report = swept_report(1, 1);
+    runs.add(default_setting, report);
+    report["sockets"][0]["host"] = "n2";
+    runs.add(12, report);
+    EXPECT_TRUE(runs.analyse({}).hosts_differ);
+    report["job"]["ranks"] = 1;
+    EXPECT_THROW(runs.add(12, report), Error);
 }
 
 TEST(Sweep, KeepsNamesAsText) {
