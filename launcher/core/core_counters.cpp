@@ -255,7 +255,9 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
 }
 
 Fd open_cpu_clock(Kernel& kernel) {
-    return kernel.open_event(task_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, true, true), 0, -1, -1).fd;
+    perf_event_attr attr = task_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, true, true);
+    attr.read_format = 0;  // a lone event can be read while threads come and go, which a group cannot
+    return kernel.open_event(attr, 0, -1, -1).fd;
 }
 
 }  // namespace jobmeter

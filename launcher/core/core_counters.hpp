@@ -15,7 +15,7 @@ struct CoreCounters {
 
 CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& own_events = {});
 
-// Nanoseconds on a CPU, as one group of one. Not open where perf is forbidden.
+// Nanoseconds on a CPU. Not open where perf is forbidden.
 Fd open_cpu_clock(Kernel& kernel);
 
 }  // namespace jobmeter

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "agent/hardware/pmu.hpp"
-
 namespace jobmeter {
 namespace {
 
@@ -191,10 +189,8 @@ bool NodeRanks::survey(Rank& rank, bool has_ended) {
 // reading may be the one before the end.
 void NodeRanks::read_cpu_time(Rank& rank, const std::vector<pid_t>& descendants, bool has_ended) {
     Nanoseconds cpu_time = -1;
-    std::vector<std::uint64_t> clock;
-    if (rank.arrival.cpu_clock && read_group(kernel_, rank.arrival.cpu_clock.get(), 1, clock) == 0 && clock[2] > 0) {
-        cpu_time = static_cast<Nanoseconds>(clock[2]);
-    }
+    if (Nanoseconds clock = 0; kernel_.read(rank.arrival.cpu_clock.get(), &clock, sizeof clock) > 0 && clock > 0)
+        cpu_time = clock;
     if (cpu_time < 0 || has_ended) {
         if (const auto status = rank.watch.status()) {
             Nanoseconds of_family = status->cpu_time;
