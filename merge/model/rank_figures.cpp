@@ -108,7 +108,7 @@ RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
 
     // Over a whole run, nothing is down to chance and no program gets by without a cycle.
     const auto is_zero = [&](Quantity quantity) { return sums[quantity].known() && sums[quantity].value() == 0; };
-    const bool no_cycles = is_zero(Quantity::cycles), no_slots = is_zero(Quantity::slots);
+    const bool never_cycled = is_zero(Quantity::cycles), no_slots = is_zero(Quantity::slots);
     const bool impossible = !sums[Quantity::backend_bound].estimated() && shares_are_impossible(sums);
     const bool lost = lost_its_counters(rank, decoder(record, rank));
     for (const Quantity quantity : core_quantities_) {
@@ -116,7 +116,7 @@ RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
         if (figure.known() && lost) figure = Figure::missing(detached);
         const bool topdown = quantity >= Quantity::slots && !is_event(quantity);
         const bool may_be_zero = quantity == Quantity::flops || is_event(quantity);
-        const bool stuck = no_cycles || (topdown ? no_slots : !may_be_zero && is_zero(quantity));
+        const bool stuck = never_cycled || (topdown ? no_slots : !may_be_zero && is_zero(quantity));
         if (figure.gap() && figure.gap()->by_chance) figure = Figure::missing(never_scheduled);
         if (figure.known() && stuck) figure = Figure::missing(stood_still);
         if (figure.known() && topdown && impossible) figure = Figure::missing(impossible_shares);

@@ -11,8 +11,8 @@ const Gap no_timeline{"the record has no timeline of it", ""};
 // Records are sorted by host.
 uint64_t node_start_ns(const Run& run, const Record& record) {
     uint64_t start = record.start_ns;
-    const auto [first, end] = std::ranges::equal_range(run.records, record.host, {}, &Record::host);
-    for (auto other = first; other != end; ++other) {
+    auto other = std::ranges::lower_bound(run.records, record.host, {}, &Record::host);
+    for (; other != run.records.end() && other->host == record.host; ++other) {
         if (other->machine.boot_id == record.machine.boot_id) start = std::min(start, other->start_ns);
     }
     return start;

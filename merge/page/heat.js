@@ -30,7 +30,8 @@ function drawHeat(heat, width, titleOf, metricOf) {
       picture.append(svg("rect", {...cell, class: "blank"}),
         svg("rect", {...cell, class: side, "fill-opacity": (0.8 * Math.min(1, Math.abs(excess) / fullHeat)).toFixed(2)},
           svg("title", {}, `${who}: ${text}, ${percent(Math.abs(excess))} ${side} the mean`)));
-      if (cellWidth > 7 * text.length + 8) picture.append(label(x + cell.width / 2, y + 14, text, "middle strong inert"));
+      const fits = cellWidth > 7 * text.length + 8;
+      if (fits) picture.append(label(x + cell.width / 2, y + 14, text, "middle strong inert"));
     });
   });
   return picture;
