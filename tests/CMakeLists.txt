@@ -23,5 +23,5 @@ add_subdirectory(benchmarks)
 
 # Whole jobs, against an installation of this build. Debian's python3 is the one that has Debian's modules.
 find_program(JOBMETER_PYTHON python3 HINTS /usr/bin)
-add_test(NAME jobs COMMAND ${JOBMETER_PYTHON} -B -m pytest -q -ra -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/jobs)
+add_test(NAME jobs COMMAND ${JOBMETER_PYTHON} -B -m pytest -q -raR -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/jobs)
 set_tests_properties(jobs PROPERTIES LABELS jobs RUN_SERIAL ON ENVIRONMENT JOBMETER_BUILD=${PROJECT_BINARY_DIR})

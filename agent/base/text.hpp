@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdlib>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,6 +26,10 @@ std::string_view trim(std::string_view text);
 
 // Empty text has no parts.
 std::vector<std::string_view> split(std::string_view text, char separator);
+
+// 0 if it starts with no number. Not by from_chars, for which the agent would need libm; and jobmeter never leaves
+// the C locale.
+inline double leading_real(std::string_view text) { return std::strtod(std::string(text).c_str(), nullptr); }
 
 // The whole of `text` as an integer, in any locale.
 template <class Integer>

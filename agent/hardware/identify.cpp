@@ -18,7 +18,7 @@ CpuIdentity identify_cpu(Kernel& kernel) {
         if (key == "cpu family") cpu.family = parse_integer<int>(value).value_or(0);
         if (key == "model") cpu.model = parse_integer<int>(value).value_or(0);
         if (key == "model name") cpu.name = value;
-        if (key == "bogomips") std::from_chars(value.data(), value.data() + value.size(), bogomips);
+        if (key == "bogomips") bogomips = leading_real(value);
     }
     if (cpu.vendor != Vendor::other) cpu.nominal_hz = bogomips * 1e6 / 2;  // on x86 the kernel derives it from the TSC
     if (cpu.name.empty()) cpu.name = "unnamed processor";

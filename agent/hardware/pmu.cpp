@@ -88,12 +88,7 @@ std::optional<std::string> Pmu::alias(const std::string& event) const {
     return kernel_->read_text(path("events/" + event));
 }
 
-double Pmu::alias_scale(const std::string& event) const {
-    const std::string text = alias(event + ".scale").value_or("");
-    double scale = 0;
-    std::from_chars(text.data(), text.data() + text.size(), scale);
-    return scale;
-}
+double Pmu::alias_scale(const std::string& event) const { return leading_real(alias(event + ".scale").value_or("")); }
 
 int read_group(Kernel& kernel, int fd, size_t members, std::vector<std::uint64_t>& values) {
     std::array<std::uint64_t, 64> words;

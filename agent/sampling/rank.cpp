@@ -31,7 +31,7 @@ void Rank::set_cpus(const CpuSet& cpus, Nanoseconds now) {
 
 bool Rank::lives_on_socket(Nanoseconds now) const {
     const auto end = static_cast<double>(ended_ ? ended_->at : now);
-    return weight_ > 0 || weighted_ns_ > 0.1 * (end - static_cast<double>(started_.at));
+    return weight_ > 0 || weighted_ns_ > 0.4 * (end - static_cast<double>(started_.at));
 }
 
 void Rank::seen(const message::RankSeen& seen, Nanoseconds now) {

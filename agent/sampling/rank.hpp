@@ -32,7 +32,7 @@ public:
 
     // The part of its CPUs that lies on this socket.
     double weight() const { return weight_; }
-    // Not for a moment only, as a rank is that binds itself at its start.
+    // Now, or for much of its run: not only until it bound itself, or while MPI started up.
     bool lives_on_socket(Nanoseconds now) const;
 
     bool is_retired = false;    // its world has ended and another has begun

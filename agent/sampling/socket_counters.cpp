@@ -56,7 +56,7 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
         const double unit = watch.run(candidate.blocked, [&] { return read_unit(kernel_, source); }).value_or(0);
         if (unit == 0) return give_up(candidate.blocked ? "a read of it blocked" : "its unit cannot be read");
         if (choice.quantity.is_uncore_clock && source.route == Route::msr) {
-            choice.keeper_refusal = ask_keeper_(Action::enable_clock);
+            keeper_refusal_ = ask_keeper_(Action::enable_clock);
         }
         if (choice.quantity.is_mesh && source.route == Route::msr) {
             // Unprogrammed, these registers may be counting something else for another tool.
@@ -74,7 +74,7 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     ++candidate.rounds;
     if (step.counted_fraction > 0 && ++candidate.rounds_on_hardware == rounds_before_unfreezing &&
         choice.quantity.is_uncore_clock) {
-        if (choice.keeper_refusal.empty()) choice.keeper_refusal = ask_keeper_(Action::unfreeze);
+        if (keeper_refusal_.empty()) keeper_refusal_ = ask_keeper_(Action::unfreeze);
     }
     if (candidate.rounds < rounds_of_patience) return;
     if (!choice.resting) choice.resting = &candidate;
@@ -161,7 +161,7 @@ Missing SocketCounters::explain(const Choice& choice, const std::string& counter
         }
         return {counter,
                 fmt::format("the counter opens by {} but stands still: it is frozen or not enabled{}{}", route,
-                            choice.keeper_refusal.empty() ? "" : ", and ", choice.keeper_refusal),
+                            keeper_refusal_.empty() ? "" : ", and ", keeper_refusal_),
                 "load the kernel module intel_uncore; one jobmeter run as root unfreezes the uncore"};
     }
     // Privilege is the one obstacle that is sure to be worth removing.

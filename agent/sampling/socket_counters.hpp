@@ -77,7 +77,6 @@ private:
         Candidate* chosen = nullptr;
         Candidate* resting = nullptr;  // the best that can be read but stood still: kept if none counts
         bool decided = false;
-        std::string keeper_refusal;
     };
 
     bool is_counting(const Choice& choice) const;
@@ -90,6 +89,7 @@ private:
     Kernel& kernel_;
     int package_;
     AskKeeper ask_keeper_;
+    std::string keeper_refusal_;  // to enable or unfreeze the uncore
     std::deque<Choice> choices_;
     std::optional<Source> limit_register_;
     std::optional<DieLayout> die_;

@@ -37,13 +37,25 @@ bool drop_provisional_ranks(Found& found) {
             world.provisional = !real_worlds.contains(world.id);
             (*world.provisional ? with_provisional : with_real).emplace(record.host, record.id);
         }
+        for (const Rank& rank : record.ranks) {
+            if (rank.provisional && !rank.rows.unpack().empty())
+                record.notes.push_back({"script_regions_dropped", "", 1});
+        }
         std::erase_if(record.ranks, [](const Rank& rank) { return rank.provisional; });
         std::erase_if(record.members, [&](RankId member) { return *record.worlds[member.world].provisional; });
     }
     const auto dropped = [&](const LeaderId& leader) {
         return with_provisional.contains(leader) && !with_real.contains(leader);
     };
-    std::erase_if(found.records, [&](const Record& record) { return dropped({record.host, record.id}); });
+    // What was seen of the script still holds, except that its launcher did start measured ranks.
+    std::vector<Note> notes;
+    std::erase_if(found.records, [&](const Record& record) {
+        if (!dropped({record.host, record.id})) return false;
+        std::ranges::copy_if(record.notes, std::back_inserter(notes),
+                             [](const Note& note) { return note.kind != "launcher_bypassed"; });
+        return true;
+    });
+    std::ranges::copy(notes, std::back_inserter(found.records.front().notes));
     std::erase_if(found.unusable, [&](const AgentId& agent) { return dropped({agent.host, agent.leader}); });
     return true;
 }
@@ -235,6 +247,7 @@ void account_for_notes(Run& run, bool has_real_ranks) {
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
             if (note.kind == "launcher_bypassed") bypassed.insert(note.name);
+            if (note.kind == "unwrapped_launch") run.complete = false;
             if (note.kind == "tables_unreadable") {
                 run.complete = false;
                 run.uneven = true;
@@ -252,6 +265,23 @@ void account_for_notes(Run& run, bool has_real_ranks) {
              fmt::format("{}, so ranks that joined only at their first marker have no core counters; {}", cause,
                          remedy)});
     }
+}
+
+// Clocks of different hosts are never compared, so nothing tells whether such launches ran at once or in turn.
+void account_for_separate_launches(Run& run) {
+    std::set<std::string> hosts;
+    std::map<unsigned, std::set<std::string>> hosts_of_world;
+    for (const RunRank& entry : run.ranks) {
+        hosts.insert(run.records[entry.record].host);
+        hosts_of_world[entry.rank->id.world].insert(run.records[entry.record].host);
+    }
+    run.has_separate_launches =
+        hosts_of_world.size() > 1 &&
+        std::ranges::none_of(hosts_of_world, [&](const auto& world) { return world.second == hosts; });
+    if (!run.has_separate_launches) return;
+    run.warnings.push_back(
+        {"separate_launches",
+         "no launch had all the nodes, so the job's time and rates hold only if the launches ran at once"});
 }
 
 void account_for_time(Run& run) {
@@ -293,6 +323,7 @@ Run take_stock(Found found) {
     account_for_sockets(run, found.unusable);
     account_for_ranks(run);
     account_for_notes(run, has_real_ranks);
+    account_for_separate_launches(run);
     account_for_time(run);
     if (found.damage || run.lost_sockets) run.complete = false;
     if (!run.job.exit_status) run.job.exit_status = status_from_ranks(run);

@@ -42,6 +42,7 @@ struct Run {
     std::vector<Warning> warnings;
     bool complete = true;
     bool uneven = false;  // some records tell of much less of the run than others do
+    bool has_separate_launches = false;
     std::unique_ptr<Gap> lost_sockets, lost_ranks;
 
     const Record& first_record(const RunSocket& socket) const { return records[socket.records.front()]; }

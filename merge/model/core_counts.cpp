@@ -102,7 +102,8 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, boo
     size_t value = 0;
     for (const CoreUnit& unit : plan.units) {
         CoreKind& kind = kinds_.emplace_back();
-        kind.formula = unit.width ? topdown_formula(unit.method) : nullptr;
+        // Only slots that the core counts itself need no width.
+        kind.formula = unit.width || unit.method == "intel_slots" ? topdown_formula(unit.method) : nullptr;
         kind.pipeline = {static_cast<double>(unit.width), plan.smt};
         std::map<Event, std::vector<Place>> places;
         for (const auto& names : unit.groups) {

@@ -199,7 +199,7 @@ private:
                 unmarked += weight * (seconds[0] + seconds[Split::gaps_column]);
             }
         }
-        const bool doubtful = run_.uneven || run_.lost_ranks;
+        const bool doubtful = run_.uneven || run_.lost_ranks || run_.has_separate_launches;
         job.inclusive[Quantity::time] = Figure::real(longest_s_).estimated_if(doubtful);
         job.exclusive[Quantity::time] =
             Figure::real(tallies_.size() == 1 ? longest_s_ : unmarked / weights).estimated_if(doubtful);

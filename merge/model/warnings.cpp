@@ -35,6 +35,14 @@ std::string note_message(const std::string& kind, const std::string& name, Count
         return fmt::format(
             "the node's own privileged agent was passed over: {}; install the agent of this release there", name);
     }
+    if (kind == "unwrapped_launch") {
+        return fmt::format(
+            "the script started {} without jobmeter's wrapper, and any ranks of that launch are not in "
+            "this report; put 'jobmeter exec --' before its program",
+            name);
+    }
+    if (kind == "settings_not_restored")
+        return "an uncore setting may have been left changed; as root, run: jobmeter restore";
     if (kind == "script_regions_dropped") {
         return "regions that the wrapped script marked outside the ranks are left out, as it is no rank itself";
     }

@@ -18,10 +18,11 @@ inline std::string csv_cell(std::string_view bytes) {
     return quoted + '"';
 }
 
+inline constexpr const char* job_row = "(job)";
+
 // The job's path is empty.
 inline std::string path_cell(const std::vector<std::string_view>& names) {
-    constexpr const char* job = "(job)";
-    if (names.empty()) return job;
+    if (names.empty()) return job_row;
     std::string path;
     for (const std::string_view name : names) {
         for (const char character : name) {
@@ -31,7 +32,7 @@ inline std::string path_cell(const std::vector<std::string_view>& names) {
         path += '/';
     }
     path.pop_back();
-    if (path == job) path.insert(path.begin(), '\'');
+    if (path == job_row) path.insert(path.begin(), '\'');
     return csv_cell(path);
 }
 

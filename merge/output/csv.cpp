@@ -1,43 +1,18 @@
 #include "agent/base/text.hpp"
 #include "merge/merge.hpp"
 #include "merge/model/time_steps.hpp"
+#include "merge/output/cells.hpp"
 #include "merge/output/reports.hpp"
 
 namespace jobmeter::merge {
 namespace {
 
-constexpr std::string_view job_row = "(job)";
 constexpr std::string_view exclusive_prefix = "exclusive_";
 constexpr std::string_view row_end = "\r\n";
 
-std::string text_cell(std::string_view bytes) {
-    std::string text = as_utf8(bytes);
-    // A spreadsheet would run such a cell as a formula, and skips a leading tab or return before it looks.
-    if (text.find_first_of("=+-@\t\r") == 0) text.insert(text.begin(), '\'');
-    if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-    std::string quoted = "\"";
-    for (const char character : text) quoted.append(character == '"' ? 2 : 1, character);
-    return quoted + '"';
-}
-
-std::string region_cell(const Model& model, size_t region) {
-    if (region == 0) return std::string{job_row};
-    std::string path;
-    for (const std::string_view name : model.path(region)) {
-        for (const char character : name) {
-            if (character == '/') path += '\\';
-            path += character;
-        }
-        path += '/';
-    }
-    path.pop_back();
-    if (path == job_row) path.insert(path.begin(), '\'');
-    return text_cell(path);
-}
-
 std::vector<std::string> all_region_cells(const Model& model) {
     std::vector<std::string> cells;
-    for (size_t i = 0; i < model.regions.size(); ++i) cells.push_back(region_cell(model, i));
+    for (size_t i = 0; i < model.regions.size(); ++i) cells.push_back(path_cell(model.path(i)));
     return cells;
 }
 
@@ -83,7 +58,7 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
     write_each(file, workers, "writing report.csv", model.regions.size(), 256, [&](std::string& text, size_t i) {
         const Region& region = model.regions[i];
         std::string estimated;
-        text += region_cell(model, i);
+        text += path_cell(model.path(i));
         append_cell(text, i ? region.calls : Figure{});
         append_cells(text, metrics, region.inclusive, estimated);
         append_cells(text, exclusive, region.exclusive, estimated, exclusive_prefix);
@@ -100,7 +75,7 @@ void write_timeline_csv(const Model& model, StagedFile& file, Workers& workers) 
     const std::vector<std::string> region_cells = all_region_cells(model);
     write_each(file, workers, "writing timeline.csv", model.sockets.size(), 16, [&](std::string& text, size_t socket) {
         const Record& record = model.run.first_record(model.run.sockets[socket]);
-        const std::string who = fmt::format("{},{}", text_cell(record.host), record.socket);
+        const std::string who = fmt::format("{},{}", csv_cell(record.host), record.socket);
         for (const TimeStep& step : time_steps(model, socket)) {
             std::string estimated;
             text += who;
@@ -128,7 +103,7 @@ void write_ranks_csv(const Model& model, StagedFile& file, Workers& workers) {
     write_each(file, workers, "writing ranks.csv", model.run.ranks.size(), batch, [&](std::string& text, size_t i) {
         const RunRank& entry = model.run.ranks[i];
         const std::string who = fmt::format(",{},{},{}", entry.rank->id.rank,
-                                            text_cell(model.run.records[entry.record].host), entry.rank->id.world);
+                                            csv_cell(model.run.records[entry.record].host), entry.rank->id.world);
         std::vector<RankRegion> parts;
         model.rank_figures.inclusive(entry.record, *entry.rank, parts);
         std::vector<std::pair<unsigned, const RankRegion*>> rows;

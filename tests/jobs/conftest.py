@@ -21,6 +21,10 @@ def folder(installation, monkeypatch):
     harness.end_started_processes()
 
 
+def pytest_configure(config):
+    config.option.reruns, config.option.only_rerun = 1, [harness.OFF_THE_TRUTH]
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     """CI sets JOBMETER_NO_SKIPS, so that a bench that cannot start does not pass for a green run."""

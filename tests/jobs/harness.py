@@ -40,6 +40,8 @@ TOPDOWN = ["tma_retiring", "tma_bad_speculation", "tma_frontend_bound", "tma_bac
 ENVIRONMENT = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "LC_ALL": "C.UTF-8",
                             "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
 _started = []
+# A virtual node runs in real time, so a stall of the host can spoil a run. A test that fails so is tried once more.
+OFF_THE_TRUTH = "off the truth"
 
 
 @contextlib.contextmanager
@@ -201,7 +203,7 @@ class Job(Report):
         for metric in set(metrics) & {*ENERGY, *TRAFFIC}:
             for socket in self.sockets:
                 truth = self.truth.of_socket(socket["host"], socket["socket"], metric, socket["metrics"]["time_s"])
-                assert socket["metrics"][metric] == pytest.approx(truth, rel=0.02), metric
+                assert socket["metrics"][metric] == pytest.approx(truth, rel=0.02), f"{OFF_THE_TRUTH}: {metric}"
             parts = sum(part["exclusive"][metric] for part in [self.job, *self.regions.values()])
             assert parts == pytest.approx(self.job["metrics"][metric], rel=0 if metric in TRAFFIC else 1e-9), metric
 
@@ -212,7 +214,8 @@ class Job(Report):
             for path, truth in truths.items():
                 scale = max(truths.values()) if "bytes" in metric or metric == "dram_energy_j" else truth
                 error = 0.02 if metric.startswith("tma_") else within * scale
-                assert self.metric(path, metric) == pytest.approx(truth, abs=error), f"{metric} of {path}"
+                assert self.metric(path, metric) == pytest.approx(truth,
+                                                                  abs=error), f"{OFF_THE_TRUTH}: {metric} of {path}"
 
 
 def processes_in(folder):

@@ -85,6 +85,12 @@ def test_a_counter_that_does_not_count_is_null_with_its_cause(bench, missing, ca
     assert cause in job.why_missing(missing[0])["reason"] and job.result.stderr.count(cause) == 1
 
 
+def test_an_unknown_model_gets_what_the_kernel_describes(folder):
+    (folder / "unknown.json").write_text(json.dumps({"extends": "spr", "cpu": {"model": 250}}))
+    job = measure(folder / "unknown.json", right=[*ENERGY, *TRAFFIC, "tma_retiring"], missing=[*UNCORE, "flops"])
+    assert "memory_bytes" in job.job["estimated"] and not job.truth.audit["msr_reads"]
+
+
 def test_core_counters_that_another_tool_shares_are_scaled():
     measure("icx", "--fault", "pmu-busy,stale-aliases", right=TOPDOWN + CORE + TRAFFIC)
 
@@ -99,7 +105,8 @@ def test_a_busy_sibling_before_ice_lake_needs_privilege_or_is_marked(user, estim
 
 
 def test_a_cpuset_in_one_socket_gets_one_agent_and_both_warnings():
-    job = measure("skx", "--cpuset", "22-25", right=ENERGY, launch=[MPIRUN, "-np", "2"])
+    job = measure("skx", "--cpuset", "22-25", launch=[MPIRUN, "-np", "2"])
+    job.assert_true_totals(ENERGY + TRAFFIC)
     assert [socket["socket"] for socket in job.sockets] == [1]
     assert set(job.warnings) == {"socket_shared", "sockets_unmeasured"}
 

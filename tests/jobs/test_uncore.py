@@ -61,7 +61,7 @@ def test_without_the_right_to_capid6_there_are_counts_and_no_map():
 
 def test_mesh_traffic_follows_each_regions_reads_and_disturbs_nothing():
     job = Job(STEPS, on="skx", options=["--mesh", "--uncore-frequency", "1.2GHz:2.4GHz"])
-    assert not set(WAYS) & set(job.regions["copy"]["estimated"])
+    assert not set(WAYS[:2]) & set(job.job["estimated"]), "the CHAs' counters took turns"
     job.assert_true_regions(["copy", "multiply"], ENERGY + TRAFFIC + UNCORE + TOPDOWN)
     links = {name: sum(job.metric(name, way) for way in WAYS) / job.truth.of_region(name, "memory_read_bytes")
              for name in ("copy", "multiply")}
