@@ -93,7 +93,7 @@ int main(int argc, char** argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    const long steps = argc > 1 ? strtol(argv[1], NULL, 10) : 20, side = argc > 2 ? strtol(argv[2], NULL, 10) : 4096;
+    const long steps = argc > 1 ? strtol(argv[1], NULL, 10) : 6, side = argc > 2 ? strtol(argv[2], NULL, 10) : 6144;
     if (steps < 1 || side < ranks || side > 1000000 || side % BLOCK != 0) {
         if (rank == 0) fprintf(stderr, "usage: solver [STEPS [CELLS-PER-SIDE, a multiple of %d]]\n", BLOCK);
         MPI_Finalize();

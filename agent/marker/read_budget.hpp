@@ -12,10 +12,12 @@ namespace jobmeter::marker {
 class ReadBudget {
 public:
     static constexpr double share_of_time = 0.002;
+    // Credit is counted in reads and not in time, since a read costs more once the rank has started its threads.
+    static constexpr double reserve = 256;
 
     void start(Ticks now, Ticks read_cost) {
         read_cost_ = static_cast<double>(read_cost);
-        credit_ = capacity();
+        credit_ = reserve;
         refilled_at_ = now;
         random_ = now | 1;
     }
@@ -24,7 +26,7 @@ public:
     bool is_due(Id path, Ticks now) const { return path < max_paths && paths_[path].due <= now; }
 
     bool grants(Id path, Ticks now) {
-        credit_ = std::min(capacity(), credit_ + share_of_time * static_cast<double>(now - refilled_at_));
+        credit_ = std::min(reserve, credit_ + share_of_time * static_cast<double>(now - refilled_at_) / read_cost_);
         refilled_at_ = now;
         PathState& state = paths_[path];
         const bool is_new = state.due == 0;
@@ -33,9 +35,9 @@ public:
 
         const double visit_cost = 2 * read_cost_;
         const bool pays_its_way = static_cast<double>(state.last_visit) * share_of_time > 2 * visit_cost;
-        if (credit_ > capacity() / 2) return true;
-        if (pays_its_way && credit_ > -capacity()) return true;
-        if (is_new && credit_ > -capacity() / 2) return true;
+        if (credit_ > reserve / 2) return true;
+        if (pays_its_way && credit_ > -reserve) return true;
+        if (is_new && credit_ > -reserve / 2) return true;
         // Each region gets an equal part of the budget, at times that do not follow the program's rhythm.
         state.due = now + static_cast<Ticks>(jitter() * paths_seen_ * visit_cost / share_of_time);
         return credit_ > 0;
@@ -45,7 +47,7 @@ public:
         // A read that was preempted says little about the next one.
         const double cost = std::min(static_cast<double>(read_time), 8 * read_cost_);
         read_cost_ = std::max(1.0, read_cost_ + (cost - read_cost_) / 8);
-        credit_ -= cost;
+        credit_ -= cost / read_cost_;
     }
 
     void visited(Id path, Ticks length) { paths_[path].last_visit = length; }
@@ -54,8 +56,6 @@ private:
     struct PathState {
         Ticks due, last_visit;
     };
-
-    double capacity() const { return 256 * read_cost_; }
 
     // From 0.5 to 1.5.
     double jitter() {

@@ -18,6 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, version, run, host, id, socket, socket
                                    ticks_from_tsc)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStarted, slot, world, rank, at, cpus, at_home, plan)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSeen, slot, cpus, cpu_time, cpu_time_at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RanksSeen, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankEnded, slot, at, exit_status)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessStarted, slot, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessEnded, slot, pid, at)
@@ -31,9 +32,9 @@ namespace {
 
 // In the order of Message's alternatives.
 constexpr std::string_view message_names[] = {
-    "hello",         "welcome", "ready",        "go",          "marker_hello", "start",
-    "resume",        "restart", "rank_started", "rank_seen",   "rank_ended",   "process_started",
-    "process_ended", "note",    "finish",       "agent_ready", "resumed",      "saved"};
+    "hello",   "welcome",      "ready",     "go",         "marker_hello",    "start",         "resume",
+    "restart", "rank_started", "rank_seen", "rank_ended", "process_started", "process_ended", "note",
+    "finish",  "agent_ready",  "resumed",   "saved",      "ranks_seen"};
 static_assert(std::size(message_names) == std::variant_size_v<Message>);
 
 template <class Change>

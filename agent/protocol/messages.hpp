@@ -95,8 +95,12 @@ struct RankStarted {
 };
 struct RankSeen {
     int slot = 0;
-    CpuSet cpus;
+    CpuSet cpus;  // empty: as before
     Nanoseconds cpu_time = -1, cpu_time_at = 0;
+};
+struct RanksSeen {
+    static constexpr size_t most = 500;  // without their CPUs
+    std::vector<RankSeen> ranks;
 };
 struct RankEnded {
     int slot = 0;
@@ -129,10 +133,11 @@ struct Saved {
 
 }  // namespace message
 
-using Message = std::variant<message::Hello, message::Welcome, message::Ready, message::Go, message::MarkerHello,
-                             message::Start, message::Resume, message::Restart, message::RankStarted, message::RankSeen,
-                             message::RankEnded, message::ProcessStarted, message::ProcessEnded, message::Note,
-                             message::Finish, message::AgentReady, message::Resumed, message::Saved>;
+using Message =
+    std::variant<message::Hello, message::Welcome, message::Ready, message::Go, message::MarkerHello, message::Start,
+                 message::Resume, message::Restart, message::RankStarted, message::RankSeen, message::RankEnded,
+                 message::ProcessStarted, message::ProcessEnded, message::Note, message::Finish, message::AgentReady,
+                 message::Resumed, message::Saved, message::RanksSeen>;
 
 std::string encode(const Message& message);
 

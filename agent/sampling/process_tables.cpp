@@ -91,6 +91,15 @@ void ProcessTables::for_each_page(Id thread, Visit visit) const {
     }
 }
 
+void ProcessTables::list_memory(std::vector<const void*>& lines) const {
+    constexpr size_t per_line = 64 / sizeof(marker::Stopwatch), most_paths = 64;
+    lines.insert(lines.end(), {this, &tables_, tables_.threads, threads_seen_.data(), pages_seen_.data()});
+    for (size_t path = 0; path < std::min(paths_.size(), most_paths) && pages_seen_.size() > 1 && pages_seen_[1];
+         path += per_line) {
+        lines.insert(lines.end(), {&tables_.pages[0].time[path], &(*pages_seen_[1])[path], &paths_[path]});
+    }
+}
+
 void ProcessTables::look(Ticks now, RegionTree& tree, Movement& movement) {
     if (!learn_paths(tree)) return;
     const Id threads = thread_count();

@@ -49,6 +49,8 @@ public:
     ~ProcessTables();
     ProcessTables(const ProcessTables&) = delete;
 
+    // Appends the cache lines that a look goes through, for a process with few threads and regions.
+    void list_memory(std::vector<const void*>& lines) const;
     void look(marker::Ticks now, RegionTree& tree, Movement& movement);
 
     // `core_now` is the rank's core counters at this moment, or empty if they cannot be read.

@@ -100,6 +100,13 @@ std::vector<int> Rank::live_processes() const {
     return pids;
 }
 
+void Rank::list_memory(std::vector<const void*>& lines) const {
+    lines.insert(lines.end(), {this, &lanes_, &weight_, lanes_.data(), movement_.innermost.data()});
+    for (const Lane& lane : lanes_) {
+        if (lane.tables) lane.tables->list_memory(lines);
+    }
+}
+
 void Rank::look(marker::Ticks now, RegionTree& tree) {
     const double earlier = std::exchange(movement_.longest_thread, 0);
     movement_.is_inside = false;

@@ -17,6 +17,7 @@ public:
     void process_ended(int pid, marker::Ticks at, RegionTree& tree);
     std::vector<int> live_processes() const;
 
+    void list_memory(std::vector<const void*>& lines) const;
     // Adds what its threads did since the last look to movement().
     void look(marker::Ticks now, RegionTree& tree);
     Movement& movement() { return movement_; }

@@ -12,10 +12,16 @@ std::chrono::steady_clock::time_point steady(Nanoseconds time) {
     return std::chrono::steady_clock::time_point(std::chrono::nanoseconds(time));
 }
 
+// A running mean, which one preempted sample hardly moves.
+void learn(double& usual, Nanoseconds time) {
+    usual += (std::min<double>(time, 2 * usual + 20 * microsecond) - usual) / 8;
+}
+
 }  // namespace
 
-Nanoseconds sampling_interval(Nanoseconds quiet_time, std::minstd_rand& random) {
-    const Nanoseconds mean = std::clamp(quiet_time / 16, usual_interval, longest_interval);
+Nanoseconds sampling_interval(Nanoseconds elapsed, Nanoseconds quiet_time, Nanoseconds work, std::minstd_rand& random) {
+    const Nanoseconds affordable = std::min({600 * work, elapsed / 500, 6 * usual_interval});
+    const Nanoseconds mean = std::clamp(std::max(quiet_time / 16, affordable), usual_interval, longest_interval);
     return std::uniform_int_distribution(mean / 2, mean * 3 / 2)(random);
 }
 
@@ -76,21 +82,30 @@ void Sampler::run() {
 
 void Sampler::take_sample(bool requested) {
     const Nanoseconds began = clock_ns();
+    Nanoseconds looking = 0;
     std::vector<Reading> readings = counters_.read(read_watch_, [&] {
         const std::lock_guard lock(mutex_);
+        looking = -clock_ns();
         session_->look();
+        looking += clock_ns();
     });
     read_at_ = clock_ns();
 
     // Where this thread was preempted among its reads, they no longer describe one moment.
-    const auto read_time = static_cast<double>(read_at_ - began);
+    const Nanoseconds read_time = read_at_ - began;
     const bool ragged = !requested && ragged_in_a_row_ < 3 && read_time > 2 * usual_read_time_ + 200 * microsecond;
     ragged_in_a_row_ = ragged ? ragged_in_a_row_ + 1 : 0;
-    usual_read_time_ += (std::min(read_time, 4 * usual_read_time_ + millisecond) - usual_read_time_) / 8;
+    if (usual_read_time_ == 0) usual_read_time_ = read_time;
+    learn(usual_read_time_, read_time);
 
     const std::lock_guard lock(mutex_);
-    session_->add(counters_.advance(std::move(readings)), ragged);
-    due_ = read_at_ + (ragged ? shortest_interval : sampling_interval(session_->quiet_time(), random_));
+    const Steps steps = counters_.advance(std::move(readings));
+    const Nanoseconds adding_since = clock_ns();
+    session_->add(steps, ragged);
+    learn(usual_work_, looking + clock_ns() - adding_since);
+    due_ = read_at_ + (ragged ? shortest_interval
+                              : sampling_interval(session_->elapsed(), session_->quiet_time(),
+                                                  static_cast<Nanoseconds>(usual_work_), random_));
     if (!requested) return;
     requested_ = false;
     progress_.notify_one();

@@ -9,8 +9,9 @@
 
 namespace jobmeter {
 
-// At random, since a fixed timer doubles the error for periodic regions; and seldom while no marker moves.
-Nanoseconds sampling_interval(Nanoseconds quiet_time, std::minstd_rand& random);
+// At random, since a fixed timer doubles the error for periodic regions. It is longer while no marker moves. Once
+// there are many samples, it is also longer where the `work` of following the ranks in one would slow the job.
+Nanoseconds sampling_interval(Nanoseconds elapsed, Nanoseconds quiet_time, Nanoseconds work, std::minstd_rand& random);
 
 // Its threads are never joined, so it must live until the process ends.
 class Sampler {
@@ -42,7 +43,7 @@ private:
     Nanoseconds watched_at_ = 0;
     bool routes_chosen_ = false, requested_ = false, timer_runs_ = false;
     Nanoseconds read_at_ = 0, due_ = 0;
-    double usual_read_time_ = 0;
+    double usual_read_time_ = 0, usual_work_ = 0;
     int ragged_in_a_row_ = 0;
     std::minstd_rand random_;
 };

@@ -22,6 +22,7 @@ void Session::end_rank(Rank& rank, const message::RankEnded& ended) {
 }
 
 void Session::handle(const Message& message, std::vector<Fd> fds) {
+    ranks_changed_ = true;
     const auto with_rank = [&](int slot, auto action) {
         if (const auto found = ranks_.find(slot); found != ranks_.end() && !found->second.ended())
             action(found->second);
@@ -31,6 +32,9 @@ void Session::handle(const Message& message, std::vector<Fd> fds) {
             [&](const message::RankStarted& started) { start_rank(started, std::move(fds)); },
             [&](const message::RankSeen& seen) {
                 with_rank(seen.slot, [&](Rank& rank) { rank.seen(seen, kernel_.now()); });
+            },
+            [&](const message::RanksSeen& all) {
+                for (const message::RankSeen& seen : all.ranks) handle(seen, {});
             },
             [&](const message::RankEnded& ended) { with_rank(ended.slot, [&](Rank& rank) { end_rank(rank, ended); }); },
             [&](const message::ProcessStarted& started) {
@@ -53,21 +57,29 @@ bool Session::has_live_ranks() const {
     return std::any_of(ranks_.begin(), ranks_.end(), [](const auto& entry) { return !entry.second.ended(); });
 }
 
-void Session::look() {
+void Session::choose_followed() {
     double here = 0, on_node = 0;
     for (const auto& [slot, rank] : ranks_) {
         here += rank.is_retired ? 0 : rank.weight();
         on_node += !rank.is_retired;
     }
     followed_.clear();
-    looked_at_ = ticks_.now();
+    memory_of_followed_.clear();
     for (auto& [slot, rank] : ranks_) {
         // A socket without ranks follows all those of its node.
         const double weight = rank.is_retired ? 0 : here > 0 ? rank.weight() / here : 1 / on_node;
         if (weight == 0) continue;
         followed_.emplace_back(&rank, weight);
-        rank.look(looked_at_.ticks, tree_);
+        rank.list_memory(memory_of_followed_);
     }
+}
+
+void Session::look() {
+    if (std::exchange(ranks_changed_, false)) choose_followed();
+    // The job has emptied the caches since the last sample. Asked for together, the misses overlap.
+    for (const void* line : memory_of_followed_) __builtin_prefetch(line);
+    looked_at_ = ticks_.now();
+    for (const auto& [rank, weight] : followed_) rank->look(looked_at_.ticks, tree_);
 }
 
 void Session::add(const Steps& steps, bool raggedly) {

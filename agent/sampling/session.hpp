@@ -41,6 +41,7 @@ private:
 
     void start_rank(const message::RankStarted& started, std::vector<Fd>&& core_counters);
     void end_rank(Rank& rank, const message::RankEnded& ended);
+    void choose_followed();
     void split();
     std::optional<Nanoseconds> busy_time() const;
 
@@ -49,6 +50,8 @@ private:
     TickScale& ticks_;
     std::map<int, Rank> ranks_;
     std::vector<std::pair<Rank*, double>> followed_;  // with weights that add up to 1
+    std::vector<const void*> memory_of_followed_;     // only ever prefetched, so it may be out of date
+    bool ranks_changed_ = false;
     RegionTree tree_;
     Notes notes_;
 

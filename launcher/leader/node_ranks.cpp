@@ -148,9 +148,17 @@ void NodeRanks::survey_all() {
     const Nanoseconds cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     CpuSet taken;
     bool any_moved = false;
+    // The CPU times go together, since waking an agent costs more than telling it of a rank.
+    std::vector<message::RanksSeen> times(agents_.size());
     for (Rank& rank : ranks_) {
         any_moved |= survey(rank, false);
+        times[rank.home].ranks.push_back({rank.slot, {}, rank.seen.cpu_time, rank.seen.cpu_time_at});
+        if (times[rank.home].ranks.size() == message::RanksSeen::most)
+            agents_.tell(rank.home, std::exchange(times[rank.home], {}));
         taken.insert(rank.seen.cpus.begin(), rank.seen.cpus.end());
+    }
+    for (size_t agent = 0; agent < times.size(); ++agent) {
+        if (!times[agent].ranks.empty()) agents_.tell(agent, times[agent]);
     }
     agents_.keep_clear_of(taken);
     // Often enough for CPU times within 2%, unless that takes more than a five-hundredth of a core.
@@ -176,12 +184,8 @@ bool NodeRanks::survey(Rank& rank, bool has_ended) {
         if (!has_ended) cpus.merge(cpus_of(kernel_, process.watch.pid()));
     }
     const bool has_moved = !cpus.empty() && cpus != rank.seen.cpus;
-    if (has_moved) {
-        rank.seen.cpus = std::move(cpus);
-        agents_.tell_all(rank.seen);
-    } else {
-        agents_.tell(rank.home, rank.seen);
-    }
+    if (has_moved) rank.seen.cpus = std::move(cpus);
+    if (has_moved || has_ended) agents_.tell_all(rank.seen);
     return has_moved;
 }
 

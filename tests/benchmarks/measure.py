@@ -63,20 +63,22 @@ def core_reads():
 
 
 def agent():
-    rounds = ["<150", *(word for region in range(20) for word in (f"+r{region}", "10", f"-r{region}")), ">"]
+    rounds = ["<330", *(word for region in range(20) for word in (f"+r{region}", "10", f"-r{region}")), ">"]
     job = start([JOBMETER, "run", "-o", "out", "--", MPIRUN, "--oversubscribe", "-np", "64", MARKING, *rounds])
-    time.sleep(8)
+    time.sleep(5)
     pid = next(pid for pid, name in processes_in(Path.cwd()).items() if name == "jobmeter-agent")
 
     def cpu_seconds():
         return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
-    before, began = cpu_seconds(), time.monotonic()
-    time.sleep(20)
-    share = (cpu_seconds() - before) / (time.monotonic() - began)
-    peak_kb = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+    for first, last in ((5, 35), (35, 65)):
+        before = cpu_seconds()
+        time.sleep(last - first)
+        share = (cpu_seconds() - before) / (last - first)
+        peak_kb = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+        what = f"Agent, 64 ranks moving among 20 regions, seconds {first} to {last}"
+        yield what, f"{share:.2%} of a core, {peak_kb / 1000:.0f} MB", "0.5%, 20 MB"
     finish(job)
-    yield "Agent, 64 ranks moving among 20 regions", f"{share:.2%} of a core, {peak_kb / 1000:.0f} MB", "0.5%, 20 MB"
 
 
 def launch():

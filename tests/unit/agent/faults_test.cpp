@@ -168,12 +168,14 @@ TEST(Stepper, AddsUpToTheTrueCountForAnyWidthAndStart) {
     }
 }
 
-TEST(Intervals, SamplesComeAtRandomAndSlowDownWhileNothingMoves) {
+TEST(Intervals, SamplesComeAtRandomAndSlowDownWhileNothingMovesOrTheyCostMuch) {
     std::minstd_rand random(4);
     std::set<Nanoseconds> busy, quiet;
     for (int round = 0; round < 1000; ++round) {
-        busy.insert(sampling_interval(0, random));
-        quiet.insert(sampling_interval(3600 * second, random));
+        busy.insert(sampling_interval(3600 * second, 0, 10 * microsecond, random));
+        quiet.insert(sampling_interval(3600 * second, 3600 * second, 0, random));
+        EXPECT_GE(sampling_interval(60 * second, 0, 100 * microsecond, random), 20 * millisecond);
+        EXPECT_LE(sampling_interval(5 * second, 0, 100 * microsecond, random), 15 * millisecond);
     }
     EXPECT_THAT(*busy.begin(), testing::AllOf(testing::Ge(5 * millisecond), testing::Lt(6 * millisecond)));
     EXPECT_THAT(*busy.rbegin(), testing::AllOf(testing::Gt(14 * millisecond), testing::Le(15 * millisecond)));

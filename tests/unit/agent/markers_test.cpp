@@ -173,6 +173,12 @@ TEST_F(BudgetedReads, ARareShortRegionIsReadInEveryCall) {
     EXPECT_EQ(measured[3], 1000);
 }
 
+TEST_F(BudgetedReads, TheFirstCallsAreAllReadThoughReadsHaveBecomeDearer) {
+    budget->start(now, read_cost / 10);
+    for (int call = 0; call < 40; ++call) visit(3, 100);
+    EXPECT_EQ(measured[3], 40);
+}
+
 TEST_F(BudgetedReads, HotRegionsShareTheBudgetAndStarveNoLongOne) {
     for (int round = 0; round < 200; ++round) {
         for (int call = 0; call < 5000; ++call) visit(10 + call % 50, 4000);
