@@ -7,6 +7,7 @@
 
 # At the limit Slurm kills everything. So two minutes before it, this script ends its step, which leaves jobmeter
 # the time to merge. On scancel, the script must outlive its SIGTERM for the same reason.
+# shellcheck disable=SC2317  # the trap calls it
 end_steps() {
     squeue --noheader --steps --jobs="$SLURM_JOB_ID" --format=%i | grep '\.[0-9]*$' | xargs -r scancel --signal=TERM
 }
