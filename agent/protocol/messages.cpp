@@ -50,6 +50,19 @@ void change_strings(Json& root, Change change) {
     }
 }
 
+// The library would cast a float to an integer field, which is undefined when it does not fit.
+bool has_misplaced_float(const Json& root) {
+    for (std::vector<const Json*> left{&root}; !left.empty();) {
+        const Json& value = *left.back();
+        left.pop_back();
+        for (auto child = value.begin(); child != value.end(); ++child) {
+            if (child->is_structured()) left.push_back(&*child);
+            if (child->is_number_float() && !(value.is_object() && child.key() == "nominal_hz")) return true;
+        }
+    }
+    return false;
+}
+
 template <size_t index = 0>
 std::optional<Message> message_named(std::string_view name, const Json& body) {
     if constexpr (index == std::variant_size_v<Message>) {
@@ -107,6 +120,7 @@ std::string encode(const Message& message) {
 std::optional<Message> decode(std::string_view text) {
     try {
         const Json pair = parse_encoded(text);
+        if (has_misplaced_float(pair)) return std::nullopt;
         return message_named(pair.at(0).get<std::string>(), pair.at(1));
     } catch (const Json::exception&) {
         return std::nullopt;

@@ -28,8 +28,8 @@ public:
 
     marker::Ticks ticks_at(Nanoseconds past) {
         const Instant instant = now();
-        return instant.ticks -
-               static_cast<marker::Ticks>(std::clamp<Nanoseconds>(instant.ns - past, 0, instant.ns) / ns_per_tick_);
+        const Nanoseconds ago = instant.ns - std::clamp<Nanoseconds>(past, 0, instant.ns);
+        return instant.ticks - static_cast<marker::Ticks>(static_cast<double>(ago) / ns_per_tick_);
     }
 
     double ns_per_tick() const { return ns_per_tick_; }

@@ -50,6 +50,12 @@ TEST(Messages, ThatAreMalformedAreRefused) {
     }
 }
 
+TEST(Messages, WithAFloatForAnIntegerAreRefused) {
+    EXPECT_TRUE(decode(R"(["process_started",{"slot":0,"pid":7}])"));
+    EXPECT_FALSE(decode(R"(["process_started",{"slot":0,"pid":7.5}])"));
+    EXPECT_FALSE(decode(R"(["process_started",{"slot":0,"pid":-92233720368547758080}])"));
+}
+
 TEST(Fuzz, MutatedMessagesNeverHarmTheSession) {
     const char* const numbers[] = {
         "-1", "0", "2147483647", "-2147483648", "9223372036854775807", "-9223372036854775808", "1e300", "null"};
