@@ -50,14 +50,17 @@ void change_strings(Json& root, Change change) {
     }
 }
 
-// The library would cast a float to an integer field, which is undefined when it does not fit.
-bool has_misplaced_float(const Json& root) {
+// The library would cast a float to an integer field, which is undefined when it does not fit, and the time since an
+// instant before the clock's start can overflow.
+bool has_unusable_number(const Json& root) {
     for (std::vector<const Json*> left{&root}; !left.empty();) {
         const Json& value = *left.back();
         left.pop_back();
         for (auto child = value.begin(); child != value.end(); ++child) {
             if (child->is_structured()) left.push_back(&*child);
-            if (child->is_number_float() && !(value.is_object() && child.key() == "nominal_hz")) return true;
+            const std::string_view key = value.is_object() ? std::string_view(child.key()) : std::string_view();
+            if (child->is_number_float() && key != "nominal_hz") return true;
+            if ((key == "at" || key == "cpu_time_at") && child->get<Nanoseconds>() < 0) return true;
         }
     }
     return false;
@@ -120,7 +123,7 @@ std::string encode(const Message& message) {
 std::optional<Message> decode(std::string_view text) {
     try {
         const Json pair = parse_encoded(text);
-        if (has_misplaced_float(pair)) return std::nullopt;
+        if (has_unusable_number(pair)) return std::nullopt;
         return message_named(pair.at(0).get<std::string>(), pair.at(1));
     } catch (const Json::exception&) {
         return std::nullopt;
