@@ -1,16 +1,16 @@
-# Written in C++ but without its runtime, so that a C or Fortran program needs none.
-set(without_runtime -fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden -fno-plt)
+include(portable/loads_anywhere.cmake)
 
-add_library(jobmeter_marking STATIC core_reader.cpp path_index.cpp region_stack.cpp)
+# The unit tests' build of these has the build's own flags, such as sanitizers.
+set(marking_sources core_reader.cpp path_index.cpp region_stack.cpp)
+add_library(jobmeter_marking STATIC EXCLUDE_FROM_ALL ${marking_sources})
 target_include_directories(jobmeter_marking PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_options(jobmeter_marking PRIVATE ${without_runtime})
 
-add_library(jobmeter SHARED handshake.cpp library.cpp)
+add_library(jobmeter SHARED handshake.cpp library.cpp ${marking_sources})
 add_library(jobmeter::jobmeter ALIAS jobmeter)
-target_compile_options(jobmeter PRIVATE ${without_runtime})
-target_link_libraries(jobmeter PRIVATE jobmeter_marking Threads::Threads)
+jobmeter_loads_anywhere(jobmeter)
+target_include_directories(jobmeter PRIVATE ${PROJECT_SOURCE_DIR})
 # nodelete: threads call back into the library when they end, also after a dlclose.
-target_link_options(jobmeter PRIVATE LINKER:--as-needed,-z,nodelete
+target_link_options(jobmeter PRIVATE LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(jobmeter INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
                            $<INSTALL_INTERFACE:include>)
@@ -25,11 +25,9 @@ function(jobmeter_preloaded_library name)
     set(target jobmeter-${name})
     add_library(${target} SHARED preload/markers.cpp ${ARGN})
     target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-    # Link-time optimisation loses the symbol versions that are given in assembly.
-    target_compile_options(${target} PRIVATE ${without_runtime} -fno-lto)
+    jobmeter_loads_anywhere(${target})
     target_compile_definitions(${target} PRIVATE JOBMETER_SONAME="$<TARGET_SONAME_FILE_NAME:jobmeter>")
-    target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-    target_link_options(${target} PRIVATE LINKER:--as-needed,-z,nodelete,-z,defs
+    target_link_options(${target} PRIVATE LINKER:-z,nodelete
                         LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${name}/exports.map)
     set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} UNITY_BUILD OFF
                           LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobmeter)
