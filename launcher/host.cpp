@@ -31,6 +31,11 @@ Environment own_environment() {
     return environment;
 }
 
+std::string value_of(const Environment& environment, std::string_view name) {
+    const auto found = environment.find(name);
+    return found == environment.end() ? "" : found->second;
+}
+
 Environment parse_environment(std::string_view entries) {
     Environment environment;
     for (const std::string_view entry : split(entries, '\0')) add_variable(environment, entry);
@@ -45,9 +50,13 @@ std::string host_name() {
 
 std::filesystem::path own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
-std::filesystem::path installed(std::string_view relative) {
-    return own_executable().parent_path().parent_path() / relative;
+std::string own_pid_namespace() {
+    std::error_code ignored;
+    return std::filesystem::read_symlink("/proc/self/ns/pid", ignored);
 }
+
+// The kernel gives its first namespace a fixed number.
+bool is_in_pid_container() { return own_pid_namespace() != "pid:[4026531836]"; }
 
 std::string random_hex(size_t digits) {
     std::vector<unsigned char> bytes((digits + 1) / 2);

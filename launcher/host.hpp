@@ -15,14 +15,19 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 std::vector<char*> as_argv(const Command& command);
 
 Environment own_environment();
+// Empty if it is not set.
+std::string value_of(const Environment& environment, std::string_view name);
 // From /proc/PID/environ.
 Environment parse_environment(std::string_view entries);
 
 std::string host_name();
 
-// The running `jobmeter`, and a file of the installation that it belongs to.
+// The running `jobmeter`.
 std::filesystem::path own_executable();
-std::filesystem::path installed(std::string_view relative);
+
+// Names the set of processes that this one's pids refer to.
+std::string own_pid_namespace();
+bool is_in_pid_container();
 
 std::string random_hex(size_t digits);
 // 16 digits. For names that must agree between processes; not for secrets.

@@ -5,9 +5,11 @@
 #include "launcher/doctor/doctor.hpp"
 #include "launcher/events.hpp"
 #include "launcher/frequency.hpp"
+#include "launcher/inheritance.hpp"
 #include "launcher/mesh/survey.hpp"
 #include "launcher/outer/run.hpp"
 #include "launcher/restore.hpp"
+#include "launcher/run_folder.hpp"
 #include "launcher/say.hpp"
 #include "launcher/sweep/sweep.hpp"
 #include "launcher/wrapper/wrapper.hpp"
@@ -23,6 +25,9 @@ Settings settings_for_rank(const Settings& own) {
     const char* outer = getenv(settings_variable);
     if (!outer) return own;
     Settings joined = settings_from_word(outer);
+    if (Kernel kernel; is_from_another_job(kernel, joined.origin, own_environment()) ||
+                       RunFolder(joined.folder).shows_the_end_of(joined.run))
+        return own;
     if (std::error_code ignored;
         !own.folder.empty() && !std::filesystem::equivalent(own.folder, joined.folder, ignored))
         return own;
@@ -35,6 +40,16 @@ Settings settings_for_rank(const Settings& own) {
                     "give --event, --mesh and --uncore-frequency to 'jobmeter run'");
     }
     return joined;
+}
+
+// Settings that this release cannot read must not cost the job.
+[[noreturn]] void wrap_rank_by_word(const std::string& word, const Command& command) {
+    try {
+        wrap_rank(settings_from_word(word), command);
+    } catch (const Error& error) {
+        say(Error(fmt::format("{}, so this rank runs unmeasured", error.what()), error.remedy()));
+    }
+    run_unmeasured(command);
 }
 
 class CommandLine {
@@ -114,18 +129,26 @@ private:
     }
 
     void add_measuring_commands() {
+        const auto run = [this]() -> int {
+            const RunRequest request = job();
+            if (!is_alone_ && is_below_a_launcher(request.command))
+                wrap_rank(settings_for_rank(request.settings), request.command);
+            run_job(request);
+        };
         with_measuring_options(
             add("run", "Measure a launch line or a serial program, and print a summary",
                 "The command follows the options, after \"--\". Examples:\n"
                 "  jobmeter run -o out -- mpirun -np 8 ./app input.dat\n"
                 "  jobmeter run --mpi --require energy,memory -- srun -n 256 ./app\n"
                 "  jobmeter run --event uncore_imc/event=0x04,umask=0x03,name=read_cas/ -- ./serial-program",
-                [this]() -> int { run_job(job()); }));
+                run))
+            .add_flag("--alone", is_alone_)
+            ->group("");
 
         const auto exec = [this]() -> int {
             const RunRequest rank = job();
-            wrap_rank(settings_word_.empty() ? settings_for_rank(rank.settings) : settings_from_word(settings_word_),
-                      rank.command);
+            if (!settings_word_.empty()) wrap_rank_by_word(settings_word_, rank.command);
+            wrap_rank(settings_for_rank(rank.settings), rank.command);
         };
         with_measuring_options(
             add("exec", "Measure one rank, under any launcher",
@@ -207,6 +230,7 @@ private:
     std::string held_frequency_, settings_word_, load_;
     std::vector<std::string> paths_;
     bool as_json_ = false, as_svg_ = false, validate_ = false;
+    bool is_alone_ = false;  // for jobmeter's own small jobs, which are no ranks of a job around them
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "agent/base/error.hpp"
+#include "launcher/installation.hpp"
 #include "launcher/processes.hpp"
 
 namespace jobmeter {
@@ -68,7 +69,7 @@ OwnJob::TemporaryFolder::~TemporaryFolder() {
 }
 
 OwnJob::OwnJob(const Command& options, const Command& load) {
-    Command arguments{own_executable(), "run", "-o", folder()};
+    Command arguments{own_executable(), "run", "--alone", "-o", folder()};
     arguments.insert(arguments.end(), options.begin(), options.end());
     arguments.insert(arguments.end(), {"--", own_executable()});
     arguments.insert(arguments.end(), load.begin(), load.end());

@@ -18,8 +18,18 @@ struct ProcessStatus {
     bool has_ended() const { return state == 'Z' && threads <= 1; }
 };
 
+// Such as "/proc/7/maps". It names no file where /proc is that of another PID namespace, and so of other processes.
+std::string proc_file(pid_t pid, std::string_view name);
+
 std::optional<ProcessStatus> status_of(Kernel& kernel, pid_t pid);
 Environment environment_of(Kernel& kernel, pid_t pid);
+Command command_of(Kernel& kernel, pid_t pid);
+// The same for no other process of this boot. Empty for one that is gone.
+std::string unique_name_of(Kernel& kernel, pid_t pid);
+// The parent first.
+std::vector<pid_t> ancestors_of(Kernel& kernel, pid_t pid);
+std::vector<pid_t> children_of(Kernel& kernel, pid_t pid);
+// Parents come before their children.
 std::vector<pid_t> descendants_of(Kernel& kernel, pid_t pid);
 // Of all its threads together: an OpenMP runtime binds the main thread to a single core.
 CpuSet cpus_of(Kernel& kernel, pid_t pid);
@@ -30,7 +40,8 @@ int exit_status_from(int wait_status);
 // Notices the end of a process that is not a child.
 class ProcessWatch {
 public:
-    ProcessWatch(Kernel& kernel, pid_t pid);
+    // A process in a PID namespace that is out of sight has the pid 0, and is watched only by its `pidfd`.
+    ProcessWatch(Kernel& kernel, pid_t pid, Fd pidfd = {});
 
     pid_t pid() const { return pid_; }
     // Becomes readable at the end. It is -1 before Linux 5.3, and then has_ended() must be asked at intervals.

@@ -13,6 +13,7 @@ struct JobFile {
     bool is_outer = false;
     Command command;
     std::optional<int> exit_status;
+    bool spawned_ranks = false;
 };
 
 class RunFolder {
@@ -27,9 +28,16 @@ public:
 
     // These throw Error where the folder cannot be written.
     void create() const;
-    // Makes the folder this run's, unless it already is. Throws Error where it holds another.
-    void claim(const JobFile& job) const;
+    // Makes the folder this run's, unless it already is. False where it holds another.
+    bool claim(const JobFile& job) const;
     void rewrite(const JobFile& job) const;
+
+    // For a job that has cleaned its working directory.
+    bool was_removed() const;
+    void restore(const JobFile& job) const;
+
+    // Whether the folder shows that this outer-form run has ended.
+    bool shows_the_end_of(const std::string& run) const;
 
     // Takes back a claim under which nothing was recorded.
     void release() const;
@@ -39,12 +47,18 @@ public:
         bool operator==(const Census&) const = default;
     };
     Census census() const;
-    bool has_recorded(std::string_view host, const std::string& world, int rank) const;
+
     Error already_holds_a_run() const;
+    Error unwritable(int error) const;
 
 private:
     std::filesystem::path path_;
 };
+
+// Returns errno, which is EEXIST where there is such a file.
+int create_file(const std::filesystem::path& path, std::string_view text);
+// For a file that another node may be writing at this moment. Empty if it cannot be read, or never gets this ending.
+std::string read_when_written(const std::filesystem::path& path, std::string_view ending);
 
 std::string record_stem(std::string_view host, int socket, std::string_view id);
 

@@ -36,6 +36,8 @@ std::string to_word(const Settings& settings) {
     if (settings.mesh) add("mesh", "1");
     for (const std::string& event : settings.events) add("event", event);
     if (settings.uncore) add("uncore", ratio_text(settings.uncore->min) + ":" + ratio_text(settings.uncore->max));
+    add("installation", settings.installation);
+    add("origin", settings.origin);
     return fmt::format("{}", fmt::join(fields, ","));
 }
 
@@ -63,6 +65,10 @@ Settings settings_from_word(std::string_view word) {
             settings.events.push_back(value);
         } else if (key == "uncore") {
             settings.uncore = parse_uncore_frequency(value);
+        } else if (key == "installation") {
+            settings.installation = value;
+        } else if (key == "origin") {
+            settings.origin = value;
         } else {
             throw Error(fmt::format("this node's jobmeter does not know the setting '{}'", key),
                         "install the same release of jobmeter on every node");

@@ -19,6 +19,8 @@ struct Settings {
     bool mpi = false, likwid = false, mesh = false;
     std::vector<std::string> events;  // as typed
     std::optional<UncoreRatios> uncore;
+    std::filesystem::path installation;  // the outer process's, for a `jobmeter` that its launcher has copied
+    std::string origin;                  // of settings that travel in the environment: see inheritance.hpp
 
     bool is_outer() const { return !run.empty(); }
     // Whether the user would rather have no job than one without these settings.

@@ -6,7 +6,7 @@ jobmeter_embed_page(${CMAKE_CURRENT_BINARY_DIR}/page/page_source.hpp)
 add_library(jobmeter_merge STATIC
     merge.cpp
     diff/diff.cpp diff/saved_report.cpp
-    input/field.cpp input/folders.cpp input/lifted_rows.cpp input/parse.cpp input/run.cpp
+    input/field.cpp input/folders.cpp input/launches.cpp input/lifted_rows.cpp input/parse.cpp input/run.cpp
     model/core_counts.cpp model/findings.cpp model/mesh.cpp model/metrics.cpp model/model.cpp
     model/rank_figures.cpp model/rate_fit.cpp
     model/region_tree.cpp model/socket_figures.cpp model/split.cpp model/spread.cpp model/time_steps.cpp

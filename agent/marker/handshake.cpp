@@ -1,7 +1,9 @@
 #include "agent/marker/handshake.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -17,11 +19,10 @@ namespace {
 
 constexpr int look_interval_ms = 20, most_looks = 250;
 
-// Returns the leader's pid, or -1.
-pid_t connect_to_leader(int connection, const char* name) {
+// Without a folder, the name is abstract. Returns the leader's pid, which is 0 from within a PID namespace, or -1.
+pid_t connect_to_leader(int connection, const char* folder, const char* name) {
     sockaddr_un address{.sun_family = AF_UNIX};
-    const size_t length = std::strlen(name);
-    std::memcpy(address.sun_path + 1, name, length);
+    const int length = std::snprintf(address.sun_path + !*folder, sizeof address.sun_path - 1, "%s%.63s", folder, name);
     const timeval patience{1, 0};
     setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     ucred peer{};
@@ -76,21 +77,49 @@ bool receive_grant(int connection, Grant& grant) {
     return true;
 }
 
-}  // namespace
-
-bool ask_leader(Grant& grant) {
-    const char* rank = secure_getenv(rank_variable);
-    char name[64], token[32], request[128];
-    if (!rank || std::sscanf(rank, "%63[^:]:%31[0-9a-f]", name, token) != 2) return false;
+bool ask_at(const char* folder, const char* name, const char* token, Grant& grant) {
+    char request[128];
     const int length =
         std::snprintf(request, sizeof request, R"(["marker_hello",{"token":"%s","layout":%d}])", token, layout_version);
     const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0) return false;
-    const pid_t leader = connect_to_leader(connection, name);
+    const pid_t leader = connect_to_leader(connection, folder, name);
     const bool granted = leader >= 0 && send(connection, request, length, MSG_NOSIGNAL) == length &&
                          answers(connection, leader) && receive_grant(connection, grant);
     close(connection);
     return granted;
+}
+
+// A leader knows the descendants of its own ranks, and turns away all others.
+bool ask_every_leader(Grant& grant) {
+    bool granted = false;
+    if (DIR* folder = opendir(socket_folder)) {
+        for (const dirent* entry = nullptr; !granted && (entry = readdir(folder));) {
+            granted = std::strncmp(entry->d_name, socket_prefix, std::strlen(socket_prefix)) == 0 &&
+                      ask_at(socket_folder, entry->d_name, "", grant);
+        }
+        closedir(folder);
+    }
+    for (int number = 0; !granted && number < numbered_sockets; ++number) {
+        char name[32];
+        std::snprintf(name, sizeof name, "%s%d", socket_prefix, number);
+        granted = ask_at("", name, "", grant);
+    }
+    return granted;
+}
+
+}  // namespace
+
+bool ask_leader(Grant& grant) {
+    if (getauxval(AT_SECURE)) return false;
+    const char* rank = std::getenv(rank_variable);
+    if (!rank) return ask_every_leader(grant);
+    char name[64], token[32];
+    const size_t name_length = std::strcspn(rank, ":");
+    const char* after = rank + name_length + (rank[name_length] != '\0');
+    std::snprintf(name, sizeof name, "%.*s", static_cast<int>(name_length), rank);
+    std::snprintf(token, sizeof token, "%.*s", static_cast<int>(std::strspn(after, "0123456789abcdef")), after);
+    return ask_at("", name, token, grant) || ask_at(socket_folder, name, token, grant);
 }
 
 }  // namespace jobmeter::marker

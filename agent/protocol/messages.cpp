@@ -9,9 +9,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(World, id, launcher, size, provisional)
 
 namespace message {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, world, rank, local_size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Note, kind, name)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, world, rank, local_size, cpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, token)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, plan, has_cpu_clock, has_stderr)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, plan, has_cpu_clock, has_stderr, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Go, measured, refused, complaint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MarkerHello, token, layout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, version, run, host, id, socket, sockets, job_cpus, measured_sockets,
@@ -22,7 +23,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RanksSeen, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankEnded, slot, at, exit_status)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessStarted, slot, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessEnded, slot, pid, at)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Note, kind, name)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AgentReady, version, missing)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Saved, file, last)
 

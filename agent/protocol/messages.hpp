@@ -14,7 +14,7 @@
 namespace jobmeter {
 
 // Both ends must be of one release and one protocol.
-constexpr const char* protocol_version = JOBMETER_VERSION "/1";
+constexpr const char* protocol_version = JOBMETER_VERSION "/2";
 
 struct World {
     std::string id, launcher;
@@ -48,12 +48,18 @@ struct CorePlan {
 
 namespace message {
 
+// For the record: from a wrapper to the leader, and from the leader to an agent.
+struct Note {
+    std::string kind, name;
+};
+
 // Wrapper and leader.
 
-struct Hello {
+struct Hello {  // with a pidfd of the rank where the kernel has them, for a leader that cannot see its pid
     std::string version;
     World world;
     int rank = 0, local_size = 0;
+    CpuSet cpus;
 };
 struct Welcome {
     std::string token;
@@ -61,6 +67,7 @@ struct Welcome {
 struct Ready {  // with the core counters, then those of these two that it has
     CorePlan plan;
     bool has_cpu_clock = false, has_stderr = false;
+    std::vector<Note> notes;
 };
 struct Go {
     bool measured = false, refused = false;
@@ -70,7 +77,7 @@ struct Go {
 // A marking process to the leader. The library spells this one out itself.
 
 struct MarkerHello {
-    std::string token;
+    std::string token;  // empty where the environment was cleaned
     int layout = 0;
 };
 
@@ -114,10 +121,7 @@ struct ProcessEnded {
     int slot = 0, pid = 0;
     Nanoseconds at = 0;
 };
-struct Note {
-    std::string kind, name;
-};
-struct Finish {};
+struct Finish {};  // with memory for a copy of the last record
 
 // Agent to leader.
 

@@ -83,7 +83,10 @@ private:
     static constexpr Nanoseconds never = std::numeric_limits<Nanoseconds>::max();
 
     void handle(const Message& message, std::vector<Fd> fds) {
-        if (std::holds_alternative<message::Finish>(message)) finish(true);
+        if (std::holds_alternative<message::Finish>(message)) {
+            if (!fds.empty()) files_->keep_last_in(std::move(fds[0]));
+            finish(true);
+        }
         if (std::holds_alternative<message::Resume>(message)) {
             sampler_.sample_now(true);
             leader_.send(message::Resumed{});

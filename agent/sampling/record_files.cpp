@@ -31,6 +31,7 @@ RecordFiles::~RecordFiles() {
 }
 
 void RecordFiles::save(std::string record, bool durable, bool last) {
+    if (last && spare_) overwrite(spare_.get(), record, false);
     {
         const std::lock_guard lock(mutex_);
         pending_ = Pending{std::move(record), durable, last};

@@ -23,6 +23,9 @@ public:
     // Waits for the last record to be written.
     ~RecordFiles();
 
+    // Memory that gets the last record at once, whatever the disk does.
+    void keep_last_in(Fd spare) { spare_ = std::move(spare); }
+
     // Replaces a record that is still waiting. `durable`: see that it reaches the disk, and so outlives the node.
     void save(std::string record, bool durable, bool last);
 
@@ -35,6 +38,7 @@ private:
     void write_until_last();
 
     std::array<Fd, 2> files_;
+    Fd spare_;
     Saved saved_;
     std::mutex mutex_;
     std::condition_variable changed_;

@@ -1,11 +1,13 @@
 #include "launcher/leader/agents.hpp"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
 #include "agent/base/error.hpp"
+#include "launcher/installation.hpp"
 
 namespace jobmeter {
 namespace {
@@ -68,7 +70,7 @@ void Agents::spawn(Agent& agent, const std::string& program, const message::Star
 
 // The site's own copy comes first, as only that may have capabilities.
 void Agents::start_all(const message::Start& start) {
-    const std::string own = installed("libexec/jobmeter/jobmeter-agent");
+    const std::string own = installed(agent_file);
     std::string passed_over;
     for (const std::string& program : {std::string(JOBMETER_NODE_AGENT), own}) {
         if (access(program.c_str(), X_OK) != 0) continue;
@@ -98,8 +100,9 @@ void Agents::start_all(const message::Start& start) {
 }
 
 void Agents::give_up(Agent& agent) {
-    // It has not been reaped, so its pid cannot have become another's.
-    if (agent.pid > 0) kill(agent.pid, SIGKILL);
+    // Only while it is a child, or its pid may have become another's.
+    if (siginfo_t info{}; agent.pid > 0 && waitid(P_PID, agent.pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
+        kill(agent.pid, SIGKILL);
     agent.pid = -1;
     agent.channel = {};
 }
@@ -163,6 +166,7 @@ void Agents::hear(size_t index) {
     if (const auto* saved = std::get_if<message::Saved>(&received->message)) {
         agent.record.newest = saved->file;
         if (saved->last) {
+            agent.record.has_last = true;
             agent.channel = {};
         } else if (saved->file >= 0) {
             store_->saved(agent.record);
@@ -171,7 +175,10 @@ void Agents::hear(size_t index) {
 }
 
 void Agents::finish(bool any_rank_started) {
-    tell_all(message::Finish{});
+    for (size_t index = 0; index < agents_.size(); ++index) {
+        const Fd& spare = agents_[index].record.spare = Fd(memfd_create("jobmeter-record", MFD_CLOEXEC));
+        tell(index, message::Finish{}, spare ? std::vector{spare.get()} : std::vector<int>{});
+    }
     const Nanoseconds deadline = clock_ns() + answer_patience;
     for (size_t index = 0; index < agents_.size(); ++index) {
         wait_for(index, deadline, [](const Agent&) { return false; });

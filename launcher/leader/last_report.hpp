@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/base/fd.hpp"
-#include "launcher/run_folder.hpp"
+#include "launcher/roster.hpp"
 
 namespace jobmeter {
 
@@ -14,7 +14,7 @@ public:
     ~DeadlineOnStderr();
 };
 
-// Writes the reports, unless another node is still writing its records.
-void report_if_last(const RunFolder& folder);
+// Leaves the roster with this node's ranks, and writes the reports unless another node will.
+void report_if_last(const Roster& roster, size_t ranks);
 
 }  // namespace jobmeter

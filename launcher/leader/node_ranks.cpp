@@ -1,5 +1,7 @@
 #include "launcher/leader/node_ranks.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace jobmeter {
@@ -7,6 +9,9 @@ namespace {
 
 constexpr Nanoseconds end_check_interval = 10 * millisecond, thorough_check_interval = second;
 constexpr Nanoseconds shortest_survey_interval = 20 * millisecond, longest_survey_interval = 30 * second;
+
+constexpr const char* out_of_reach =
+    "their markers could not reach jobmeter; let the container share the node's network or its /dev/shm";
 
 std::vector<Fd> group_leaders(const CorePlan& plan, std::vector<Fd> counters) {
     std::vector<Fd> leaders;
@@ -25,11 +30,14 @@ void NodeRanks::start(Arrival arrival) {
     last_stderr_.reset();
     const Identity& identity = arrival.identity;
     if (identity.world.provisional && !script_) script_.emplace(kernel_, identity, arrival.pid, arrival.token);
+    if (!identity.world.provisional) spawns_.add_measured(identity, arrival.pid);
     message::RankStarted started{.slot = slots_used_++,
                                  .world = identity.world,
                                  .rank = identity.rank,
                                  .at = clock_ns(),
-                                 .cpus = kernel_.affinity(arrival.pid)};
+                                 .cpus = arrival.cpus.empty() ? kernel_.affinity(arrival.pid) : arrival.cpus};
+    // Another launch with the same id. The merge finds the parts that belong together.
+    if (const int times = ++times_started_[identity.label()]; times > 1) started.world.id += fmt::format("~{}", times);
     const size_t home = agents_.home_for(started.cpus, identity.rank);
     for (size_t agent = 0; agent < agents_.size(); ++agent) {
         started.at_home = agent == home;
@@ -39,9 +47,9 @@ void NodeRanks::start(Arrival arrival) {
     if (ranks_.empty()) first_start_ = started.at;
     next_survey_ = started.at + shortest_survey_interval;
     arrival.core_counters = group_leaders(arrival.plan, std::move(arrival.core_counters));
-    const pid_t pid = arrival.pid;
+    ProcessWatch watch(kernel_, arrival.pid, std::move(arrival.pidfd));
     ranks_.push_back(
-        {started.slot, home, std::move(arrival), ProcessWatch(kernel_, pid), {started.slot, started.cpus}});
+        {started.slot, home, std::move(arrival), std::move(watch), {started.slot, started.cpus}, {}, started.at});
 }
 
 void NodeRanks::retire_script() {
@@ -56,6 +64,23 @@ void NodeRanks::retire_script() {
 
 void NodeRanks::note(const std::vector<message::Note>& notes) {
     for (const message::Note& one : notes) agents_.tell(0, one);
+}
+
+void NodeRanks::note_spawned_ranks() {
+    if (spawns_.saw_unmeasured_ranks()) note({{"spawned_ranks", ""}});
+}
+
+std::string NodeRanks::token_of_ancestor(pid_t pid) const {
+    if (pid <= 0) return "";
+    std::vector<pid_t> line = ancestors_of(kernel_, pid);
+    line.insert(line.begin(), pid);
+    for (const pid_t ancestor : line) {
+        for (const Rank& rank : ranks_) {
+            if (rank.watch.pid() == ancestor) return rank.arrival.token;
+        }
+        if (script_ && script_->pid() == ancestor) return script_->token();
+    }
+    return "";
 }
 
 std::optional<Identity> NodeRanks::adopt(const std::string& token, pid_t pid) {
@@ -81,23 +106,22 @@ NodeRanks::Rank* NodeRanks::with_token(const std::string& token) {
     return found == ranks_.end() ? nullptr : &*found;
 }
 
-std::vector<int> NodeRanks::admit_process(const std::string& token, pid_t pid, const Fd& tables) {
+std::vector<int> NodeRanks::admit_process(const std::string& token, ProcessWatch process, const Fd& tables) {
     Rank* rank = with_token(token);
     if (!rank && script_ && token == script_->token()) agents_.tell(0, message::Note{"script_regions_dropped", ""});
     if (!rank) return {};
     // One that has just ended may not have been noticed yet, and one with this pid has exec'd another program.
-    rank->processes.remove_if([&](const Process& process) {
-        const bool is_over = process.watch.pid() == pid || process.watch.has_ended(true);
-        if (is_over) agents_.tell_all(message::ProcessEnded{rank->slot, process.watch.pid(), clock_ns()});
+    rank->processes.remove_if([&](const Process& other) {
+        const bool is_over = (other.watch.pid() == process.pid() && process.pid() > 0) || other.watch.has_ended(true);
+        if (is_over) agents_.tell_all(message::ProcessEnded{rank->slot, other.number, clock_ns()});
         return is_over;
     });
     // The counters cover the whole rank, so two processes that read them would count the same work twice.
-    const bool reads_core = std::none_of(rank->processes.begin(), rank->processes.end(),
-                                         [](const Process& process) { return process.reads_core; });
-    rank->processes.push_back({ProcessWatch(kernel_, pid), reads_core});
+    const bool reads_core = std::ranges::none_of(rank->processes, &Process::reads_core);
+    rank->processes.push_back({std::move(process), ++processes_admitted_, reads_core});
     rank->has_marked = true;
     std::vector<int> fds{tables.get()};
-    agents_.tell_all(message::ProcessStarted{rank->slot, pid}, fds);
+    agents_.tell_all(message::ProcessStarted{rank->slot, processes_admitted_}, fds);
     next_survey_ = std::min(next_survey_, clock_ns() + shortest_survey_interval);  // a script may have bound it
     if (reads_core) {
         for (const Fd& group : rank->arrival.core_counters) fds.push_back(group.get());
@@ -128,6 +152,8 @@ void NodeRanks::update(const std::set<int>& readable) {
         if (has_ended(rank->watch)) {
             const int exit_status = rank->watch.exit_status();
             survey(*rank, true);
+            if (rank->has_marker_library && !rank->has_marked) note({{"tables_unreadable", out_of_reach}});
+            if (ranks_.size() == 1) spawns_.look();
             agents_.tell_all(message::RankEnded{rank->slot, now, exit_status});
             // Only the last one's: the launcher learns that a rank has ended when its output closes.
             if (ranks_.size() == 1) last_stderr_ = std::move(rank->arrival.stderr_copy);
@@ -136,7 +162,7 @@ void NodeRanks::update(const std::set<int>& readable) {
         }
         rank->processes.remove_if([&](const Process& process) {
             const bool is_over = has_ended(process.watch);
-            if (is_over) agents_.tell_all(message::ProcessEnded{rank->slot, process.watch.pid(), now});
+            if (is_over) agents_.tell_all(message::ProcessEnded{rank->slot, process.number, now});
             return is_over;
         });
         ++rank;
@@ -152,6 +178,7 @@ void NodeRanks::survey_all() {
     std::vector<message::RanksSeen> times(agents_.size());
     for (Rank& rank : ranks_) {
         any_moved |= survey(rank, false);
+        look_for_lost_markers(rank);
         times[rank.home].ranks.push_back({rank.slot, {}, rank.seen.cpu_time, rank.seen.cpu_time_at});
         if (times[rank.home].ranks.size() == message::RanksSeen::most)
             agents_.tell(rank.home, std::exchange(times[rank.home], {}));
@@ -161,6 +188,7 @@ void NodeRanks::survey_all() {
         if (!times[agent].ranks.empty()) agents_.tell(agent, times[agent]);
     }
     agents_.keep_clear_of(taken);
+    spawns_.look();
     // Often enough for CPU times within 2%, unless that takes more than a five-hundredth of a core.
     const Nanoseconds cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before, now = clock_ns();
     const Nanoseconds usual = std::max((now - first_start_) / 50, std::min(500 * cost, now - first_start_));
@@ -187,6 +215,15 @@ bool NodeRanks::survey(Rank& rank, bool has_ended) {
     if (has_moved) rank.seen.cpus = std::move(cpus);
     if (has_moved || has_ended) agents_.tell_all(rank.seen);
     return has_moved;
+}
+
+// Each time after twice as long, as a program nearly always loads the library at its start.
+void NodeRanks::look_for_lost_markers(Rank& rank) {
+    if (rank.has_marked || rank.has_marker_library || clock_ns() < rank.next_look_for_markers) return;
+    rank.next_look_for_markers = 2 * clock_ns() - rank.started_at;
+    std::vector<pid_t> family = descendants_of(kernel_, rank.watch.pid());
+    family.push_back(rank.watch.pid());
+    rank.has_marker_library = any_has_markers(kernel_, family);
 }
 
 // From perf where the user may use it. /proc knows it only until the launcher collects the rank, so there the last

@@ -1,4 +1,4 @@
-// Where the agents run. The only user of hwloc, whose plug-ins and environment must stay out of the agents.
+// Where the agents run. hwloc, with its plug-ins and environment, stays out of the agents themselves.
 #pragma once
 
 #include <sys/types.h>
@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "agent/base/cpu_set.hpp"
-
-struct hwloc_topology;
+#include "launcher/leader/topology.h"
 
 namespace jobmeter {
 
@@ -30,10 +29,10 @@ public:
     int socket_count() const { return socket_count_; }
     const std::vector<Site>& sites() const { return sites_; }
 
-    // Process 0 is the caller.
     bool bind(pid_t process, const CpuSet& cpus) const;
 
 private:
+    const TopologyModule& module_;
     std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> topology_;
     int socket_count_ = 0;
     std::vector<Site> sites_;

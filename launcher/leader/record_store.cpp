@@ -9,9 +9,26 @@
 namespace jobmeter {
 namespace {
 
+off_t size_of(const Fd& file) { return lseek(file.get(), 0, SEEK_END); }
+
+// Empty unless it is a whole record.
+std::string record_in(const Fd& memory) {
+    std::string text(std::max<off_t>(size_of(memory), 0), '\0');
+    return pread(memory.get(), text.data(), text.size(), 0) == std::ssize(text) && text.ends_with('\n') ? text : "";
+}
+
+// Under another name first, so that it is whole or not there.
+bool write_anew(const std::filesystem::path& path, std::string_view text) {
+    if (text.empty()) return false;
+    std::error_code ignored;
+    std::filesystem::create_directories(path.parent_path(), ignored);
+    const std::filesystem::path arriving = path.parent_path() / ("." + path.filename().native());
+    return create_file(arriving, text) == 0 && rename(arriving.c_str(), path.c_str()) == 0;
+}
+
 class FolderStore : public RecordStore {
 public:
-    explicit FolderStore(const RunFolder& folder) : records_(std::filesystem::absolute(folder.records())) {}
+    FolderStore(const RunFolder& folder, SettledRecords& settled) : records_(folder.records()), settled_(settled) {}
 
     void create(RecordPair& pair) override {
         for (const int index : {0, 1}) {
@@ -28,9 +45,16 @@ public:
 
     // An agent that never saved leaves an empty record, by which the merge names it.
     void settle(RecordPair& pair, bool keep) override {
-        pair.files = {};  // on NFS, this is what sends the data
+        std::string last = record_in(pair.spare);
+        const Fd& file = pair.files[pair.newest == 1];
+        // On NFS, closing is what sends the data.
+        const bool is_on_disk = pair.has_last && size_of(file) == std::ssize(last) && close(dup(file.get())) == 0;
+        pair.files = {};
         const std::string newest = path_of(pair, working_suffixes[pair.newest == 1]);
-        if (keep && rename(newest.c_str(), path_of(pair, settled_suffix).c_str()) != 0) return;
+        const std::string settled = path_of(pair, settled_suffix);
+        const auto move_newest = [&] { return rename(newest.c_str(), settled.c_str()) == 0; };
+        if (keep && !(is_on_disk && move_newest()) && !write_anew(settled, last) && !move_newest()) return;
+        if (keep) settled_[settled] = std::move(last);
         for (const char* suffix : working_suffixes) unlink(path_of(pair, suffix).c_str());
     }
 
@@ -40,10 +64,19 @@ private:
     }
 
     std::filesystem::path records_;
+    SettledRecords& settled_;
 };
 
 }  // namespace
 
-std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder) { return std::make_unique<FolderStore>(folder); }
+std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, SettledRecords& settled) {
+    return std::make_unique<FolderStore>(folder, settled);
+}
+
+void restore_removed(const SettledRecords& settled) {
+    for (const auto& [path, text] : settled) {
+        if (access(path.c_str(), F_OK) != 0) write_anew(path, text);
+    }
+}
 
 }  // namespace jobmeter

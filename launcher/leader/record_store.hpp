@@ -14,6 +14,9 @@ struct RecordPair {
     std::string id;  // the leader's
     std::array<Fd, 2> files;
     int newest = -1;
+    // The last record once more, in memory, for when the disk stalls or the job has removed the files.
+    Fd spare;
+    bool has_last = false;  // the agent is done with the files
 };
 
 class RecordStore {
@@ -27,6 +30,12 @@ public:
     virtual void settle(RecordPair& pair, bool keep) = 0;
 };
 
-std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder);
+// The last records that a leader has put in a folder, by their paths.
+using SettledRecords = std::map<std::filesystem::path, std::string>;
+
+std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, SettledRecords& settled);
+
+// Writes those again that the job has removed.
+void restore_removed(const SettledRecords& settled);
 
 }  // namespace jobmeter

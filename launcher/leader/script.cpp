@@ -1,20 +1,23 @@
 #include "launcher/leader/script.hpp"
 
-#include <fmt/format.h>
-
 #include "launcher/outer/launch_line.hpp"
 
 namespace jobmeter {
 
 Script::Script(Kernel& kernel, Identity identity, pid_t pid, std::string token)
     : kernel_(&kernel), identity_(std::move(identity)), token_(std::move(token)), watch_(kernel, pid) {
-    // It may itself run in a Slurm step, whose variables its children inherit.
-    if (const auto inherited = identify_rank(kernel, pid, own_environment())) inherited_label_ = inherited->label();
+    inherited_label_ = label_with(own_environment());
+}
+
+// It may itself run in a Slurm step, whose variables its children inherit.
+std::string Script::label_with(const Environment& environment) const {
+    return identify_rank(*kernel_, pid(), environment).value_or(Identity{}).label();
 }
 
 std::optional<Identity> Script::rank_of(pid_t descendant) const {
-    auto identity = identify_rank(*kernel_, descendant, environment_of(*kernel_, descendant));
-    return identity && identity->label() != inherited_label_ ? identity : std::nullopt;
+    const Environment environment = environment_of(*kernel_, descendant);
+    return label_with(environment) == inherited_label_ ? std::nullopt
+                                                       : identify_rank(*kernel_, descendant, environment);
 }
 
 std::vector<message::Note> Script::look_for_launchers(const std::vector<pid_t>& descendants) {
@@ -26,15 +29,21 @@ std::vector<message::Note> Script::look_for_launchers(const std::vector<pid_t>& 
             known.insert(pid);
             continue;
         }
+        if (is_remote_shell_name(status.name)) {
+            known.insert(pid);
+            notes.push_back({"remote_command", status.name});
+            continue;
+        }
         const std::string name =
             is_launcher_name(status.name) ? status.name : rank_of(pid).value_or(Identity{}).world.launcher;
         if (name.empty()) continue;
         known.insert(pid);
+        ++launches_seen_;
         notes.push_back({"launcher_bypassed", name});
         // Its ranks may all be on other nodes, so the line is the only sign of whether they have the wrapper.
-        const LauncherKind kind = launcher_at(fmt::format("/proc/{}/exe", pid));
-        const std::string line = kernel_->read_text(fmt::format("/proc/{}/cmdline", pid)).value_or("");
-        if (kind != LauncherKind::open_mpi && kind != LauncherKind::remote_shell && !line.empty() &&
+        const LauncherKind kind = launcher_at(proc_file(pid, "exe"));
+        const std::string line = kernel_->read_text(proc_file(pid, "cmdline")).value_or("");
+        if (kind != LauncherKind::open_mpi && !line.empty() &&
             line.find(std::string_view("jobmeter\0exec", 13)) == std::string::npos) {
             without_wrapper_[pid] = name;
         }
@@ -46,7 +55,7 @@ std::vector<message::Note> Script::look_for_launchers(const std::vector<pid_t>& 
 std::vector<message::Note> Script::unwrapped_launches(bool ranks_have_come) {
     std::vector<message::Note> notes;
     for (const auto& [pid, name] : std::exchange(without_wrapper_, {})) {
-        if (!ranks_have_come || !status_of(*kernel_, pid)) notes.push_back({"unwrapped_launch", name});
+        if (!ranks_have_come || unique_name_of(*kernel_, pid).empty()) notes.push_back({"unwrapped_launch", name});
     }
     return notes;
 }

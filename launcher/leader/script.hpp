@@ -25,16 +25,21 @@ public:
     // For when ranks come, or the script ends: launchers that are over, and so were not those of these ranks.
     std::vector<message::Note> unwrapped_launches(bool ranks_have_come);
 
+    size_t launches_seen() const { return launches_seen_; }
+
     // The launchers that run now belong to ranks that were measured.
     void overlook_running_launchers();
 
 private:
+    std::string label_with(const Environment& environment) const;
+
     Kernel* kernel_;
     Identity identity_;
     std::string token_, inherited_label_;
     ProcessWatch watch_;
     std::set<pid_t> known_;
     std::map<pid_t, std::string> without_wrapper_;
+    size_t launches_seen_ = 0;
 };
 
 }  // namespace jobmeter

@@ -1,18 +1,25 @@
-// Open MPI starts every rank through a command that an environment variable names, so its launch line needs no
-// change. Versions 4 and 5 each have their own variable, and ignore the other's.
+// The words that put the wrapper in front of a rank, and Open MPI's hooks, which take them from an environment
+// variable, so that its launch line needs no change. Versions 4 and 5 each have their own, and ignore the other's.
 #pragma once
 
 #include "launcher/host.hpp"
+#include "launcher/settings.hpp"
 
 namespace jobmeter {
 
-// A hook of the user's own stays, behind ours. No word of `wrapper` may hold a space.
-void install_hooks(const Command& wrapper);
+// Where jobmeter is missing on a node, or cannot load there, these words run the program as it is, or fail if the
+// settings are binding. See starter.c.
+Command words_for_launch_line(const std::filesystem::path& installation, const Settings& settings);
+// The same without anything that a remote shell would change.
+Command words_for_hook(const std::filesystem::path& installation, const Settings& settings);
+
+// A hook of the user's own stays, behind ours.
+void install_hooks(const Command& words);
 
 // For a rank, which is to have the user's own values again.
 void remove_hooks();
 
-// Whether a path survives in a hook, which Open MPI splits at spaces and passes through a remote shell.
+// Whether a path survives in these words, which Open MPI splits at spaces and passes through a remote shell.
 bool survives_in_hook(std::string_view path);
 
 }  // namespace jobmeter

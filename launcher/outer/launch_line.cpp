@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "agent/base/text.hpp"
-#include "launcher/outer/launcher_options.hpp"
+#include "launcher/outer/program_place.hpp"
 #include "launcher/wrapper/program.hpp"
 
 namespace jobmeter {
@@ -41,73 +41,27 @@ LauncherKind kind_named(std::string_view name) {
     return LauncherKind::none;
 }
 
-bool lists(std::string_view words, std::string_view word) {
-    const std::vector<std::string_view> listed = split(words, ' ');
-    return std::find(listed.begin(), listed.end(), word) != listed.end();
-}
-
-// These return how many words an option takes, itself included; or nothing, for one that rules out the wrapper.
-
-// One or two dashes, and the first value may follow an '='.
-std::optional<size_t> hydra_option_words(std::string_view word) {
-    word.remove_prefix(word.starts_with("--") ? 2 : 1);
-    const size_t equals = word.find('='), attached = equals != std::string_view::npos;
-    const std::string_view name = word.substr(0, equals);
-    if (lists(hydra_options.with_name_and_value, name)) return 3 - attached;
-    if (lists(hydra_options.with_value, name)) return 2 - attached;
-    if (lists(hydra_options.without_value, name) && !attached) return 1;
-    return std::nullopt;
-}
-
-// As getopt_long reads them: abbreviations, bundles, and optional values that must be attached.
-std::optional<size_t> srun_option_words(std::string_view word) {
-    if (!word.starts_with("--")) {
-        for (size_t at = 1; at < word.size(); ++at) {
-            if (srun_letters.with_value.find(word[at]) != std::string_view::npos) return at + 1 < word.size() ? 1 : 2;
-            if (srun_letters.with_optional_value.find(word[at]) != std::string_view::npos) return 1;
-            if (srun_letters.without_value.find(word[at]) == std::string_view::npos) return std::nullopt;
-        }
-        return 1;
-    }
-    const size_t equals = word.find('=');
-    const std::string_view name = word.substr(2, equals == std::string_view::npos ? equals : equals - 2);
-    const std::pair<std::string_view, std::optional<size_t>> classes[] = {
-        {srun_options.with_value, equals == std::string_view::npos ? 2 : 1},
-        {srun_options.without_value, 1},
-        {srun_options.unsafe, std::nullopt}};
-    std::vector<std::optional<size_t>> abbreviated;
-    for (const auto& [names, words] : classes) {
-        for (const std::string_view known : split(names, ' ')) {
-            if (known == name) return words;
-            if (known.starts_with(name)) abbreviated.push_back(words);
-        }
-    }
-    return abbreviated.size() == 1 ? abbreviated[0] : std::nullopt;
-}
-
-LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Command& wrapper) {
-    const bool is_hydra = launcher.kind == LauncherKind::hydra;
-    if (!is_hydra && std::count(command.begin(), command.end(), ":")) return {command, "it is a heterogeneous step"};
+LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Command& wrapper,
+                          const Environment& environment) {
+    const bool is_srun = launcher.kind == LauncherKind::slurm;
+    if (is_srun && (environment.contains("SLURM_BCAST") || environment.contains("SLURM_CONTAINER")))
+        return {command, "SLURM_BCAST or SLURM_CONTAINER is set"};
     Command wrapped(command.begin(), command.begin() + launcher.position + 1);
-    for (size_t at = wrapped.size(); at < command.size();) {
-        const std::string& word = command[at];
-        const bool ends_options = !is_hydra && word == "--";
-        if (word.size() > 1 && word[0] == '-' && !ends_options) {
-            auto words = is_hydra ? hydra_option_words(word) : srun_option_words(word);
-            if (!words) return {command, fmt::format("of its option {}", word.substr(0, word.find('=')))};
-            // "-genv A=1" is short for "-genv A 1".
-            if (*words == 3 && at + 1 < command.size() && command[at + 1].find('=') != std::string::npos) words = 2;
-            if (*words == 2 && is_hydra && std::count(word.begin(), word.end(), '=') > 1) words = 1;
-            for (const size_t end = std::min(at + *words, command.size()); at < end; ++at)
-                wrapped.push_back(command[at]);
-            continue;
+    for (std::span<const std::string> rest = std::span(command).subspan(wrapped.size()); !rest.empty();) {
+        const ProgramPlace place = place_of_program(launcher.kind, rest, environment);
+        if (!place.obstacle.empty()) return {command, place.obstacle};
+        auto word = rest.begin() + place.position;
+        wrapped.insert(wrapped.end(), rest.begin(), word);
+        if (word != rest.end() && *word != ":") {
+            wrapped.insert(wrapped.end(), wrapper.begin(), wrapper.end());
+            // srun looks in its own PATH, which --export may keep from the ranks.
+            const auto found = is_srun ? find_program(*word, "", environment) : std::nullopt;
+            wrapped.push_back(found && found->starts_with('/') ? *found : *word);
+            ++word;
         }
-        if (ends_options) wrapped.push_back(command[at++]);
-        if (at < command.size() && command[at] != ":") wrapped.insert(wrapped.end(), wrapper.begin(), wrapper.end());
-        while (at < command.size()) {
-            wrapped.push_back(command[at++]);
-            if (wrapped.back() == ":") break;
-        }
+        const auto colon = std::find(word, rest.end(), ":"), end = colon + (colon != rest.end());
+        wrapped.insert(wrapped.end(), word, end);
+        rest = {end, rest.end()};
     }
     return {wrapped, ""};
 }
@@ -125,12 +79,11 @@ LauncherKind launcher_at(const std::filesystem::path& program) {
     return has_beside("ompi_info") ? LauncherKind::open_mpi : has_beside("mpiexec.hydra") ? LauncherKind::hydra : kind;
 }
 
-bool is_launcher_name(std::string_view name) { return kind_named(name) != LauncherKind::none; }
-
-bool is_launch_daemon(std::string_view name) {
-    return kind_named(name) != LauncherKind::none ||
-           lists("orted prted hydra_pmi_proxy hydra_bstrap_pr slurmstepd palsd flux-shell", name);
+bool is_launcher_name(std::string_view name) {
+    return kind_named(name) != LauncherKind::none && !is_remote_shell_name(name);
 }
+
+bool is_remote_shell_name(std::string_view name) { return kind_named(name) == LauncherKind::remote_shell; }
 
 Launcher find_launcher(const Command& command, const Environment& environment) {
     constexpr std::string_view prefixes = "env time nice nohup setsid stdbuf timeout prlimit numactl taskset salloc";
@@ -145,10 +98,14 @@ Launcher find_launcher(const Command& command, const Environment& environment) {
     return {};
 }
 
-LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper) {
+LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper,
+                            Environment environment) {
+    for (const std::string& word : std::span(command).first(launcher.position)) {  // as in `env PATH=... srun`
+        for (const auto& [name, value] : parse_environment(word)) environment[name] = value;
+    }
     switch (launcher.kind) {
     case LauncherKind::hydra:
-    case LauncherKind::slurm: return insert_wrapper(launcher, command, wrapper);
+    case LauncherKind::slurm: return insert_wrapper(launcher, command, wrapper, environment);
     case LauncherKind::remote_shell: return {command, "they would start elsewhere"};
     case LauncherKind::other: return {command, "its options are not known"};
     default: return {command, ""};

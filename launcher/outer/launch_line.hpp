@@ -17,7 +17,9 @@ enum class LauncherKind {
 // By the name of the file that `program` leads to, since mpirun and mpiexec may be anyone's.
 LauncherKind launcher_at(const std::filesystem::path& program);
 
+// Of a program that starts ranks, and of one that only has work done elsewhere.
 bool is_launcher_name(std::string_view name);
+bool is_remote_shell_name(std::string_view name);
 
 struct Launcher {
     LauncherKind kind = LauncherKind::none;
@@ -27,15 +29,12 @@ struct Launcher {
 // The command's first word, or the launcher behind a prefix such as `env A=1` or `time`.
 Launcher find_launcher(const Command& command, const Environment& environment);
 
-// Whether a process of this name starts ranks directly.
-bool is_launch_daemon(std::string_view name);
-
 struct LaunchLine {
     Command command;
     std::string obstacle;  // why it was left unchanged, although its ranks will not be measured
 };
 
-// Inserts the wrapper only where every option is known, and so where each program starts.
-LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper);
+// Inserts the wrapper only where it is certain which word is the program.
+LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper, Environment environment);
 
 }  // namespace jobmeter

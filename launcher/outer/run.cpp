@@ -4,6 +4,9 @@
 
 #include <thread>
 
+#include "launcher/inheritance.hpp"
+#include "launcher/installation.hpp"
+#include "launcher/leader/strays.hpp"
 #include "launcher/network/collector.hpp"
 #include "launcher/outer/child.hpp"
 #include "launcher/outer/hooks.hpp"
@@ -22,11 +25,13 @@ namespace fs = std::filesystem;
 
 // For the next record to be finished, and for all of them.
 constexpr Nanoseconds record_patience = 5 * second, longest_wait = 120 * second;
+// For records that come unannounced, as the job has removed the files by which they are expected.
+constexpr Nanoseconds surprise_patience = second;
 
-// jobmeter's path as a hook can take it: its own, or a link that every node should see.
+// The installation's path as a hook can take it: its own, or a link that every node should see.
 class HookPath {
 public:
-    explicit HookPath(const RunRequest& request) : path_(own_executable()) {
+    explicit HookPath(const RunRequest& request) : path_(request.settings.installation) {
         if (survives_in_hook(path_.native())) return;
         const char* home = getenv("HOME");
         for (const fs::path& folder :
@@ -79,24 +84,21 @@ void end_stopped_leader(const std::string& run) {
     if (status.state == 'T' && status.name == leader_name) kill(*leader, SIGKILL);
 }
 
-RunFolder::Census wait_for_records(const RunFolder& folder) {
+RunFolder::Census wait_for_records(const RunFolder& folder, bool was_removed) {
     const Nanoseconds began = clock_ns();
     Nanoseconds changed_at = began;
     RunFolder::Census census = folder.census();
-    while (census.being_written > 0 && clock_ns() < std::min(changed_at + record_patience, began + longest_wait)) {
+    const auto patience = [&] {
+        return census.being_written > 0 || (was_removed && census.settled == 0) ? record_patience
+               : was_removed                                                    ? surprise_patience
+                                                                                : 0;
+    };
+    while (clock_ns() < std::min(changed_at + patience(), began + longest_wait)) {
         // Soon at first, as this wait is part of every launch; a large folder is not listed all the time.
         std::this_thread::sleep_for(std::chrono::nanoseconds(std::max(millisecond, (clock_ns() - began) / 8)));
         if (std::exchange(census, folder.census()) != census) changed_at = clock_ns();
     }
     return census;
-}
-
-// Under a launcher, each rank's own `run` would claim the whole socket, or the same folder.
-bool is_one_of_several_ranks(const Environment& environment) {
-    Kernel kernel;
-    const auto identity = identify_rank(kernel, getpid(), environment);
-    return identity && identity->world.size != 1 &&
-           is_launch_daemon(status_of(kernel, getppid()).value_or(ProcessStatus{}).name);
 }
 
 RunFolder open_folder(const RunRequest& request, Launcher launcher, const Environment& environment) {
@@ -115,8 +117,10 @@ public:
           folder_(open_folder(request_, launcher, environment)),
           job_{.run = random_hex(16), .is_outer = true, .command = request_.command} {
         request_.settings.run = job_.run;
-        request_.settings.folder = fs::absolute(folder_.path());
-        folder_.claim(job_);
+        if (!folder_.claim(job_)) throw folder_.already_holds_a_run();
+        // The job may replace its working directory.
+        shown_folder_ = folder_.path();
+        folder_ = RunFolder(request_.settings.folder = fs::absolute(shown_folder_));
         try {
             prepare_launch();
         } catch (const Error&) {
@@ -133,12 +137,17 @@ public:
         });
         leave_streams_to_the_job();
         if (collector_) collector_->start();
-        const int wait_status = child.wait();
+        Kernel kernel;
+        const auto look_for_spawns = [&] { job_.spawned_ranks |= has_proxy_for_spawn(kernel, child.pid()); };
+        const int wait_status = launcher_.kind == LauncherKind::hydra ? child.wait(look_for_spawns) : child.wait();
         hook_path_.reset();
         try {
-            save_exit_status(exit_status_from(wait_status));
+            const bool was_removed = folder_.was_removed();
             end_stopped_leader(job_.run);
-            const RunFolder::Census census = wait_for_records(folder_);
+            // The script's leader may yet have to learn that the folder was removed.
+            if (!was_removed) save_exit_status(exit_status_from(wait_status));
+            const RunFolder::Census census = wait_for_records(folder_, was_removed);
+            if (was_removed) save_exit_status(exit_status_from(wait_status));
             for (const int number : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1, SIGUSR2}) signal(number, SIG_IGN);
             child.stop_catching_signals();
             report(census);
@@ -157,11 +166,15 @@ private:
             settings.collector = collector_.emplace(folder_, settings.run).whereabouts();
             setenv(secret_variable, collector_->secret().c_str(), 1);
         }
-        Command wrapper{own_executable(), "exec", "--settings=" + to_word(settings), "--"};
-        line_ = wrap_launch_line(launcher_, request_.command, wrapper);
-        wrapper[0] = hook_path_.emplace(request_).get();
-        install_hooks(wrapper);
-        setenv(settings_variable, to_word(settings).c_str(), 1);
+        const fs::path& installation = hook_path_.emplace(request_).get();
+        const Environment environment = own_environment();
+        line_ =
+            wrap_launch_line(launcher_, request_.command, words_for_launch_line(installation, settings), environment);
+        Settings inherited = settings;
+        Kernel kernel;
+        inherited.origin = describe_origin(kernel, getpid(), environment);
+        install_hooks(words_for_hook(installation, inherited));
+        setenv(settings_variable, to_word(inherited).c_str(), 1);
 
         const auto is_jobmeter = [](const std::string& word) { return fs::path(word).filename() == "jobmeter"; };
         if (line_.obstacle.empty() || std::any_of(line_.command.begin(), line_.command.end(), is_jobmeter)) return;
@@ -193,15 +206,16 @@ private:
             // The same command may be tried again after a launch that failed. Other nodes may hold this one's records.
             if (job_.exit_status != 0 || !line_.obstacle.empty()) release_folder();
             if (job_.exit_status == refused_status || !line_.obstacle.empty()) return say("no rank was measured");
-            throw Error(
-                "no rank was measured, or none on a node that shares the run's folder",
-                "if ranks ran, put 'jobmeter exec --' before the program; without a shared folder, use --no-shared-fs, "
-                "or copy the nodes' folders together and run: jobmeter merge FOLDER...");
+            throw Error("no rank was measured, or none on a node that shares the run's folder",
+                        "if ranks ran, see that jobmeter is at the same path on every node, or put 'jobmeter exec --' "
+                        "before the "
+                        "program; without a shared folder, use --no-shared-fs, "
+                        "or copy the nodes' folders together and run: jobmeter merge FOLDER...");
         }
         const std::string summary = merge::write_reports({folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1});
         if (request_.is_quiet) return;
         print_on_stderr("\n" + summary);
-        say(fmt::format("reports are in {}", folder_.path().string()));
+        say(fmt::format("reports are in {}", shown_folder_.string()));
         if (census.being_written > 0)
             say("some records were not finished; if they come later, run: jobmeter merge FOLDER");
     }
@@ -210,6 +224,7 @@ private:
     Launcher launcher_;
     bool folder_is_new_;
     RunFolder folder_;
+    fs::path shown_folder_;
     JobFile job_;
     std::optional<Collector> collector_;
     std::optional<HookPath> hook_path_;
@@ -218,16 +233,25 @@ private:
 
 }  // namespace
 
+bool is_below_a_launcher(const Command& command) {
+    Kernel kernel;
+    const Environment environment = own_environment();
+    const auto identity = identify_rank(kernel, getpid(), environment);
+    if (!identity || find_launcher(command, environment).kind != LauncherKind::none) return false;
+    // Slurm also starts interactive shells, and single scripts that launch ranks.
+    return identity->world.launcher != "slurm" ||
+           (identity->world.size != 1 && !environment.contains("SLURM_PTY_PORT"));
+}
+
 void run_job(RunRequest request) {
     const Environment environment = own_environment();
     const Launcher launcher = find_launcher(request.command, environment);
-    if (launcher.kind == LauncherKind::none && is_one_of_several_ranks(environment))
-        wrap_rank(request.settings, request.command);
     const auto program = find_program(request.command[0], "", environment);
     if (!program) {
         say(program_not_found(request.command[0]));
         _exit(not_found_status);
     }
+    request.settings.installation = installation();
     OuterRun outer(std::move(request), launcher, environment);
     end_like(outer.run(*program));
 }

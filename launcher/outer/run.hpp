@@ -13,6 +13,9 @@ struct RunRequest {
     bool is_quiet = false;  // no summary
 };
 
+// Whether this process is a rank, so that its own `run` would claim the whole socket, or the same folder as the others.
+bool is_below_a_launcher(const Command& command);
+
 // Ends as the job did. Throws Error only before anything has started.
 [[noreturn]] void run_job(RunRequest request);
 

@@ -3,31 +3,18 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
 #include <csignal>
-#include <cstddef>
 
 #include "agent/base/error.hpp"
 #include "agent/base/kernel.hpp"
+#include "agent/marker/handshake.hpp"
 #include "launcher/host.hpp"
+#include "launcher/local_socket.hpp"
 
 namespace jobmeter {
 namespace {
-
-// Calls connect or bind.
-bool use_address(int (*call)(int, const sockaddr*, socklen_t), int socket, const std::string& name) {
-    sockaddr_un address{.sun_family = AF_UNIX};
-    const size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-    return call(socket, reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + length) == 0;
-}
-
-Fd new_socket() {
-    Fd fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-    if (!fd) throw Error(fmt::format("cannot make a socket ({})", error_text(errno)), "raise ulimit -n");
-    return fd;
-}
 
 // The launcher signals each rank's process group and waits for all who hold its output, so the leader leaves both.
 Fd detach(int listener) {
@@ -49,21 +36,25 @@ Fd detach(int listener) {
 }  // namespace
 
 std::string leader_address(std::string_view run) {
-    return "jobmeter-" + hash_hex(fmt::format("{} {} {}", geteuid(), host_name(), run));
+    return marker::socket_prefix + hash_hex(fmt::format("{} {} {}", geteuid(), host_name(), run));
 }
 
 Channel connect_to_leader(const std::string& address) {
-    Channel channel(new_socket());
-    return use_address(connect, channel.fd(), address) ? std::move(channel) : Channel();
+    if (Channel channel = connect_to(address)) return channel;
+    Channel from_another_network = connect_to(marker::socket_folder + address);
+    return from_another_network.peer_of_same_user() ? std::move(from_another_network) : Channel();
 }
 
 Channel connect_or_elect(const std::string& address, const std::function<void(Fd listener)>& lead) {
     if (Channel channel = connect_to_leader(address)) return channel;
-    const Fd listener = new_socket();
-    if (!use_address(bind, listener.get(), address) || listen(listener.get(), SOMAXCONN) != 0) return {};
+    const Fd listener = listen_at(address);
+    if (!listener) return {};
+    // A subreaper would adopt the leader, and the program would find a child that it has not started.
+    int adopts_orphans = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
     const pid_t child = fork();
-    if (child < 0)
-        throw Error(fmt::format("cannot start the node's leader ({})", error_text(errno)), "raise ulimit -u");
+    const int error = errno;
     if (child == 0) {
         if (fork() != 0) _exit(0);
         try {
@@ -73,7 +64,10 @@ Channel connect_or_elect(const std::string& address, const std::function<void(Fd
         }
         _exit(0);
     }
-    TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+    if (child > 0) TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+    prctl(PR_SET_CHILD_SUBREAPER, adopts_orphans);
+    if (child < 0)
+        throw Error(fmt::format("cannot start the node's leader ({})", error_text(error)), "raise ulimit -u");
     return connect_to_leader(address);
 }
 

@@ -1,5 +1,5 @@
-// The ranks of a node find each other by an abstract socket, which needs no folder and leaves nothing behind. The
-// first to bind it forks the leader.
+// The ranks of a node find each other by an abstract socket, which needs no folder. The first to bind it forks the
+// leader.
 #pragma once
 
 #include <functional>

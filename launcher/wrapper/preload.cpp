@@ -1,38 +1,15 @@
 #include "launcher/wrapper/preload.hpp"
 
-#include <link.h>
 #include <sched.h>
 
 #include <algorithm>
-#include <cstring>
-#include <fstream>
 
-#include "launcher/host.hpp"
+#include "launcher/installation.hpp"
 #include "launcher/say.hpp"
+#include "launcher/wrapper/program.hpp"
 
 namespace jobmeter {
 namespace {
-
-template <class Part>
-bool read_elf_part(std::ifstream& file, size_t offset, Part& part) {
-    return bool(file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&part), sizeof part));
-}
-
-// A script passes: its programs inherit the preload.
-void require_dynamic_program(const std::string& program) {
-    if (!std::filesystem::is_regular_file(program)) return;
-    std::ifstream file(program, std::ios::binary);
-    ElfW(Ehdr) header{};
-    if (!read_elf_part(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return;
-    if (header.e_ident[EI_CLASS] != ELFCLASS64)
-        throw Error(fmt::format("{} is a 32-bit program", program), "build it for 64 bits");
-    ElfW(Phdr) segment{};
-    for (size_t index = 0; index < header.e_phnum; ++index) {
-        if (read_elf_part(file, header.e_phoff + index * sizeof segment, segment) && segment.p_type == PT_INTERP)
-            return;
-    }
-    throw Error(fmt::format("{} is linked statically", program), "link it with shared libraries");
-}
 
 // A rank inherits the list from a wrapped script, so the entry may be there already.
 void put_first_in(const char* variable, const std::string& entry) {
@@ -43,21 +20,21 @@ void put_first_in(const char* variable, const std::string& entry) {
     setenv(variable, fmt::format("{}", fmt::join(entries, ":")).c_str(), 1);
 }
 
+std::vector<std::filesystem::path> libraries_for(const Settings& settings) {
+    std::vector<std::filesystem::path> libraries;
+    if (settings.mpi) libraries.push_back(installed("lib/jobmeter/libjobmeter-mpi.so"));
+    if (settings.likwid) libraries.push_back(installed("lib/jobmeter/libjobmeter-likwid.so"));
+    return libraries;
+}
+
 // Ahead of the user's own PMPI tools, so that the calls which those make do not count as the program's.
-void preload(const std::string& name) {
-    const std::filesystem::path library = installed("lib/jobmeter") / name;
-    if (access(library.c_str(), R_OK) != 0)
-        throw Error(fmt::format("{} cannot be read", library.string()), "install jobmeter again");
-    if (library.native().find_first_of(":;$") != std::string::npos) {
-        throw Error(fmt::format("the loader cannot take the path {}", library.string()),
-                    "move the installation to a path without ':', ';' and '$'");
-    }
+void preload(const std::filesystem::path& library) {
     // AddressSanitizer ends a program in which it is not the first library. Ours replace nothing that it does.
     put_first_in("ASAN_OPTIONS", "verify_asan_link_order=0");
     // A space ends an entry of LD_PRELOAD, but not one of LD_LIBRARY_PATH.
     const bool has_space = library.native().find(' ') != std::string::npos;
     if (has_space) put_first_in("LD_LIBRARY_PATH", library.parent_path());
-    put_first_in("LD_PRELOAD", has_space ? name : library.native());
+    put_first_in("LD_PRELOAD", has_space ? library.filename() : library);
 }
 
 // Codes test these to turn their markers on.
@@ -71,21 +48,26 @@ void announce_likwid() {
 
 }  // namespace
 
-void preload_libraries(const Settings& settings, const std::string& program, bool speaks) {
-    if (!settings.mpi && !settings.likwid) return;
-    try {
-        require_dynamic_program(program);
-        if (settings.mpi) preload("libjobmeter-mpi.so");
-        if (settings.likwid) {
-            preload("libjobmeter-likwid.so");
-            announce_likwid();
+std::optional<Error> obstacle_to_preload(const Settings& settings, const std::string& program) {
+    for (const std::filesystem::path& library : libraries_for(settings)) {
+        // A script passes: its programs inherit the preload.
+        if (interpreter_of(program) == "") {
+            return Error(fmt::format("{} is linked statically, or is a 32-bit program", program),
+                         "build it for 64 bits, with shared libraries");
         }
-    } catch (const Error& error) {
-        const char* lost = !settings.likwid ? "MPI calls"
-                           : settings.mpi   ? "MPI calls and LIKWID's markers"
-                                            : "LIKWID's markers";
-        if (speaks) say(Error(fmt::format("{}, so {} do not become regions", error.what(), lost), error.remedy()));
+        if (access(library.c_str(), R_OK) != 0)
+            return Error(fmt::format("{} cannot be read", library.string()), "install jobmeter again");
+        if (library.native().find_first_of(":;$") != std::string::npos) {
+            return Error(fmt::format("the loader cannot take the path {}", library.string()),
+                         "move the installation to a path without ':', ';' and '$'");
+        }
     }
+    return std::nullopt;
+}
+
+void preload_libraries(const Settings& settings) {
+    for (const std::filesystem::path& library : libraries_for(settings)) preload(library);
+    if (settings.likwid) announce_likwid();
 }
 
 }  // namespace jobmeter

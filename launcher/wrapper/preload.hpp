@@ -1,11 +1,14 @@
 // --mpi and --likwid: has the dynamic loader put jobmeter's libraries ahead of the program's own.
 #pragma once
 
+#include "agent/base/error.hpp"
 #include "launcher/settings.hpp"
 
 namespace jobmeter {
 
-// Changes this process's environment. What cannot be preloaded is left out, and a rank that `speaks` says why.
-void preload_libraries(const Settings& settings, const std::string& program, bool speaks);
+std::optional<Error> obstacle_to_preload(const Settings& settings, const std::string& program);
+
+// Changes this process's environment.
+void preload_libraries(const Settings& settings);
 
 }  // namespace jobmeter

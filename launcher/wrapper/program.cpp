@@ -1,9 +1,22 @@
 #include "launcher/wrapper/program.hpp"
 
+#include <link.h>
+
+#include <cstring>
+#include <fstream>
+
 #include "agent/base/kernel.hpp"
 #include "launcher/say.hpp"
 
 namespace jobmeter {
+namespace {
+
+template <class Part>
+bool read_elf_part(std::ifstream& file, size_t offset, Part& part) {
+    return bool(file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&part), sizeof part));
+}
+
+}  // namespace
 
 bool is_program(const std::string& path) {
     std::error_code ignored;
@@ -25,6 +38,20 @@ std::optional<std::string> find_program(const std::string& name, std::string_vie
         if (is_program(candidate)) return candidate;
     }
     return std::nullopt;
+}
+
+std::optional<std::string> interpreter_of(const std::string& program) {
+    if (!is_program(program)) return std::nullopt;
+    std::ifstream file(program, std::ios::binary);
+    ElfW(Ehdr) header{};
+    if (!read_elf_part(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
+    std::string path;
+    ElfW(Phdr) segment{};
+    for (size_t index = 0; index < header.e_phnum && header.e_ident[EI_CLASS] == ELFCLASS64; ++index) {
+        if (read_elf_part(file, header.e_phoff + index * sizeof segment, segment) && segment.p_type == PT_INTERP)
+            std::getline(file.seekg(static_cast<std::streamoff>(segment.p_offset)), path, '\0');
+    }
+    return path;
 }
 
 Error program_not_found(const std::string& name) {

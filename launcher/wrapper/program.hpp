@@ -17,6 +17,9 @@ bool is_program(const std::string& path);
 std::optional<std::string> find_program(const std::string& name, std::string_view launcher,
                                         const Environment& environment);
 
+// The dynamic loader that an ELF program names: "" for a static or a 32-bit one, and nothing for any other file.
+std::optional<std::string> interpreter_of(const std::string& program);
+
 Error program_not_found(const std::string& name);
 
 [[noreturn]] void exec_program(const std::string& path, const Command& command);

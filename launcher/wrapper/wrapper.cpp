@@ -8,11 +8,14 @@
 #include "agent/marker/tables.hpp"
 #include "launcher/core/core_counters.hpp"
 #include "launcher/events.hpp"
+#include "launcher/inheritance.hpp"
+#include "launcher/installation.hpp"
 #include "launcher/leader/leader.hpp"
 #include "launcher/network/wire.hpp"
 #include "launcher/outer/hooks.hpp"
 #include "launcher/processes.hpp"
 #include "launcher/say.hpp"
+#include "launcher/wrapper/container_init.hpp"
 #include "launcher/wrapper/election.hpp"
 #include "launcher/wrapper/preload.hpp"
 #include "launcher/wrapper/program.hpp"
@@ -54,15 +57,17 @@ std::optional<Kind> await(Kernel& kernel, const Channel& leader, Nanoseconds dea
 }
 
 std::pair<Channel, message::Welcome> join_node(Kernel& kernel, const std::string& address, const LeaderTask& task) {
-    const message::Hello hello{protocol_version, task.first.world, task.first.rank, task.first.local_size};
+    const message::Hello hello{protocol_version, task.first.world, task.first.rank, task.first.local_size,
+                               kernel.affinity(0)};
+    const Fd pidfd = kernel.open_process(getpid());
     const Nanoseconds deadline = clock_ns() + leader_patience;
     // A leader that is just leaving closes the connection, and then there is a new election.
-    for (int leaders_gone = 0; leaders_gone < 5 && clock_ns() < deadline;) {
+    for (int leaders_gone = 0; leaders_gone < 20 && clock_ns() < deadline;) {
         Channel leader = connect_or_elect(address, [&](Fd listener) { lead_node(std::move(listener), task); });
         if (leader && !leader.peer_of_same_user()) {
             throw Error("another user's process holds the address of this job's leader", "run the job again");
         }
-        if (leader && leader.send(hello)) {
+        if (leader && leader.send(hello, pidfd ? std::vector{pidfd.get()} : std::vector<int>{})) {
             if (auto welcome = await<message::Welcome>(kernel, leader, deadline)) return {std::move(leader), *welcome};
         }
         leaders_gone += bool(leader);
@@ -80,12 +85,21 @@ std::vector<UserEvent> core_events_of(Kernel& kernel, const Settings& settings) 
     }
 }
 
-message::Go have_measured(Kernel& kernel, const LeaderTask& task) {
+// So that the report can say where these options yielded nothing.
+std::vector<message::Note> notes_on_preload(const Settings& settings, const std::optional<Error>& obstacle) {
+    const std::string cause = obstacle ? fmt::format("{}; {}", obstacle->what(), obstacle->remedy()) : "";
+    std::vector<message::Note> notes;
+    if (settings.mpi) notes.push_back({"mpi_option", cause});
+    if (settings.likwid) notes.push_back({"likwid_option", cause});
+    return notes;
+}
+
+message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::optional<Error>& preload_obstacle) {
     require_supported_kernel(kernel.read_text("/proc/sys/kernel/osrelease").value_or(""));
     // In the inner form the launcher waits for the report, because the leader keeps a rank's stderr open.
     const bool lends_stderr = !task.settings.is_outer() && fcntl(STDERR_FILENO, F_GETFD) >= 0;
     const MoreOpenFiles more_open_files;
-    const std::string address = leader_address(task.run());
+    const std::string address = task.address();
     const auto [leader, welcome] = join_node(kernel, address, task);
 
     // Only now, or the leader and its agents would inherit them.
@@ -94,7 +108,9 @@ message::Go have_measured(Kernel& kernel, const LeaderTask& task) {
     std::vector<int> fds = numbers_of(core.fds);
     if (cpu_clock) fds.push_back(cpu_clock.get());
     if (lends_stderr) fds.push_back(STDERR_FILENO);
-    const bool sent = leader.send(message::Ready{core.plan, bool(cpu_clock), lends_stderr}, fds);
+    const bool sent = leader.send(
+        message::Ready{core.plan, bool(cpu_clock), lends_stderr, notes_on_preload(task.settings, preload_obstacle)},
+        fds);
     const auto go = sent ? await<message::Go>(kernel, leader, clock_ns() + leader_patience) : std::nullopt;
     if (!go) throw no_answer();
     print_on_stderr(go->complaint);
@@ -122,34 +138,46 @@ void pass_over(const Settings& settings, int rank) {
     if (settings.is_binding()) _exit(refused_status);
 }
 
-[[noreturn]] void measure_then_exec(Kernel& kernel, const LeaderTask& task, bool measure) {
-    const Identity& identity = task.first;
-    Command command = task.command;
-    const auto program = find_program(command[0], identity.world.launcher, own_environment());
-    if (!program) {
-        say(program_not_found(command[0]));
-        _exit(not_found_status);
-    }
+// Ends the process where the job is refused.
+void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& program, bool is_measured_already) {
+    const bool speaks = task.first.rank == 0;
     try {
-        const message::Go go = measure ? have_measured(kernel, task) : message::Go{.measured = true};
+        const std::optional<Error> obstacle = obstacle_to_preload(task.settings, program);
+        const message::Go go =
+            is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, obstacle);
         if (go.refused) _exit(refused_status);
-        if (go.measured) preload_libraries(task.settings, *program, identity.rank == 0);
+        if (go.measured && !obstacle) preload_libraries(task.settings);
+        // The report says it too, but only of the first wrapper's options, and the inner form prints no summary.
+        if (go.measured && obstacle && speaks && (is_measured_already || !task.settings.is_outer())) {
+            say(Error(fmt::format("{}, so {} no regions", obstacle->what(),
+                                  task.settings.mpi ? "--mpi gives" : "--likwid gives"),
+                      obstacle->remedy()));
+        }
     } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
         const bool refuses = task.settings.is_binding();
-        if (refuses || identity.rank == 0) {
+        if (refuses || speaks) {
             say(Error(fmt::format("{}, so the job {}", failure.what(), refuses ? "is refused" : "runs unmeasured"),
                       error ? error->remedy() : "report this as a fault of jobmeter"));
         }
         if (refuses) _exit(refused_status);
     }
-    if (!identity.world.provisional) {
-        remove_hooks();
-        unsetenv(settings_variable);
-        unsetenv(secret_variable);
-    }
-    if (identity.world.launcher == "slurm" && !program->starts_with("./")) command[0] = *program;  // as srun does
-    exec_program(*program, command);
+}
+
+std::string program_or_exit(const Command& command, const Identity& identity) {
+    const auto program = find_program(command[0], identity.world.launcher, own_environment());
+    if (program) return *program;
+    say(program_not_found(command[0]));
+    _exit(not_found_status);
+}
+
+// With the user's own environment again.
+[[noreturn]] void become_rank(const std::string& program, Command command, const Identity& identity) {
+    remove_hooks();
+    unsetenv(settings_variable);
+    unsetenv(secret_variable);
+    if (identity.world.launcher == "slurm" && !program.starts_with("./")) command[0] = program;  // as srun does
+    exec_program(program, command);
 }
 
 }  // namespace
@@ -157,17 +185,32 @@ void pass_over(const Settings& settings, int rank) {
 void wrap_rank(const Settings& settings, const Command& command) {
     Kernel kernel;
     const Environment environment = own_environment();
+    if (is_from_another_job(kernel, settings.origin, environment)) run_unmeasured(command);
+    suggest_installation(settings.installation);
     const std::optional<Identity> identity = identify_rank(kernel, getpid(), environment);
     LeaderTask task{settings, identity ? *identity : lone_process(), command};
+    if (!settings.is_outer()) task.launch = unique_name_of(kernel, launch_daemon_of(kernel, getpid(), environment));
     const bool is_wrapped = is_already_wrapped(environment, settings, identity);
     if (is_wrapped && !settings.is_outer()) pass_over(settings, task.first.rank);
-    if (task.settings.folder.empty()) task.settings.folder = "jobmeter-" + task.first.world.id;
-    measure_then_exec(kernel, task, !is_wrapped);
+    const std::string program = program_or_exit(command, task.first);
+    if (!is_wrapped) keep_container_alive(kernel, identity.has_value());
+    prepare_rank(kernel, task, program, is_wrapped);
+    if (!identity) exec_program(program, command);
+    become_rank(program, command, *identity);
+}
+
+void run_unmeasured(const Command& command) {
+    Kernel kernel;
+    const Identity identity = identify_rank(kernel, getpid(), own_environment()).value_or(Identity{});
+    become_rank(program_or_exit(command, identity), command, identity);
 }
 
 void wrap_provisionally(const Settings& settings, const Command& command) {
     Kernel kernel;
-    measure_then_exec(kernel, {settings, lone_process(), command}, true);
+    const LeaderTask task{settings, lone_process(), command};
+    const std::string program = program_or_exit(command, task.first);
+    prepare_rank(kernel, task, program, false);
+    exec_program(program, command);
 }
 
 }  // namespace jobmeter

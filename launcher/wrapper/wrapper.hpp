@@ -1,5 +1,5 @@
-// `jobmeter exec`: stands in front of a rank, has it measured, and then becomes it. It never waits for the program,
-// so signals, streams and the exit status are the program's own.
+// `jobmeter exec`: stands in front of a rank, has it measured, and then becomes it. Outside containers it never waits
+// for the program, so signals, streams and the exit status are the program's own.
 #pragma once
 
 #include "launcher/identity.hpp"
@@ -11,6 +11,9 @@ namespace jobmeter {
 constexpr int refused_status = 125;
 
 [[noreturn]] void wrap_rank(const Settings& settings, const Command& command);
+
+// Starts the rank as if there had been no wrapper.
+[[noreturn]] void run_unmeasured(const Command& command);
 
 // The outer form's own command: a serial program, unless it turns out to start ranks.
 [[noreturn]] void wrap_provisionally(const Settings& settings, const Command& command);

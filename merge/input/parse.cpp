@@ -325,7 +325,8 @@ Record parse_record(std::string_view text) {
 JobFile parse_job_file(std::string_view text) {
     const nlohmann::json document = parse_document(text, "jobmeter-job");
     const Field root{document};
-    return {root["run"].text(), root["command"].list(&Field::text), root.optional("exit_status", &Field::status)};
+    return {root["run"].text(), root["command"].list(&Field::text), root.optional("exit_status", &Field::status),
+            root.optional("spawned_ranks", &Field::flag).value_or(false)};
 }
 
 }  // namespace jobmeter::merge

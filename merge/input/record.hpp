@@ -25,6 +25,7 @@ struct JobFile {
     std::string run;
     std::vector<std::string> command;
     std::optional<int> exit_status;
+    bool spawned_ranks = false;
 };
 
 struct Machine {
@@ -107,6 +108,7 @@ struct World {
     std::optional<unsigned> size;
     std::string launcher;
     std::optional<bool> provisional;
+    bool is_repeat = false;  // of an earlier launch with the same id
 };
 
 // In a record `world` is an index into its own worlds, and in a Run into the run's.

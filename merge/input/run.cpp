@@ -9,6 +9,7 @@
 #include "agent/base/error.hpp"
 #include "agent/base/text.hpp"
 #include "merge/base/wording.hpp"
+#include "merge/input/launches.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -51,8 +52,9 @@ bool drop_provisional_ranks(Found& found) {
     std::vector<Note> notes;
     std::erase_if(found.records, [&](const Record& record) {
         if (!dropped({record.host, record.id})) return false;
-        std::ranges::copy_if(record.notes, std::back_inserter(notes),
-                             [](const Note& note) { return note.kind != "launcher_bypassed"; });
+        std::ranges::copy_if(record.notes, std::back_inserter(notes), [](const Note& note) {
+            return note.kind != "launcher_bypassed" && !note.kind.ends_with("_option");
+        });
         return true;
     });
     std::ranges::copy(notes, std::back_inserter(found.records.front().notes));
@@ -101,13 +103,6 @@ void list_ranks(Run& run) {
     }
     const auto by_id = [](const RunRank& entry) { return entry.rank->id; };
     std::ranges::stable_sort(run.ranks, {}, by_id);
-    if (const auto twice = std::ranges::adjacent_find(run.ranks, {}, by_id); twice != run.ranks.end()) {
-        const Record &one = run.records[twice[0].record], &other = run.records[twice[1].record];
-        throw Error(fmt::format("rank {} appears twice, on {} and on {}, so the records mix two runs",
-                                twice->rank->id.rank, for_terminal(socket_name(one.host, one.socket)),
-                                for_terminal(socket_name(other.host, other.socket))),
-                    "give each run a folder of its own with -o, or move one run's files out of records/");
-    }
     for (const RunSocket& socket : run.sockets) {
         for (const RankId member : socket.members) {
             const auto entry = std::ranges::lower_bound(run.ranks, member, {}, by_id);
@@ -217,8 +212,16 @@ void account_for_ranks(Run& run) {
     }
     std::vector<std::string> spans;
     Count missing = 0;
+    std::vector<std::string> ambiguous;
     auto entry = run.ranks.begin();
     for (unsigned world = 0; world < sizes.size(); ++world) {
+        const auto end =
+            std::find_if(entry, run.ranks.end(), [&](const RunRank& at) { return at.rank->id.world != world; });
+        // It may be a launch that lacks ranks, or some ranks that ran a second program.
+        if (run.worlds[world].is_repeat && static_cast<size_t>(end - entry) < sizes[world]) {
+            for (; entry != end; ++entry) ambiguous.push_back(fmt::to_string(entry->rank->id.rank));
+            continue;
+        }
         unsigned next = 0;
         const auto skip_to = [&](unsigned rank) {
             if (rank > next) {
@@ -228,8 +231,17 @@ void account_for_ranks(Run& run) {
             }
             next = rank + 1;
         };
-        for (; entry != run.ranks.end() && entry->rank->id.world == world; ++entry) skip_to(entry->rank->id.rank);
+        for (; entry != end; ++entry) skip_to(entry->rank->id.rank);
         skip_to(sizes[world]);
+    }
+    if (!ambiguous.empty()) {
+        run.complete = false;
+        run.warnings.push_back(
+            {"ambiguous_ranks",
+             fmt::format(
+                 "rank{} {} appeared again without the rest of the launch, and each appearance counts as a rank; "
+                 "start each rank through jobmeter once, and give each job a folder of its own",
+                 ambiguous.size() == 1 ? "" : "s", listed(ambiguous, 12))});
     }
     if (!missing && !run.ranks.empty()) return;
     lose_ranks(
@@ -244,15 +256,30 @@ void account_for_ranks(Run& run) {
 
 void account_for_notes(Run& run, bool has_real_ranks) {
     std::set<std::string> bypassed;
+    // With more worlds than one, the spawned ranks had the wrapper.
+    bool has_spawned = run.job.spawned_ranks && run.worlds.size() == 1, has_removed = false;
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
             if (note.kind == "launcher_bypassed") bypassed.insert(note.name);
+            has_spawned |= note.kind == "spawned_ranks";
+            has_removed |= note.kind == "records_removed";
             if (note.kind == "unwrapped_launch") run.complete = false;
             if (note.kind == "tables_unreadable") {
                 run.complete = false;
                 run.uneven = true;
             }
         }
+    }
+    if (has_spawned) {
+        run.complete = false;
+        run.warnings.push_back({"spawned_ranks",
+                                "the job spawned ranks that are not in this report; spawn 'jobmeter exec -- PROGRAM' "
+                                "under 'jobmeter run', which under Open MPI is enough by itself"});
+    }
+    if (has_removed) {
+        lose_ranks(run, "records_removed",
+                   {"the job removed the run's folder, with the records of launches on other nodes",
+                    "give -o a folder outside the one that the job cleans"});
     }
     if (bypassed.empty()) return;
     const std::string cause = fmt::format("the command started {} out of jobmeter's sight", listed(bypassed));
@@ -316,6 +343,7 @@ std::optional<int> status_from_ranks(const Run& run) {
 Run take_stock(Found found) {
     const bool has_real_ranks = drop_provisional_ranks(found);
     Run run{.job = std::move(found.job), .records = std::move(found.records), .warnings = std::move(found.warnings)};
+    tell_launches_apart(run.records);
     number_worlds(run, has_real_ranks);
     number_events(run);
     list_sockets(run);

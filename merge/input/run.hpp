@@ -48,7 +48,6 @@ struct Run {
     const Record& first_record(const RunSocket& socket) const { return records[socket.records.front()]; }
 };
 
-// Throws Error if a rank appears twice.
 Run take_stock(Found found);
 
 }  // namespace jobmeter::merge

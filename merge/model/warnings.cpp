@@ -11,6 +11,8 @@ namespace jobmeter::merge {
 namespace {
 
 constexpr size_t most_notes_of_a_kind = 100;
+constexpr std::string_view notes_dealt_with_elsewhere[] = {"launcher_bypassed", "spawned_ranks", "records_removed",
+                                                           "mpi_option", "likwid_option"};
 
 std::string note_message(const std::string& kind, const std::string& name, Count count) {
     if (kind == "region_left_open") {
@@ -41,6 +43,8 @@ std::string note_message(const std::string& kind, const std::string& name, Count
             "this report; put 'jobmeter exec --' before its program",
             name);
     }
+    if (kind == "remote_command")
+        return fmt::format("the script ran {}, and what that started elsewhere is not in this report", name);
     if (kind == "settings_not_restored")
         return "an uncore setting may have been left changed; as root, run: jobmeter restore";
     if (kind == "script_regions_dropped") {
@@ -57,7 +61,7 @@ void warn_of_notes(const Run& run, std::vector<Warning>& warnings) {
     std::map<std::string, std::map<std::string, Noted>> kinds;
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
-            if (note.kind == "launcher_bypassed") continue;  // taking stock of the run has dealt with it
+            if (std::ranges::count(notes_dealt_with_elsewhere, note.kind)) continue;
             Noted& noted = kinds[note.kind][note.name];
             noted.count += Figure::whole(note.count);
             noted.hosts.insert(record.host);
@@ -74,6 +78,39 @@ void warn_of_notes(const Run& run, std::vector<Warning>& warnings) {
                 {kind, note_message(kind, name, noted.count.count()), {noted.hosts.begin(), noted.hosts.end()}});
         }
     }
+}
+
+bool has_region_of(const Run& run, const RunRank& entry, bool of_mpi) {
+    const std::vector<Count> unpacked = entry.rank->rows.unpack();
+    return std::ranges::any_of(region_rows(unpacked), [&](const RegionRow& row) {
+        return run.records[entry.record].regions[row.region].name.starts_with("MPI_") == of_mpi;
+    });
+}
+
+// Every rank of an MPI program calls MPI, but LIKWID's markers may be in only some.
+void warn_of_idle_option(const Run& run, const std::string& option, std::vector<Warning>& warnings) {
+    std::set<std::string> causes;
+    for (const Record& record : run.records) {
+        for (const Note& note : record.notes) {
+            if (note.kind == option + "_option") causes.insert(note.name);
+        }
+    }
+    if (causes.empty()) return;
+    const bool of_mpi = option == "mpi";
+    const size_t without =
+        std::ranges::count_if(run.ranks, [&](const RunRank& entry) { return !has_region_of(run, entry, of_mpi); });
+    causes.erase("");
+    if (causes.empty() && (without == 0 || (!of_mpi && without < run.ranks.size()))) return;
+    const std::string cause =
+        !causes.empty() ? listed(causes, 3)
+                        : fmt::format(
+                              "the program {}, or has them linked statically, or a container or `env -i` has dropped "
+                              "LD_PRELOAD or hidden jobmeter's libraries; let the container see both",
+                              of_mpi ? "makes no MPI calls" : "reaches no LIKWID markers");
+    const std::string where =
+        without ? fmt::format("{} of {}", without, counted(run.ranks.size(), "rank")) : "some ranks";
+    warnings.push_back(
+        {"no_" + option + "_regions", fmt::format("--{} gave no regions in {}: {}", option, where, cause)});
 }
 
 void warn_of_counter_gaps(const Run& run, std::vector<Warning>& warnings) {
@@ -193,6 +230,7 @@ void warn_of_uncore_frequency(const Run& run, const std::vector<Sums>& sockets, 
 std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& sockets) {
     std::vector<Warning> warnings = run.warnings;
     warn_of_notes(run, warnings);
+    for (const char* option : {"mpi", "likwid"}) warn_of_idle_option(run, option, warnings);
     warn_of_counter_gaps(run, warnings);
     warn_of_uncore_frequency(run, sockets, warnings);
     warn_of_coverage(run, warnings);

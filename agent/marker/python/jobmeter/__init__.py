@@ -27,9 +27,6 @@ def _ignore(name: bytes) -> None:
 
 
 def _load_markers() -> tuple[_Marker, _Marker]:
-    rank = os.environ.get("JOBMETER_RANK")
-    if rank is None:
-        return _ignore, _ignore
     installed = os.path.normpath(os.path.join(os.path.realpath(__file__), "../../../..", _SONAME))
     # An extension's own copy comes first, since two copies would keep two stacks of regions.
     for path, mode in (_SONAME, os.RTLD_NOLOAD), (installed, os.RTLD_LOCAL), (_SONAME, os.RTLD_LOCAL):
@@ -37,7 +34,7 @@ def _load_markers() -> tuple[_Marker, _Marker]:
             library = ctypes.PyDLL(path, mode)  # keeps the interpreter's lock, so that a marker never waits for it
             library.jobmeter_begin.restype = library.jobmeter_end.restype = None
             return library.jobmeter_begin, library.jobmeter_end
-    if rank.endswith((":", "/0")):
+    if os.environ.get("JOBMETER_RANK", "").endswith((":", "/0")):
         print(f"jobmeter: Python cannot find {_SONAME}, so its markers do nothing\n"
               "  remedy: add jobmeter's lib folder to LD_LIBRARY_PATH", file=sys.stderr)
     return _ignore, _ignore
