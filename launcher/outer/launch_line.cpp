@@ -41,12 +41,29 @@ LauncherKind kind_named(std::string_view name) {
     return LauncherKind::none;
 }
 
+// The value of Intel MPI's -path or -gpath among these options, or else `otherwise`.
+std::string path_option(std::span<const std::string> options, const std::string& name, std::string otherwise) {
+    for (size_t at = 0; at < options.size(); ++at) {
+        const std::string_view word = std::string_view(options[at]).substr(options[at].starts_with("--"));
+        if (word == name && at + 1 < options.size()) otherwise = options[at + 1];
+        if (word.starts_with(name + "=")) otherwise = word.substr(name.size() + 1);
+    }
+    return otherwise;
+}
+
+// srun looks in its own PATH, which --export may keep from the ranks.
+std::string as_srun_finds(const std::string& program, const Environment& environment) {
+    const auto found = find_program(program, "", environment);
+    return found && found->starts_with('/') ? *found : program;
+}
+
 LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Command& wrapper,
                           const Environment& environment) {
     const bool is_srun = launcher.kind == LauncherKind::slurm;
     if (is_srun && (environment.contains("SLURM_BCAST") || environment.contains("SLURM_CONTAINER")))
         return {command, "SLURM_BCAST or SLURM_CONTAINER is set"};
     Command wrapped(command.begin(), command.begin() + launcher.position + 1);
+    std::string common_folder;
     for (std::span<const std::string> rest = std::span(command).subspan(wrapped.size()); !rest.empty();) {
         const ProgramPlace place = place_of_program(launcher.kind, rest, environment);
         if (!place.obstacle.empty()) return {command, place.obstacle};
@@ -54,9 +71,10 @@ LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Comma
         wrapped.insert(wrapped.end(), rest.begin(), word);
         if (word != rest.end() && *word != ":") {
             wrapped.insert(wrapped.end(), wrapper.begin(), wrapper.end());
-            // srun looks in its own PATH, which --export may keep from the ranks.
-            const auto found = is_srun ? find_program(*word, "", environment) : std::nullopt;
-            wrapped.push_back(found && found->starts_with('/') ? *found : *word);
+            // The launcher now looks for the wrapper, where it would have looked for the program.
+            common_folder = path_option(rest.first(place.position), "-gpath", common_folder);
+            const std::filesystem::path folder = path_option(rest.first(place.position), "-path", common_folder);
+            wrapped.push_back(is_srun ? as_srun_finds(*word, environment) : (folder / *word).native());
             ++word;
         }
         const auto colon = std::find(word, rest.end(), ":"), end = colon + (colon != rest.end());

@@ -250,7 +250,8 @@ void account_for_ranks(Run& run) {
                  : "there is no record of any rank",
          run.lost_sockets
              ? run.lost_sockets->remedy
-             : "start every rank through jobmeter, with a folder that all nodes share or with "
+             : "start every rank through jobmeter, at the same path on every node, with a folder that all nodes share "
+               "or with "
                "`jobmeter run --no-shared-fs`, or copy the nodes' folders together and run `jobmeter merge A B`"});
 }
 

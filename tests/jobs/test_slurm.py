@@ -32,7 +32,7 @@ def test_srun_gets_the_wrapper_and_finds_a_program_in_the_working_directory(slur
 
 def test_the_inner_form_names_its_folder_after_the_step(slurm, folder):
     run([*slurm.prefix, "srun", "-n2", JOBMETER, "exec", MARKING, "+a", "-a"])
-    report = wait_until(lambda: list(folder.glob("jobmeter-*.0-*/report.json")))[0]
+    report = wait_until(lambda: list(folder.glob("jobmeter-*.0*/report.json")))[0]
     assert Report(report.parent).calls() == {"a": 2}
 
 
@@ -61,3 +61,25 @@ def test_the_batch_example_keeps_its_report_at_the_time_limit(slurm, folder):
     wait_until(lambda: slurm.state_of(job) in ("COMPLETED", "FAILED") and not processes_in(folder))
     assert Report(out).job["complete"] and Report(out).calls()["main"] == 2
     assert "reports are in" in (folder / f"slurm-{job}.out").read_text()
+
+
+def test_srun_finds_a_program_in_a_path_that_the_ranks_do_not_get(slurm, folder):
+    (folder / "bin").mkdir()
+    (folder / "bin/app").symlink_to(MARKING)
+    job = Job([*slurm.prefix, JOBMETER, "run", "-o", "out", "--", "srun", "-n2", "--whole", "--export=NONE", "app",
+               "+a", "-a"], jobmeter=None, env={"PATH": f"{folder}/bin:/usr/bin:/bin"})
+    assert job.job["complete"] and job.calls() == {"a": 2}
+
+
+def test_a_successor_that_starts_during_the_run_stays_out_of_it(slurm, folder):
+    successor = f"sbatch --wait -n1 --wrap '{MPIRUN} -np 1 {MARKING} +later -later && touch ran'"
+    job = Job([*slurm.prefix, JOBMETER, "run", "-o", "out", "--", "sh", "-c",
+               f"{MPIRUN} -np 1 {MARKING} +now -now; {successor}"], jobmeter=None)
+    assert (folder / "ran").exists() and (job.job["complete"], job.calls()) == (True, {"now": 1})
+
+
+def test_a_copy_that_srun_broadcasts_measures(slurm, folder):
+    run([*slurm.prefix, "srun", "-n2", f"--bcast={folder}/copy", JOBMETER, "exec", "-o", "out", MARKING, "+a", "-a"],
+        env={"PATH": f"{PREFIX}/bin:/usr/bin:/bin"})
+    wait_until((folder / "out/report.json").exists)
+    assert Report().calls() == {"a": 2}

@@ -2,6 +2,7 @@
 import os
 import pty
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,13 @@ def test_ranks_inherit_the_same_arguments_input_binding_limits_and_signals():
     plain = run(virtual("skx") + limited + command, stdin="input")
     measured = run(virtual("skx") + limited + RUN + command, stdin="input")
     assert sorted(measured.stdout.splitlines()) == sorted(plain.stdout.splitlines()) and Report().job["ranks"] == 4
+
+
+@pytest.mark.parametrize("launch", [[MPIRUN, "-np", "1"], ["mpiexec.hydra", "-n", "1"]], ids=["hook", "inserted"])
+def test_a_rank_keeps_the_variables_that_a_shell_would_drop(launch):
+    odd = {"BASH_FUNC_module%%": "() { :; }", "A.B": "c", "PWD": "/elsewhere", "PS1": "prompt", "OPTIND": "7"}
+    command = [*launch, "printenv", *odd]
+    assert run(RUN + command, env=odd).stdout == run(command, env=odd).stdout
 
 
 def test_a_serial_program_keeps_ignored_signals_and_closed_streams():
@@ -51,13 +59,15 @@ def test_each_signal_arrives_once_whether_sent_to_jobmeter_or_to_its_group():
     assert finish(process).stdout == "" and Report().job["complete"]
 
 
-def test_in_a_terminal_the_job_reads_stops_continues_and_is_interrupted(folder):
+@pytest.fixture
+def type_and_expect():
+    """An interactive shell in a terminal."""
     pid, terminal = pty.fork()
     if pid == 0:
         os.execvpe("bash", ["bash", "--norc", "--noediting", "-i"], {"PATH": os.environ["PATH"], "PS1": "prompt>"})
     os.set_blocking(terminal, False)
 
-    def type_and_expect(keys, expected):
+    def converse(keys, expected):
         os.write(terminal, keys.encode())
         seen = bytearray()
 
@@ -69,16 +79,33 @@ def test_in_a_terminal_the_job_reads_stops_continues_and_is_interrupted(folder):
             return expected.encode() in seen
         wait_until(has_appeared)
 
-    try:
-        type_and_expect(f"{JOBMETER} run -o out -- sed -u s/in/out/\nin 1\n", "out 1")
-        type_and_expect("\x1a", "Stopped")
-        type_and_expect("fg\nin 2\n", "out 2")
-        type_and_expect("\x03", "reports are in")
-        type_and_expect("echo status $?\n", "status 130")
-    finally:
-        os.close(terminal)
-        os.waitpid(pid, 0)
+    yield converse
+    os.close(terminal)
+    os.waitpid(pid, 0)
+
+
+@pytest.mark.parametrize("before", ["", "timeout 100"], ids=["plain", "in a group of its own"])
+def test_in_a_terminal_the_job_reads_stops_continues_and_is_interrupted(type_and_expect, before):
+    type_and_expect(f"{JOBMETER} run -o out -- {before} sed -u s/in/out/\nin 1\n", "out 1")
+    type_and_expect("\x1a", "Stopped")
+    type_and_expect("fg\nin 2\n", "out 2")
+    type_and_expect("\x03", "reports are in")
+    type_and_expect("echo status $?\n", "status 130")
     assert Report().job["exit_status"] == 130
+
+
+@pytest.mark.parametrize("name", ["STOP", "TSTP"])
+def test_a_job_that_stops_itself_gives_the_shell_back(type_and_expect, name):
+    type_and_expect(f"{JOBMETER} run -o out -- sh -c 'kill -{name} $$; exit 3'\n", "Stopped")
+    type_and_expect("fg; echo status $?\n", "status 3")
+
+
+def test_a_job_that_is_stopped_and_continued_by_its_own_pid_ends_with_its_report():
+    process = start(RUN + ["sh", "-c", "echo $$; kill -STOP $$"])
+    job = int(process.stdout.readline())
+    wait_until(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text())
+    os.kill(job, signal.SIGCONT)
+    assert "reports are in" in finish(process).stderr
 
 
 def test_programs_are_found_where_open_mpi_finds_them(folder):

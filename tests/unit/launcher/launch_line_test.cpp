@@ -19,7 +19,7 @@ void expect_wrapped(LauncherKind kind, std::string_view marked) {
     for (const std::string_view word : split(marked, ' ')) {
         if (word != "@") command.emplace_back(word);
     }
-    const LaunchLine line = wrap_launch_line({kind}, command, {"@"});
+    const LaunchLine line = wrap_launch_line({kind}, command, {"@"}, {});
     EXPECT_EQ(fmt::format("{}", fmt::join(line.command, " ")), marked);
     EXPECT_EQ(line.obstacle.empty(), marked.find('@') != std::string_view::npos) << marked;
 }
@@ -32,10 +32,30 @@ TEST(HydraLine, GetsTheWrapperBeforeEachProgram) {
     }
 }
 
-TEST(HydraLine, WithAnUnknownOptionOrAFileOfProgramsIsLeftAlone) {
-    for (const char* line : {"mpiexec -new-option a b", "mpiexec -configfile jobs", "mpiexec -n 1 a : -what b"}) {
+TEST(HydraLine, WithAnUnknownOptionIsWrappedWhereOnlyOneWordCanBeTheProgram) {
+    for (const char* line :
+         {"mpiexec -new -n 2 @ a", "mpiexec -new 5 -n 2 @ /bin/true x", "mpiexec -new A B @ /bin/true",
+          "mpiexec -new @ /bin/true 1 2", "mpiexec -n 1 @ a : -new=1 @ /bin/true"}) {
         expect_wrapped(LauncherKind::hydra, line);
     }
+}
+
+TEST(HydraLine, WithTwoPossibleProgramsOrAFileOfThemIsLeftAlone) {
+    for (const char* line : {"mpiexec -new a b", "mpiexec -configfile jobs", "mpiexec -n 1 a : -what b",
+                             "mpiexec -new X /bin/sh -n 2 /bin/true"}) {
+        expect_wrapped(LauncherKind::hydra, line);
+    }
+}
+
+TEST(AnyLine, NamesTheProgramAsItsLauncherWouldHaveFoundIt) {
+    const auto wrapped = [](Launcher launcher, const Command& command) {
+        return fmt::format("{}", fmt::join(wrap_launch_line(launcher, command, {"@"}, {}).command, " "));
+    };
+    EXPECT_EQ(
+        wrapped({LauncherKind::hydra}, {"mpiexec", "-gpath", "/g", "a", ":", "-path=p", "b", ":", "c", ":", "/d"}),
+        "mpiexec -gpath /g @ /g/a : -path=p @ p/b : @ /g/c : @ /d");
+    EXPECT_EQ(wrapped({LauncherKind::slurm, 2}, {"env", "PATH=/usr/bin", "srun", "true"}),
+              "env PATH=/usr/bin srun @ /usr/bin/true");
 }
 
 TEST(SrunLine, IsReadAsGetoptWouldReadIt) {
@@ -46,9 +66,45 @@ TEST(SrunLine, IsReadAsGetoptWouldReadIt) {
     }
 }
 
+TEST(SrunLine, WithUnknownOptionsOrSeveralPartsIsWrapped) {
+    for (const char* line :
+         {"srun --mpibind=off --ear=on @ a", "srun --new -n 2 @ a", "srun --new 4 -n 2 @ /bin/true",
+          "srun --new @ /bin/true 4", "srun --new @ /only/on/nodes", "srun --new /etc/passwd @ /bin/true",
+          "srun -n1 @ a x : -n2 @ b", "srun -n1 : -n2 @ b", "srun --het-group 0,1 @ a"}) {
+        expect_wrapped(LauncherKind::slurm, line);
+    }
+}
+
+TEST(AnyLine, NeverHasTheValueOfAnUnknownOptionTakenForTheProgram) {
+    const char* const values[] = {"4", "on", "yes", "/bin/sh", "/etc/passwd", "new/file", "a=b", "-5"};
+    const char* const arguments[] = {"4", "/bin/sh", "-n", "out/file", "--", "input"};
+    std::mt19937 random(21);
+    int wrapped = 0;
+    for (int round = 0; round < 3000; ++round) {
+        const bool is_hydra = round % 2;
+        Command command{"launcher"};
+        while (random() % 3) {
+            command.emplace_back(random() % 2 ? "--new" : "-n");
+            for (size_t count = command.back() == "-n" ? 1 : random() % (2 + is_hydra); count > 0; --count)
+                command.emplace_back(values[random() % std::size(values)]);
+        }
+        const size_t program = command.size();
+        command.emplace_back("/bin/true");
+        while (random() % 2) command.emplace_back(arguments[random() % std::size(arguments)]);
+        const LaunchLine line =
+            wrap_launch_line({is_hydra ? LauncherKind::hydra : LauncherKind::slurm}, command, {"@"}, {});
+        if (line.obstacle.empty()) command.insert(command.begin() + program, "@");
+        wrapped += line.obstacle.empty();
+        ASSERT_EQ(line.command, command);
+    }
+    EXPECT_GT(wrapped, 2000);
+}
+
 TEST(SrunLine, ThatCannotBeWrappedSafelyIsLeftAlone) {
-    for (const char* line : {"srun --multi-prog jobs", "srun --multi jobs", "srun --bcast a",
-                             "srun --container-image=x a", "srun --cpu 4 a", "srun -n1 a : -n2 b", "srun -Y a"}) {
+    for (const char* line :
+         {"srun --multi-prog jobs", "srun --multi jobs", "srun --bcast a", "srun --container-image=x a",
+          "srun --cpu 4 a", "srun -Y a", "srun --new /bin/sh -n 2 /bin/true", "srun --new yes ./not-built",
+          "srun --new 4 /only/on/nodes", "srun --new /new/folder /bin/true"}) {
         expect_wrapped(LauncherKind::slurm, line);
     }
 }
@@ -60,7 +116,7 @@ TEST(AnyLine, KeepsTheUsersWordsInTheirOrder) {
         Command command{"launcher"};
         while (random() % 8) command.emplace_back(words[random() % std::size(words)]);
         Command wrapped =
-            wrap_launch_line({round % 2 ? LauncherKind::hydra : LauncherKind::slurm}, command, {"@"}).command;
+            wrap_launch_line({round % 2 ? LauncherKind::hydra : LauncherKind::slurm}, command, {"@"}, {}).command;
         std::erase(wrapped, "@");
         ASSERT_EQ(wrapped, command);
     }
@@ -83,9 +139,12 @@ TEST_F(Mpirun, IsKnownByWhereItLeadsOrWhatLiesBesideIt) {
 TEST(Hooks, KeepTheUsersOwnBehindOursAndGiveItBack) {
     const char *version_4 = "OMPI_MCA_orte_fork_agent", *version_5 = "PRTE_MCA_odls_base_exec_agent";
     setenv(version_4, "valgrind -q", 1);
-    install_hooks({"/bin/jobmeter", "exec", "--settings=a", "--"});
-    EXPECT_STREQ(getenv(version_4), "/bin/jobmeter exec --settings=a -- valgrind -q");
-    EXPECT_STREQ(getenv(version_5), "/bin/jobmeter exec --settings=a --");
+    const Command words = words_for_hook("/opt/jm", {.run = "a"});
+    install_hooks(words_for_hook("/opt/other", {.run = "b"}));
+    install_hooks(words);
+    EXPECT_EQ(getenv(version_4), fmt::format("{} valgrind -q", fmt::join(words, " ")));
+    EXPECT_EQ(getenv(version_5), fmt::format("{}", fmt::join(words, " ")));
+    for (const std::string& word : words) EXPECT_TRUE(survives_in_hook(word)) << word;
     remove_hooks();
     EXPECT_STREQ(getenv(version_4), "valgrind -q");
     EXPECT_EQ(getenv(version_5), nullptr);

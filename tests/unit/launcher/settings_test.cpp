@@ -6,7 +6,7 @@
 #include <random>
 
 #include "agent/base/error.hpp"
-#include "launcher/run_folder.hpp"
+#include "launcher/roster.hpp"
 #include "tests/unit/support/temporary_folder.hpp"
 
 namespace jobmeter {
@@ -23,7 +23,9 @@ TEST(SettingsWord, CarriesAnyFolderInCharactersThatNoShellTouches) {
                                 .collector = "n1 7 10.0.0.1",
                                 .mesh = true,
                                 .events = {"a/b=1,c/"},
-                                .uncore = UncoreRatios{12, 24}};
+                                .uncore = UncoreRatios{12, 24},
+                                .installation = "/opt/a b",
+                                .origin = "ab 7.1 77"};
         const std::string word = to_word(settings);
         EXPECT_THAT(word, testing::MatchesRegex("[-A-Za-z0-9_./%,=]*"));
         EXPECT_EQ(settings_from_word(word), settings);
@@ -48,19 +50,37 @@ using Claim = InTemporaryFolder;
 
 TEST_F(Claim, IsSharedByTheNodesOfOneRunOnly) {
     const RunFolder run(folder + "/deep/out");
-    run.claim({.run = "one"});
-    EXPECT_NO_THROW(run.claim({.run = "one"}));
-    EXPECT_THROW(run.claim({.run = "two"}), Error);
+    EXPECT_TRUE(run.claim({.run = "one"}));
+    EXPECT_TRUE(run.claim({.run = "one"}));
+    EXPECT_FALSE(run.claim({.run = "two"}));
     run.release();
-    EXPECT_NO_THROW(run.claim({.run = "two"}));
+    EXPECT_TRUE(run.claim({.run = "two"}));
 }
 
 TEST_F(Claim, NeverLeadsToAFileOfTheUsersBeingReplaced) {
     std::ofstream(folder + "/notes.txt") << "kept";
     std::ofstream(folder + "/report.csv") << "kept";
-    EXPECT_THROW(RunFolder(folder).claim({.run = "one"}), Error);
+    EXPECT_FALSE(RunFolder(folder).claim({.run = "one"}));
     std::filesystem::remove(folder + "/report.csv");
-    EXPECT_NO_THROW(RunFolder(folder).claim({.run = "one"}));
+    EXPECT_TRUE(RunFolder(folder).claim({.run = "one"}));
+}
+
+TEST_F(Claim, OfAHostIsSharedOnlyByLeadersOfTheSameLaunch) {
+    const auto roster = [&](const char* launch) { return Roster(RunFolder(folder), {.run = "same"}, launch, 4); };
+    const Roster first = roster("7.1"), late = roster("7.1");
+    EXPECT_TRUE(first.enter());
+    EXPECT_FALSE(roster("8.1").enter());
+    EXPECT_TRUE(late.enter());
+    EXPECT_FALSE(first.leave(3));
+    EXPECT_TRUE(late.is_anyone_at_work() && !late.has_all_ranks());
+    EXPECT_TRUE(late.leave(1));
+    EXPECT_TRUE(!late.is_anyone_at_work() && late.has_all_ranks());
+}
+
+TEST_F(Claim, ByALaunchWithoutANameEndsWithItsLastRank) {
+    const Roster first(RunFolder(folder), {.run = "same"}, "", 2), second(RunFolder(folder), {.run = "same"}, "", 2);
+    EXPECT_TRUE(first.enter() && first.leave(2));
+    EXPECT_FALSE(second.enter());
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <numeric>
+#include <random>
+
 #include "tests/unit/merge/fixture.hpp"
 
 namespace jobmeter::merge::testing {
@@ -171,10 +174,48 @@ TEST_F(Stock, ClocksOfDifferentBootsAreNeverCompared) {
     EXPECT_EQ(job("package_energy_j"), 3000);
 }
 
-TEST_F(Stock, ARankThatAppearsTwiceIsRefused) {
-    put(lone_record());
-    put(socket_record("n2", 0, {0}, 1));
-    EXPECT_THAT(refusal({path()}), HasSubstr("rank 0 appears twice, on n1 socket 0 and on n2 socket 0"));
+TEST_F(Stock, ARankThatAppearsAgainAloneIsNamedAndCostsNoFigure) {
+    merge({socket_record("n1", 0, {0, 1, 1}, 2), socket_record("n2", 0, {1}, 2)});
+    EXPECT_FALSE(complete());
+    EXPECT_THAT(warnings("ambiguous_ranks"), HasSubstr("ranks 1"));
+    EXPECT_EQ(report["ranks"].size(), 4);
+    EXPECT_EQ(job("package_energy_j"), 3000);
+}
+
+TEST_F(Stock, LaunchesWithOneIdAreToldApartHoweverTheirLeadersCameAndWent) {
+    std::mt19937 random(5);
+    for (int round = 0; round < 20; ++round) {
+        const unsigned launches = 2 + random() % 3, hosts = 1 + random() % 3, each = 1 + random() % 3;
+        std::vector<Json> records;
+        for (unsigned host = 0; host < hosts; ++host) {
+            std::vector<unsigned> ranks(each);
+            std::iota(ranks.begin(), ranks.end(), host * each);
+            for (unsigned launch = 0; launch < launches; ++launch) {
+                Json next = socket_record("n" + std::to_string(host), 0, ranks, hosts * each);
+                next["id"] = std::to_string(random());
+                next["start_ns"] = 20 * second * launch;
+                if (launch == 0 || random() % 2) {
+                    records.push_back(next);
+                    continue;
+                }
+                Json& same_leader = records.back();
+                const size_t world = same_leader["worlds"].size();
+                next["worlds"][0]["id"] = "77~" + std::to_string(world + 1);
+                same_leader["worlds"].push_back(next["worlds"][0]);
+                for (Json& rank : next["ranks"]) {
+                    rank["world"] = world;
+                    same_leader["ranks"].push_back(rank);
+                    same_leader["members"].push_back(Json::array({world, rank["rank"]}));
+                }
+            }
+        }
+        std::filesystem::remove_all(path() / "records");
+        std::filesystem::create_directory(path() / "records");
+        merge(records);
+        ASSERT_TRUE(complete()) << report["warnings"];
+        ASSERT_EQ(report["job"]["worlds"].size(), launches);
+        ASSERT_EQ(report["ranks"].size(), launches * hosts * each);
+    }
 }
 
 TEST_F(Stock, FoldersOfOneRunAreJoinedAndTheSameRecordCountsOnce) {

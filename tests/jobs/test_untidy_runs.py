@@ -1,0 +1,145 @@
+"""Launches that are hard to tell apart, and folders that do not stay as they were."""
+import os
+import re
+import shlex
+import shutil
+import sys
+
+import pytest
+
+from harness import (JOBMETER, MARKING, MPIRUN, SCHEDULE, TWO_RANKS, Job, Report, finish, need, need_root, processes_in,
+                     run, start, virtual, wait_until)
+
+HYDRA = "mpiexec.hydra"
+ONE_PORT = {"MPIEXEC_PORT_RANGE": "41200:41210"}
+SPAWNS_BY_PMI = """import os, sys, time
+def say(*lines):
+    os.write(int(os.environ["PMI_FD"]), "".join(line + "\\n" for line in lines).encode())
+    os.read(int(os.environ["PMI_FD"]), 1000)
+say("cmd=init pmi_version=1 pmi_subversion=1")
+say("mcmd=spawn", "nprocs=1", "execname=/bin/sleep", "totspawns=1", "spawnssofar=1", "arg1=" + sys.argv[1], "argcnt=1",
+    "preput_num=0", "info_num=0", "endcmd")
+time.sleep(0.5 + float(sys.argv[1]))
+say("cmd=finalize")"""
+
+
+def line(*words):
+    return shlex.join(map(str, words))
+
+
+def default_folders(folder):
+    wait_until(lambda: not processes_in(folder))
+    return [Report(path) for path in sorted(folder.glob("jobmeter-*"))]
+
+
+def test_a_serial_run_has_its_report_whenever_it_is_collected():
+    for number in range(40):
+        assert Job(["sleep", f"0.0{number % 10}"], out=str(number)).job["ranks"] == 1
+
+
+def test_launches_on_two_nodes_with_one_port_are_told_apart():
+    need(HYDRA)
+    launch = line(HYDRA, "-hosts", "n1,n2", "-n", "4", JOBMETER, "exec", MARKING, "+a", "-a")
+    job = Job(["sh", "-c", f"{launch}; {launch}; {launch}"], on="skx,skx", env=ONE_PORT)
+    assert (job.job["complete"], len(job.job["worlds"]), job.calls()) == (True, 3, {"a": 12})
+
+
+def test_launches_on_two_nodes_with_one_port_get_a_default_folder_each(folder):
+    need(HYDRA)
+    launches = [line(HYDRA, "-hosts", "n1,n2", "-n", "2", JOBMETER, "exec", MARKING, f"+{name}", f"-{name}")
+                for name in "abc"]
+    run(virtual("skx,skx") + ["sh", "-ec", "; ".join(launches)], env=ONE_PORT)
+    assert [report.calls() for report in default_folders(folder)] == [{"a": 2}, {"b": 2}, {"c": 2}]
+
+
+def test_jobs_without_any_id_that_start_together_get_a_default_folder_each(folder):
+    ranks = f"for rank in 0 1; do PMI_RANK=$rank PMI_SIZE=2 {JOBMETER} exec {MARKING} +$0 200 -$0 & done; wait"
+    for job in [start(["sh", "-c", ranks, name]) for name in "abc"]:
+        finish(job)
+    assert sorted(list(report.calls().items()) for report in default_folders(folder)) == [[(name, 2)] for name in "abc"]
+
+
+def test_run_in_each_ranks_script_is_one_run_and_a_second_program_joins_it(folder):
+    programs = "; ".join(line(JOBMETER, "run", "--", MARKING, f"+{name}", "50", f"-{name}") for name in "ab")
+    run([*TWO_RANKS, "sh", "-c", programs])
+    assert [(report.job["complete"], report.calls()) for report in default_folders(folder)] == [(True, {"a": 2, "b": 2})]
+
+
+def test_doctor_under_a_launcher_is_no_rank():
+    assert run([*TWO_RANKS, JOBMETER, "doctor"]).stdout.count("Processor") == 2
+
+
+@pytest.mark.parametrize("form", ["outer", "inner"])
+def test_ranks_that_hydra_spawns_make_the_report_incomplete_however_short(form):
+    need(HYDRA)
+    inner = [JOBMETER, "exec", "-o", "out", "--"] if form == "inner" else []
+    job = Job([HYDRA, "-n", "1", *inner, sys.executable, "-c", SPAWNS_BY_PMI, "0"], jobmeter=None if inner else JOBMETER)
+    assert not job.job["complete"] and "spawned_ranks" in job.warnings
+
+
+def test_a_spawn_is_noticed_where_mpiexec_has_no_rank_beside_it():
+    need(HYDRA)
+    job = Job([HYDRA, "-hosts", "n2", "-n", "1", sys.executable, "-c", SPAWNS_BY_PMI, "1"], on="skx,skx")
+    assert not job.job["complete"] and "spawned_ranks" in job.warnings
+
+
+def test_ranks_that_open_mpi_spawns_in_the_inner_form_make_the_report_incomplete():
+    job = Job([MPIRUN, "--oversubscribe", "-np", "1", JOBMETER, "exec", "-o", "out", "--", SCHEDULE, "-s", "1",
+               "step=idle:300"], jobmeter=None)
+    assert not job.job["complete"] and "spawned_ranks" in job.warnings
+
+
+def test_a_script_that_runs_ssh_keeps_its_figures(folder):
+    shutil.copy(shutil.which("sleep"), "ssh")
+    job = Job(["sh", "-c", "./ssh 0.5; true"], on="skx")
+    assert job.job["complete"] and job.job["metrics"]["package_energy_j"] > 0 and "ssh" in job.warnings["remote_command"]
+
+
+@pytest.mark.parametrize("form", ["serial", "outer", "inner"])
+def test_a_job_that_cleans_its_working_directory_keeps_its_report(folder, form):
+    cleans = ["sh", "-c", f"{MARKING} +a 400 -a; rm -rf out; {MARKING} +b -b"]
+    inner = [JOBMETER, "exec", "-o", "out", "--"] if form == "inner" else []
+    launch = [] if form == "serial" else [MPIRUN, "-np", "1"]
+    job = Job([*launch, *inner, *cleans], jobmeter=None if inner else JOBMETER)
+    assert (job.job["complete"], job.calls(), job.job["command"][-1]) == (True, {"a": 1, "b": 1}, cleans[-1])
+
+
+def test_a_script_that_cleans_between_its_launches_keeps_them_all():
+    launch = line(*TWO_RANKS, MARKING, "+a", "-a")
+    job = Job(["sh", "-c", f"{launch}; sleep 0.5; rm -rf out; {launch}"])
+    assert (job.job["complete"], job.calls()) == (True, {"a": 4})
+
+
+def test_removed_records_of_another_nodes_launch_are_missed():
+    on = {host: line(MPIRUN, "--host", host, "-np", "1", MARKING, "+a", "300", "-a") for host in ("n1", "n2")}
+    job = Job(["sh", "-c", f"{on['n2']}; sleep 0.5; rm -rf out; {on['n1']}"], on="skx,skx")
+    assert not job.job["complete"] and "records_removed" in job.warnings
+    assert job.job["metrics"]["package_energy_j"] is None
+
+
+def test_a_disk_that_stalls_past_the_jobs_end_loses_nothing(folder):
+    need_root()
+    need("mkfs.ext4", "fsfreeze")
+    run(["sh", "-ec", "truncate -s 16M image; mkfs.ext4 -qF image; mkdir disk"])
+    stalls = f"{MARKING} +a 400 -a; fsfreeze -f disk; touch frozen; {MARKING} +b -b"
+    script = f'''mount -o loop image disk; trap 'fsfreeze -u disk 2>&- || true; umount -l disk' EXIT
+        {line(JOBMETER, "run", "-o", "disk/out", "--", "sh", "-c", stalls)} &
+        until [ -e frozen ]; do sleep 0.1; done; sleep 12; fsfreeze -u disk; wait; cp -r disk/out .'''
+    run(["unshare", "--mount", "sh", "-ec", script])
+    assert (Report().job["complete"], Report().calls()) == (True, {"a": 1, "b": 1})
+
+
+def test_in_the_inner_form_only_the_first_and_the_last_node_list_the_folder():
+    need("strace")
+    nodes = 6
+    rank = f"hostname n$0; exec env PMI_RANK=$0 PMI_SIZE={nodes} {JOBMETER} exec -o out -- sh -c 'touch $PMI_RANK.up; "
+    rank += "until [ -e go ]; do sleep 0.1; done'"
+    script = f'''for rank in $(seq 0 {nodes - 1}); do
+            unshare --uts sh -c {shlex.quote(rank)} $rank &
+            until [ -e $rank.up ]; do sleep 0.05; done
+        done; touch go; wait'''
+    need_root()
+    run(["strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", "trace=openat", "sh", "-c", script])
+    with open("calls") as calls:
+        listings = re.findall(re.escape(f'"{os.getcwd()}/out/records"') + ".*O_DIRECTORY", calls.read())
+    assert Report().job["nodes"] == nodes and 1 <= len(listings) <= 3
