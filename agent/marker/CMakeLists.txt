@@ -34,11 +34,30 @@ function(jobmeter_preloaded_library name)
     add_dependencies(${target} jobmeter)
 endfunction()
 
-jobmeter_preloaded_library(mpi mpi/calls.cpp mpi/function.cpp mpi/weak_references.cpp)
+jobmeter_preloaded_library(mpi mpi/calls.cpp mpi/function.cpp mpi/same_program.cpp mpi/start.cpp mpi/symbols.cpp)
+# For mpi/start.cpp: no loop may become a call of the C library, and the loader resolves that file's reference at
+# once, last, and within this library.
+target_compile_options(jobmeter-mpi PRIVATE -fno-builtin)
+set_source_files_properties(mpi/start.cpp PROPERTIES COMPILE_OPTIONS -fplt)
+target_link_options(jobmeter-mpi PRIVATE LINKER:-z,now,-Bsymbolic)
 install(TARGETS jobmeter-mpi LIBRARY DESTINATION lib/jobmeter)
 
+foreach(group base version-4 large-count plugins)
+    set(target jobmeter-mpi-${group})
+    add_library(${target} MODULE mpi/interposer.cpp)
+    jobmeter_loads_anywhere(${target})
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_compile_definitions(${target} PRIVATE JOBMETER_FUNCTIONS="agent/marker/mpi/functions/${group}.def")
+    target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/mpi/interposer.map)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD OFF
+                          LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobmeter)
+    add_dependencies(jobmeter-mpi ${target})
+    install(TARGETS ${target} LIBRARY DESTINATION lib/jobmeter)
+endforeach()
+target_compile_definitions(jobmeter-mpi-plugins PRIVATE JOBMETER_FOR_PLUGINS)
+
 # Its headers have a folder of their own, so that they never shadow a real LIKWID's.
-jobmeter_preloaded_library(likwid likwid/fortran.cpp likwid/markers.cpp)
+jobmeter_preloaded_library(likwid likwid/fortran.cpp likwid/markers.cpp likwid/real_likwid.cpp)
 add_library(jobmeter::likwid ALIAS jobmeter-likwid)
 target_compile_definitions(jobmeter-likwid INTERFACE LIKWID_PERFMON)
 target_include_directories(jobmeter-likwid INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/likwid>

@@ -27,6 +27,9 @@ private:
 // Not read(), which is a point at which the program's thread could be cancelled.
 long read_words(int fd, std::uint64_t (&words)[1 + max_values]) { return syscall(SYS_read, fd, words, sizeof words); }
 
+// Not ioctl(), in which ThreadSanitizer sees a race with the thread that received the descriptor.
+bool read_id(int fd, std::uint64_t& id) { return syscall(SYS_ioctl, fd, PERF_EVENT_IOC_ID, &id) == 0; }
+
 }  // namespace
 
 bool CoreReader::attach(Tables& tables, bool from_tsc, const int* groups, Id group_count) {
@@ -37,7 +40,7 @@ bool CoreReader::attach(Tables& tables, bool from_tsc, const int* groups, Id gro
     for (Id index = 0; index < group_count; ++index) {
         Group& group = groups_[index];
         group.fd = groups[index];
-        if (ioctl(group.fd, PERF_EVENT_IOC_ID, &group.event_id) != 0 || read_words(group.fd, words) <= 0) return false;
+        if (!read_id(group.fd, group.event_id) || read_words(group.fd, words) <= 0) return false;
         group.members = words[0];
         value_count_ += 2 + group.members;
     }
@@ -52,7 +55,7 @@ bool CoreReader::read_all(std::uint64_t* values) {
     for (const Group* group = groups_; group < groups_ + group_count_; ++group) {
         // The program may have closed the descriptor and reused its number: never read from a file of its own.
         std::uint64_t event_id = 0, words[1 + max_values];
-        if (ioctl(group->fd, PERF_EVENT_IOC_ID, &event_id) != 0 || event_id != group->event_id) return false;
+        if (!read_id(group->fd, event_id) || event_id != group->event_id) return false;
         long size = read_words(group->fd, words);
         // The kernel refuses a group for a moment while a thread starts or ends.
         for (int retry = 0; retry < 4 && size < 0 && errno == ECHILD; ++retry) size = read_words(group->fd, words);

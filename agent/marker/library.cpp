@@ -8,6 +8,7 @@
 
 #include "agent/marker/handshake.hpp"
 #include "agent/marker/region_stack.hpp"
+#include "agent/marker/unseen.hpp"
 
 namespace jobmeter::marker {
 namespace {
@@ -59,7 +60,7 @@ Id take_slot() {
 }
 
 void* map_memory(size_t size, int flags, int fd, int advice) {
-    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, fd, 0);
+    void* memory = map_unseen(size, flags | MAP_NORESERVE, fd);
     if (memory == MAP_FAILED) return nullptr;
     madvise(memory, size, MADV_DONTDUMP);
     madvise(memory, size, MADV_NOHUGEPAGE);  // it is touched sparsely

@@ -1,5 +1,7 @@
 #include "agent/marker/path_index.hpp"
 
+#include "agent/marker/unseen.hpp"
+
 namespace jobmeter::marker {
 namespace {
 
@@ -34,7 +36,7 @@ Id PathIndex::add_name(const char* text, size_t length) {
     const Id count = tables_->name_count.get(), id = first_name + count;
     if (count == max_names || name_bytes_used_ + length + 1 > max_name_bytes) return no_id;
 
-    std::memcpy(tables_->name_bytes + name_bytes_used_, text, length);
+    copy_unseen(tables_->name_bytes + name_bytes_used_, text, length);
     tables_->names[id].offset.set(name_bytes_used_);
     tables_->names[id].length.set(length);
     name_bytes_used_ += length + 1;

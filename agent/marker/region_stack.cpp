@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "agent/marker/unseen.hpp"
+
 namespace jobmeter::marker {
 
 void RegionStack::attach(Tables& tables, PathIndex& index, Id thread, bool from_tsc, CoreReader* core) {
@@ -21,7 +23,7 @@ void RegionStack::detach() {
         frames_[depth_].recursions = 0;
     }
     overflowing_ = 0;
-    std::memset(names_marked_, 0, sizeof names_marked_);
+    clear_unseen(names_marked_);
 }
 
 // A worker's outermost region goes under the main thread's open path, cut before the first region that the worker

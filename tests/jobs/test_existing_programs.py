@@ -47,7 +47,8 @@ def test_the_table_has_as_many_arguments_as_the_header():
     header = run(["mpicc.mpich", "-E", "-x", "c", "-"], stdin="#include <mpi.h>\n").stdout
     declared = {name: 0 if parameters == "void" else parameters.count(",") + 1
                 for name, parameters in re.findall(r"\bint MPI_(\w+)\(([^)]*)\)", header)}
-    table = re.findall(r"CALL\((\w+), (\d+)\)", (SOURCE / "agent/marker/mpi/functions.def").read_text())
+    lists = "".join(path.read_text() for path in SOURCE.glob("agent/marker/mpi/functions/*.def"))
+    table = re.findall(r"CALL\((\w+), (\d+)\)", lists)
     assert table and [(name, str(declared[name])) for name, _ in table] == table
 
 

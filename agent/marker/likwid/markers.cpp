@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "agent/base/clock.hpp"
+#include "agent/marker/likwid/real_likwid.hpp"
 
 #pragma GCC visibility push(default)
 #include "agent/marker/likwid/likwid-marker.h"
@@ -77,16 +78,29 @@ void say_reset_is_not_reported() {
 using namespace jobmeter;
 using namespace jobmeter::likwid;
 
-void likwid_markerInit() { markers.are_active(); }
-void likwid_markerThreadInit() {}
-void likwid_markerNextGroup() {}
-void likwid_markerClose() {}
+// Outside a run, the call goes to the program's own LIKWID if it has one.
+#define LEAVE_TO_LIKWID(function, ...)                              \
+    static constinit RealFunction real(#function);                  \
+    if (void* found = markers.are_active() ? nullptr : real.find()) \
+    return reinterpret_cast<decltype(&(function))>(found)(__VA_ARGS__)
 
-int likwid_markerWriteFile(const char*) { return markers.are_active() ? 0 : -EFAULT; }
+void likwid_markerInit() { LEAVE_TO_LIKWID(likwid_markerInit); }
+void likwid_markerThreadInit() { LEAVE_TO_LIKWID(likwid_markerThreadInit); }
+void likwid_markerNextGroup() { LEAVE_TO_LIKWID(likwid_markerNextGroup); }
+void likwid_markerClose() { LEAVE_TO_LIKWID(likwid_markerClose); }
 
-int likwid_markerRegisterRegion(const char* tag) { return tally_of(tag) ? 0 : -EFAULT; }
+int likwid_markerWriteFile(const char* path) {
+    LEAVE_TO_LIKWID(likwid_markerWriteFile, path);
+    return markers.are_active() ? 0 : -EFAULT;
+}
+
+int likwid_markerRegisterRegion(const char* tag) {
+    LEAVE_TO_LIKWID(likwid_markerRegisterRegion, tag);
+    return tally_of(tag) ? 0 : -EFAULT;
+}
 
 int likwid_markerStartRegion(const char* tag) {
+    LEAVE_TO_LIKWID(likwid_markerStartRegion, tag);
     Tally* tally = tally_of(tag);
     if (!tally) return -EFAULT;
     if (tally->is_running) return 0;  // these regions do not recurse: one stop ends it
@@ -97,6 +111,7 @@ int likwid_markerStartRegion(const char* tag) {
 }
 
 int likwid_markerStopRegion(const char* tag) {
+    LEAVE_TO_LIKWID(likwid_markerStopRegion, tag);
     Tally* tally = tally_of(tag);
     if (!tally) return -EFAULT;
     const Nanoseconds now = clock_ns();
@@ -109,6 +124,7 @@ int likwid_markerStopRegion(const char* tag) {
 }
 
 int likwid_markerResetRegion(const char* tag) {
+    LEAVE_TO_LIKWID(likwid_markerResetRegion, tag);
     Tally* tally = tally_of(tag);
     if (!tally || tally->is_running) return -EFAULT;
     if (tally->calls > 0) say_reset_is_not_reported();
@@ -116,7 +132,8 @@ int likwid_markerResetRegion(const char* tag) {
     return 0;
 }
 
-void likwid_markerGetRegion(const char* tag, int* event_count, double*, double* seconds, int* calls) {
+void likwid_markerGetRegion(const char* tag, int* event_count, double* events, double* seconds, int* calls) {
+    LEAVE_TO_LIKWID(likwid_markerGetRegion, tag, event_count, events, seconds, calls);
     const Tally* found = tally_of(tag);
     const Tally tally = found ? *found : Tally{};
     if (event_count) *event_count = 0;
@@ -124,12 +141,19 @@ void likwid_markerGetRegion(const char* tag, int* event_count, double*, double* 
     if (calls) *calls = static_cast<int>(std::min<long>(tally.calls, INT_MAX));
 }
 
-int likwid_getProcessorId() { return sched_getcpu(); }
+int likwid_getProcessorId() {
+    LEAVE_TO_LIKWID(likwid_getProcessorId);
+    return sched_getcpu();
+}
 
 int likwid_pinThread(int cpu) {
+    LEAVE_TO_LIKWID(likwid_pinThread, cpu);
     cpu_set_t cpus{};
     CPU_SET(cpu, &cpus);
     return sched_setaffinity(0, sizeof cpus, &cpus) == 0;
 }
 
-int likwid_pinProcess(int cpu) { return likwid_pinThread(cpu); }
+int likwid_pinProcess(int cpu) {
+    LEAVE_TO_LIKWID(likwid_pinProcess, cpu);
+    return likwid_pinThread(cpu);
+}

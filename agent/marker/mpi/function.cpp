@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cerrno>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -17,7 +16,7 @@ constexpr std::uintptr_t smallest_page = 4096;
 
 int fail_for_lack_of_mpi() { return 15; }  // MPICH's MPI_ERR_OTHER, and an error in every MPI
 
-// Among the object and what it needs. dlsym never gives this library's own functions: see calls.cpp.
+// Among the object and what it needs. dlsym never gives jobmeter's own functions: see interposer.cpp.
 void* in_scope_of(const char* object, const char* symbol) {
     void* handle = *object ? dlopen(object, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
     if (!handle) return nullptr;
@@ -47,9 +46,7 @@ void* in_any_scope(const char* symbol) {
 
 void* in_a_plugin(const void* caller, const char* symbol) {
     Dl_info info{};
-    link_map* object = nullptr;
-    const bool is_known = dladdr1(caller, &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) != 0;
-    void* found = is_known ? in_scope_of(object->l_name, symbol) : nullptr;
+    void* found = dladdr(caller, &info) ? in_scope_of(info.dli_fname, symbol) : nullptr;
     // After a tail call, the return address is not in the object that made the call.
     return found ? found : in_any_scope(symbol);
 }
@@ -58,15 +55,6 @@ void* in_a_plugin(const void* caller, const char* symbol) {
 void keep_loaded(const void* function) {
     if (Dl_info info{}; dladdr(function, &info)) dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
 }
-
-// So that the program finds neither changed by the search.
-struct ErrorsKept {
-    int saved_errno = errno;
-    ~ErrorsKept() {
-        dlerror();
-        errno = saved_errno;
-    }
-};
 
 void say_missing(const char* symbol) {
     static std::atomic<bool> said;
@@ -78,12 +66,6 @@ void say_missing(const char* symbol) {
 
 }  // namespace
 
-void* definition_for(const char* object, const char* symbol) {
-    const ErrorsKept errors_kept;
-    void* global = dlsym(RTLD_NEXT, symbol);
-    return global ? global : in_scope_of(object, symbol);
-}
-
 void* Function::target_by_caller(const void* caller) {
     const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(caller) / smallest_page;
     const Binding* known = bindings_.load(std::memory_order_acquire);
@@ -91,7 +73,7 @@ void* Function::target_by_caller(const void* caller) {
         if (binding->callers_page == page) return binding->target;
     }
 
-    const ErrorsKept errors_kept;
+    const preload::ErrorsKept errors_kept;
     void* global = dlsym(RTLD_NEXT, symbol_);
     void* found = global ? global : in_a_plugin(caller, symbol_);
     if (!found) {

@@ -34,7 +34,4 @@ private:
     std::atomic<const Binding*> bindings_{};
 };
 
-// The definition that `object`, a loaded library's path or "" for the program, would be bound to. Null if none.
-void* definition_for(const char* object, const char* symbol);
-
 }  // namespace jobmeter::mpi

@@ -4,7 +4,7 @@
 # It is linked with empty stand-ins for the C library, so its references name no versions. It must link nothing else,
 # not even Threads::Threads, and call only functions that glibc 2.28 and musl export: not stat, atexit or
 # pthread_atfork. Where glibc has several versions of a function, such as realpath, it may get the oldest.
-# tests/jobs/test_portable_libraries.py lists the functions in use.
+# tests/jobs/test_portable_libraries.py checks each installed library.
 include(CheckLinkerFlag)
 check_linker_flag(C LINKER:--fatal-warnings,-z,nopack-relative-relocs JOBMETER_LINKER_PACKS_RELOCATIONS)
 
@@ -22,13 +22,13 @@ function(jobmeter_loads_anywhere target)
     target_compile_options(${target} PRIVATE -include${CMAKE_CURRENT_FUNCTION_LIST_DIR}/prelude.h
                            -fvisibility=hidden -fno-plt -fno-lto -fno-sanitize=all -fno-exceptions
                            "$<$<COMPILE_LANGUAGE:CXX>:-fno-rtti;-fno-threadsafe-statics>")
-    target_link_options(${target} PRIVATE -nodefaultlibs -fno-sanitize=all LINKER:--unresolved-symbols=ignore-all
-                        $<$<BOOL:${JOBMETER_LINKER_PACKS_RELOCATIONS}>:LINKER:-z,nopack-relative-relocs>
-                        LINKER:--no-as-needed)
+    target_link_options(${target} PRIVATE -nodefaultlibs -fno-sanitize=all LINKER:--no-as-needed)
     foreach(soname libdl.so.2 libpthread.so.0 libc.so.6)
         # As an option, since CMake would put a library's folder on the run-time search path.
         target_link_options(${target} PRIVATE $<TARGET_FILE:stand-in-${soname}>)
         add_dependencies(${target} stand-in-${soname})
     endforeach()
-    target_link_libraries(${target} PRIVATE gcc)
+    # As libraries, which come after the build's own flags with every generator.
+    target_link_libraries(${target} PRIVATE gcc -Wl,--unresolved-symbols=ignore-all
+                          $<$<BOOL:${JOBMETER_LINKER_PACKS_RELOCATIONS}>:-Wl,-z,nopack-relative-relocs>)
 endfunction()

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "agent/marker/preload/bare.hpp"
 #include "agent/marker/tables.hpp"
 
 namespace jobmeter::preload {
@@ -17,21 +18,25 @@ namespace {
 // The program's own copy if it has one, since two copies would keep two stacks of regions.
 void* open_library() {
     if (void* loaded = dlopen(JOBMETER_SONAME, RTLD_NOW | RTLD_NOLOAD)) return loaded;
+    return open_beside("../" JOBMETER_SONAME, RTLD_NOW);
+}
+
+}  // namespace
+
+void* open_beside(const char* name, int flags) {
     Dl_info self{};
     dladdr(&markers, &self);
     const char* slash = std::strrchr(self.dli_fname, '/');
     const int folder_length = slash ? static_cast<int>(slash + 1 - self.dli_fname) : 0;
     char path[PATH_MAX];
-    std::snprintf(path, sizeof path, "%.*s../%s", folder_length, self.dli_fname, JOBMETER_SONAME);
-    return dlopen(path, RTLD_NOW);
+    std::snprintf(path, sizeof path, "%.*s%s", folder_length, self.dli_fname, name);
+    return dlopen(path, flags);
 }
-
-}  // namespace
 
 // Threads may race here, and get the same answers. A lock could deadlock with the loader's own.
 bool Markers::load() {
     const int saved_errno = errno;
-    const bool is_measured = secure_getenv(marker::rank_variable) != nullptr;
+    const bool is_measured = run_is_live(secure_getenv(marker::rank_variable));
     void* library = is_measured ? open_library() : nullptr;
     if (library) {
         begin_ = reinterpret_cast<Marker>(dlsym(library, "jobmeter_begin"));

@@ -2,7 +2,10 @@
 // that loads libjobmeter gets the core counters. So it is not linked, but loaded when there is something to mark.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <atomic>
+#include <cerrno>
 
 namespace jobmeter::preload {
 
@@ -10,7 +13,7 @@ using Marker = void (*)(const char*);
 
 class Markers {
 public:
-    // Loads the library at first. False when this process does not run under jobmeter.
+    // Loads the library at first. False unless this process is part of a run that is still going on.
     bool are_active() {
         const State state = state_.load(std::memory_order_acquire);
         return state == active || (state == unknown && load());
@@ -30,6 +33,18 @@ private:
 };
 
 inline constinit Markers markers;
+
+// So that the program finds neither errno nor dlerror changed.
+struct ErrorsKept {
+    int saved_errno = errno;
+    ~ErrorsKept() {
+        dlerror();
+        errno = saved_errno;
+    }
+};
+
+// dlopen, for a path from this library's folder.
+void* open_beside(const char* name, int flags);
 
 // On stderr, and only in rank 0, so that a job says it once.
 void say_in_first_rank(const char* cause, const char* remedy);
