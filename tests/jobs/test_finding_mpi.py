@@ -15,7 +15,7 @@ PROBE = """#include <stdio.h>
         printf("%d %d %d %d %d\\n", !!MPI_Init, !!MPI_Ibarrier, !!PMPI_Barrier, !!MPI_Isendrecv, !!MPI_Send_c);
     }
     int main(void) { return 0; }"""
-CALLS_INIT = "int MPI_Init(int*, char***), MPI_Finalize(void); int main(void) { return MPI_Init(0, 0); }"
+CALLS_INIT = "int MPI_Init(int*, char***); int main(void) { return MPI_Init(0, 0); }"
 KEEP_LIBRARIES = "-Wl,--no-as-needed"
 
 
@@ -86,19 +86,35 @@ def loader():
     return re.search(r"interpreter: (.*)\]", run(["readelf", "-l", "/bin/sh"]).stdout)[1]
 
 
-@pytest.mark.parametrize("way", ["by path", "by a link on PATH", "with another name", "as interpreter", "by the loader"])
+@pytest.mark.parametrize("way", ["by path", "by a link on PATH", "renamed", "as interpreter", "by the loader"])
 def test_the_program_starts_once_with_its_name_arguments_input_and_preloads(way):
     program = portrait()
     Path("linked").symlink_to(program)
     command = {"by path": [program],
                "by a link on PATH": ["env", "PATH=.", "linked"],
-               "with another name": ["bash", "-c", f'exec -a other {program} "$@"', "bash"],
+               "renamed": ["bash", "-c", f'exec -a other {program} "$@"', "bash"],
                "as interpreter": [script("script", f"#!{program} an option\n")],
                "by the loader": ["env", loader(), "--library-path", ".", program]}[way] + ["", "two words"]
     how = {"stdin": "a line", "env": {"LD_PRELOAD": "libm.so.6"}}
     job = with_mpi(command, **how)
     assert job.result.stdout == run(command, **how).stdout.replace("preload ", f"preload {PRELOADED}:")
     assert job.calls() == {"MPI_Init": 1}
+
+
+def test_a_library_that_a_script_preloads_first_stays_first():
+    job = with_mpi(["sh", "-c", f'LD_PRELOAD="libm.so.6 $LD_PRELOAD" {portrait()}'])
+    assert f"preload libm.so.6 {PRELOADED}\n" in job.result.stdout and job.calls() == {"MPI_Init": 1}
+
+
+def test_a_plugin_gets_the_mpi_that_was_loaded_globally_before_its_own():
+    first = build("libfirst.so", "int MPI_Init(void) { return 5; }")
+    caller = build("libcaller.so", CALLS_INIT, small_mpi())
+    host = build("host", f"""#include <dlfcn.h>
+        int main(void) {{
+            dlopen("{first}", RTLD_NOW | RTLD_GLOBAL);
+            return ((int (*)(void))dlsym(dlopen("{caller}", RTLD_NOW), "main"))();
+        }}""")
+    assert with_mpi([host], status=5).calls() == {"MPI_Init": 1}
 
 
 def test_the_child_of_an_mpi_program_sees_no_mpi():
@@ -115,8 +131,9 @@ def test_a_program_under_valgrind_stays_under_it():
 @pytest.mark.parametrize("missing", ["base", "large-count", "plugins"])
 def test_the_program_runs_if_a_library_is_missing(missing):
     need("mpicc.mpich")
-    shutil.copytree(PREFIX, "copy", symlinks=True, ignore=shutil.ignore_patterns("tests", "examples", f"*-{missing}.so"))
-    job = with_mpi(["mpiexec.hydra", "-n", "2", PROGRAMS / "mpi_tour.mpich"], jobmeter=Path("copy/bin/jobmeter").resolve())
+    left_out = shutil.ignore_patterns("tests", "examples", f"*-{missing}.so")
+    copy = shutil.copytree(PREFIX, Path.cwd() / "copy", symlinks=True, ignore=left_out)
+    job = with_mpi(["mpiexec.hydra", "-n", "2", PROGRAMS / "mpi_tour.mpich"], jobmeter=copy / "bin/jobmeter")
     assert ("MPI_Init" in job.calls()) == (missing != "base") and "ld.so" not in job.result.stderr
 
 
@@ -148,12 +165,13 @@ def test_a_later_job_reaches_its_own_likwid_without_the_placeholders(inherited, 
         }""", "-Wl,-soname,liblikwid.so.5")
     Path("liblikwid.so.5").symlink_to(likwid)
     caller = build("program" if place == "program" else "libcaller.so",
-                   'int likwid_markerStartRegion(const char*); int main(void) { return likwid_markerStartRegion("a"); }',
+                   'int likwid_markerStartRegion(char*); int main(void) { return likwid_markerStartRegion("a"); }',
                    likwid, "-Wl,-rpath,.")
     result = run([caller] if place == "program" else [PROGRAMS / "run_plugins", caller], env=inherited, status=7)
     assert "LIKWID_EVENTS" in inherited and "LIKWID_" not in result.stdout and result.stderr == ""
 
 
 def test_a_later_script_keeps_its_own_likwid_variables(inherited):
-    result = run(["bash", "-c", "echo $LIKWID_EVENTS $LIKWID_MODE $LIKWID_FILEPATH"], env=inherited | {"LIKWID_EVENTS": "MEM"})
+    result = run(["bash", "-c", "echo $LIKWID_EVENTS $LIKWID_MODE $LIKWID_FILEPATH"],
+                 env=inherited | {"LIKWID_EVENTS": "MEM"})
     assert result.stdout == "MEM 1\n"

@@ -2,11 +2,9 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-
+#include "agent/marker/mpi/start.hpp"
 #include "agent/marker/mpi/symbols.hpp"
 #include "agent/marker/preload/markers.hpp"
-#include "agent/marker/tables.hpp"
 
 namespace jobmeter::mpi {
 namespace {
@@ -17,8 +15,7 @@ namespace {
 // Globally, which puts it before the libraries that plug-ins bring.
 [[gnu::constructor]] void prepare_for_plugins() {
     const preload::ErrorsKept errors_kept;
-    if (secure_getenv(marker::rank_variable))
-        preload::open_beside("libjobmeter-mpi-plugins.so", RTLD_NOW | RTLD_GLOBAL);
+    if (awaits_plugins) preload::open_beside("libjobmeter-mpi-plugins.so", RTLD_NOW | RTLD_GLOBAL);
 }
 
 int object_defines(dl_phdr_info* object, size_t, void* function) {

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "agent/marker/mpi/start.hpp"
 #include "agent/marker/preload/markers.hpp"
 
 namespace jobmeter::mpi {
@@ -74,7 +75,8 @@ void* Function::target_by_caller(const void* caller) {
     }
 
     const preload::ErrorsKept errors_kept;
-    void* global = dlsym(RTLD_NEXT, symbol_);
+    // Before glibc 2.36, RTLD_NEXT finds hidden versions too. Only the library for plug-ins comes after this one.
+    void* global = dlsym(awaits_plugins ? RTLD_DEFAULT : RTLD_NEXT, symbol_);
     void* found = global ? global : in_a_plugin(caller, symbol_);
     if (!found) {
         say_missing(symbol_);

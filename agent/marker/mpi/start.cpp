@@ -5,6 +5,8 @@
 //   functions that its MPI has added to LD_PRELOAD. They are taken out again, so its children choose for themselves.
 // - For an MPI that comes later by dlopen, there is a library whose functions are null until one is loaded. That one
 //   cannot be preloaded, as the loader complains of such functions in a library that it has not linked yet.
+#include "agent/marker/mpi/start.hpp"
+
 #include <fcntl.h>
 
 #include <climits>
@@ -67,6 +69,12 @@ bool is_defined(const char* function) {
     return object != nullptr;
 }
 
+bool has_mpi() {
+    const char* function = groups[0].functions;
+    while (*function && !is_defined(function)) function = end_of(function) + 1;
+    return *function;
+}
+
 // Whether the group has a function that the process lacks, and whose name is `only` if that is given.
 bool has_extra_function(const Group& group, const char* only = nullptr) {
     for (const char* function = group.functions; *function; function = end_of(function) + 1) {
@@ -95,33 +103,32 @@ bool is_installed(const link_map& self, const Group& group) {
     return preload::ask_kernel(SYS_faccessat, AT_FDCWD, path, R_OK) == 0;
 }
 
-// The groups follow this library's entry between runs of separators, which the loader passes over.
+// The groups go before this library's entry in LD_PRELOAD, between runs of separators that the loader passes over.
 constexpr char fence[] = ": :";
 
-// False if they are not there. It keeps the place of the text, to which the environment points.
-bool remove_groups(char* preloads) {
-    char* own_end = after_first(preloads, own_name);
-    const char* first = own_end ? after(own_end, fence) : nullptr;
-    const char* rest = first ? after_first(first, fence) : nullptr;
-    if (!rest) return false;
-    for (char* left = append(own_end, rest) + 1; *left; ++left) *left = '\0';
+// False if they are not there. The text stays in its place, to which the environment points.
+bool remove_groups(const char* list, char* own) {
+    constexpr int fence_size = sizeof fence - 1;
+    if (own - list <= 2 * fence_size || !after(own - fence_size, fence)) return false;
+    char* first = own - 2 * fence_size;
+    while (first > list && !after(first, fence)) --first;
+    for (char* left = append(first, own) + 1; *left; ++left) *left = '\0';
     return true;
 }
 
-void restart_with_groups(const SameProgram& program, const link_map& self, char*& preloads) {
+void restart_with_groups(const SameProgram& program, const link_map& self, char*& preloads, const char* own) {
     static char extended[8 * PATH_MAX];
-    const char *own_end = after_first(preloads, own_name), *own = own_end;
-    if (!own_end || end_of(preloads) - preloads > PATH_MAX) return;
-    while (own[-1] != ':' && own[-1] != ' ' && own != after(preloads, "LD_PRELOAD=")) --own;
-    char* end = append(append(extended, preloads, own_end), fence);
+    if (end_of(preloads) - preloads > PATH_MAX) return;
+    const char* stem_end = after_first(own, own_name) - sizeof ".so" + 1;
+    char* end = append(append(extended, preloads, own), fence);
     for (const Group& group : groups) {
         if (suits(group) && is_installed(self, group)) {
-            end = append(append(append(end, ":"), own, own_end - sizeof ".so" + 1), group.ending);
+            end = append(append(append(end, own, stem_end), group.ending), ":");
         } else if (&group == groups) {
             return;
         }
     }
-    append(append(end, fence), own_end);
+    append(append(end, fence), own);
     char* original = preloads;
     preloads = extended;
     program.execute();
@@ -135,9 +142,14 @@ void start() {
     if (!self || self->l_ld != _DYNAMIC) return;
     const SameProgram program(__libc_stack_end);
     char **preloads = program.entry_of("LD_PRELOAD"), **rank = program.entry_of(marker::rank_variable);
-    if (!preloads || remove_groups(*preloads) || !rank || !is_defined("MPI_Init")) return;
-    if (first_object_named("vgpreload")) return;  // valgrind would not follow
-    if (preload::run_is_live(after_first(*rank, "="))) restart_with_groups(program, *self, *preloads);
+    char* own = preloads ? after_first(*preloads, own_name) : nullptr;
+    if (!own) return;
+    const char* list = after_first(*preloads, "=");
+    while (own > list && own[-1] != ':' && own[-1] != ' ') --own;
+    if (remove_groups(list, own) || !rank) return;
+    awaits_plugins = !has_mpi();
+    if (awaits_plugins || first_object_named("vgpreload")) return;  // valgrind would not follow
+    if (preload::run_is_live(after_first(*rank, "="))) restart_with_groups(program, *self, *preloads, own);
 }
 
 }  // namespace
