@@ -117,6 +117,10 @@ def test_a_plugin_gets_the_mpi_that_was_loaded_globally_before_its_own():
     assert with_mpi([host], status=5).calls() == {"MPI_Init": 1}
 
 
+def test_a_cleaned_environment_that_keeps_the_preload_keeps_the_regions():
+    assert with_mpi(["env", "-i", f"LD_PRELOAD={PRELOADED}", portrait()]).calls() == {"MPI_Init": 1}
+
+
 def test_the_child_of_an_mpi_program_sees_no_mpi():
     text = f'int system(const char*); int main(void) {{ return system("{PROGRAMS}/mpi_probe"); }}'
     assert with_mpi([build("parent", text, small_mpi())]).result.stdout == "started\nweak 0 0, dlsym 0 0\n"

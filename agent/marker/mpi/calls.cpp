@@ -35,7 +35,7 @@ using jobmeter::preload::markers;
 
 Call jobmeter_mpi_enter(Function& function, const void* caller) {
     void* target = function.target(caller);
-    if (is_inside_mpi || !markers.are_active()) return {target, nullptr};
+    if (is_inside_mpi || !markers.are_active(/*assume_run=*/true)) return {target, nullptr};
     is_inside_mpi = true;
     markers.begin(function.region());
     return {target, function.region()};

@@ -18,7 +18,7 @@
 
 // Weak, as musl has neither.
 #pragma weak _r_debug
-extern "C" [[gnu::weak]] void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] void* __libc_stack_end;
 
 namespace jobmeter::mpi {
 namespace {
@@ -146,10 +146,10 @@ void start() {
     if (!own) return;
     const char* list = after_first(*preloads, "=");
     while (own > list && own[-1] != ':' && own[-1] != ' ') --own;
-    if (remove_groups(list, own) || !rank) return;
+    if (remove_groups(list, own)) return;
     awaits_plugins = !has_mpi();
     if (awaits_plugins || first_object_named("vgpreload")) return;  // valgrind would not follow
-    if (preload::run_is_live(after_first(*rank, "="))) restart_with_groups(program, *self, *preloads, own);
+    if (!rank || preload::run_is_live(after_first(*rank, "="))) restart_with_groups(program, *self, *preloads, own);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 // call functions of the C++ runtime, of a recent glibc, or of glibc alone.
 #pragma once
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 #undef _TIME_BITS
@@ -20,4 +19,3 @@
 #undef __GLIBC_USE_C23_STRTOL
 #define __GLIBC_USE_C2X_STRTOL 0
 #define __GLIBC_USE_C23_STRTOL 0
-// NOLINTEND(bugprone-reserved-identifier)

@@ -34,16 +34,17 @@ void* open_beside(const char* name, int flags) {
 }
 
 // Threads may race here, and get the same answers. A lock could deadlock with the loader's own.
-bool Markers::load() {
+bool Markers::load(bool assume_run) {
     const int saved_errno = errno;
-    const bool is_measured = run_is_live(secure_getenv(marker::rank_variable));
+    const char* rank = secure_getenv(marker::rank_variable);
+    const bool is_measured = rank ? run_is_live(rank) : assume_run;
     void* library = is_measured ? open_library() : nullptr;
     if (library) {
         begin_ = reinterpret_cast<Marker>(dlsym(library, "jobmeter_begin"));
         end_ = reinterpret_cast<Marker>(dlsym(library, "jobmeter_end"));
     }
     const bool is_first = state_.exchange(library ? active : inactive) == unknown;
-    if (is_measured && !library && is_first)
+    if (rank && is_measured && !library && is_first)
         say_in_first_rank(dlerror(), "install jobmeter again; until then, --mpi and --likwid make no regions");
     errno = saved_errno;
     return library != nullptr;

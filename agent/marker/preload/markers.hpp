@@ -14,9 +14,10 @@ using Marker = void (*)(const char*);
 class Markers {
 public:
     // Loads the library at first. False unless this process is part of a run that is still going on.
-    bool are_active() {
+    // Where the environment no longer names a run, it is `assume_run`; libjobmeter then looks for one itself.
+    bool are_active(bool assume_run = false) {
         const State state = state_.load(std::memory_order_acquire);
-        return state == active || (state == unknown && load());
+        return state == active || (state == unknown && load(assume_run));
     }
 
     // Only once they are active.
@@ -26,7 +27,7 @@ public:
 private:
     enum State { unknown, active, inactive };
 
-    bool load();
+    bool load(bool assume_run);
 
     std::atomic<State> state_{unknown};
     std::atomic<Marker> begin_{}, end_{};
