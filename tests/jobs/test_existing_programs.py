@@ -130,7 +130,7 @@ def test_an_installation_with_a_colon_in_its_path_says_so_once_and_measures_the_
     job = Job([*TWO_RANKS, installed_in("a:b"), "exec", "--mpi", "-o", "out", "--", MARKING, "+work", "-work"],
               jobmeter=None)
     assert job.calls() == {"work": 2}
-    assert job.result.stderr.count("MPI calls do not become regions") == 1 and "ld.so" not in job.result.stderr
+    assert job.result.stderr.count("the loader cannot take the path") == 1 and "ld.so" not in job.result.stderr
 
 
 def test_a_rank_that_runs_unmeasured_gets_no_preload():
