@@ -47,7 +47,8 @@ def test_the_table_has_as_many_arguments_as_the_header():
     header = run(["mpicc.mpich", "-E", "-x", "c", "-"], stdin="#include <mpi.h>\n").stdout
     declared = {name: 0 if parameters == "void" else parameters.count(",") + 1
                 for name, parameters in re.findall(r"\bint MPI_(\w+)\(([^)]*)\)", header)}
-    table = re.findall(r"CALL\((\w+), (\d+)\)", (SOURCE / "agent/marker/mpi/functions.def").read_text())
+    lists = "".join(path.read_text() for path in SOURCE.glob("agent/marker/mpi/functions/*.def"))
+    table = re.findall(r"CALL\((\w+), (\d+)\)", lists)
     assert table and [(name, str(declared[name])) for name, _ in table] == table
 
 
@@ -129,7 +130,7 @@ def test_an_installation_with_a_colon_in_its_path_says_so_once_and_measures_the_
     job = Job([*TWO_RANKS, installed_in("a:b"), "exec", "--mpi", "-o", "out", "--", MARKING, "+work", "-work"],
               jobmeter=None)
     assert job.calls() == {"work": 2}
-    assert job.result.stderr.count("MPI calls do not become regions") == 1 and "ld.so" not in job.result.stderr
+    assert job.result.stderr.count("the loader cannot take the path") == 1 and "ld.so" not in job.result.stderr
 
 
 def test_a_rank_that_runs_unmeasured_gets_no_preload():

@@ -2,7 +2,10 @@
 // that loads libjobmeter gets the core counters. So it is not linked, but loaded when there is something to mark.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <atomic>
+#include <cerrno>
 
 namespace jobmeter::preload {
 
@@ -10,10 +13,11 @@ using Marker = void (*)(const char*);
 
 class Markers {
 public:
-    // Loads the library at first. False when this process does not run under jobmeter.
-    bool are_active() {
+    // Loads the library at first. False unless this process is part of a run that is still going on.
+    // Where the environment no longer names a run, it is `assume_run`; libjobmeter then looks for one itself.
+    bool are_active(bool assume_run = false) {
         const State state = state_.load(std::memory_order_acquire);
-        return state == active || (state == unknown && load());
+        return state == active || (state == unknown && load(assume_run));
     }
 
     // Only once they are active.
@@ -23,13 +27,25 @@ public:
 private:
     enum State { unknown, active, inactive };
 
-    bool load();
+    bool load(bool assume_run);
 
     std::atomic<State> state_{unknown};
     std::atomic<Marker> begin_{}, end_{};
 };
 
 inline constinit Markers markers;
+
+// So that the program finds neither errno nor dlerror changed.
+struct ErrorsKept {
+    int saved_errno = errno;
+    ~ErrorsKept() {
+        dlerror();
+        errno = saved_errno;
+    }
+};
+
+// dlopen, for a path from this library's folder.
+void* open_beside(const char* name, int flags);
 
 // On stderr, and only in rank 0, so that a job says it once.
 void say_in_first_rank(const char* cause, const char* remedy);
