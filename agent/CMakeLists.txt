@@ -12,7 +12,7 @@ find_library(LIBCAP_STATIC libcap.a REQUIRED)
 add_library(jobmeter_privileged STATIC
     privileged/controls.cpp privileged/drop.cpp privileged/keeper.cpp privileged/mesh.cpp privileged/policy.cpp
     privileged/quantities.cpp privileged/remedy.cpp privileged/request.cpp privileged/route_msr.cpp
-    privileged/route_perf.cpp privileged/route_powercap.cpp privileged/saved_setting.cpp)
+    privileged/route_perf.cpp privileged/route_powercap.cpp privileged/saved_folder.cpp privileged/saved_setting.cpp)
 set_target_properties(jobmeter_privileged PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(jobmeter_privileged PUBLIC jobmeter_hardware ${LIBCAP_STATIC})
 

@@ -12,7 +12,8 @@ add_library(jobmeter_launcher STATIC
     network/collector.cpp network/sender.cpp network/wire.cpp
     outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/run.cpp
     sweep/analysis.cpp sweep/output.cpp sweep/sweep.cpp
-    wrapper/election.cpp wrapper/preload.cpp wrapper/program.cpp wrapper/wrapper.cpp)
+    wrapper/election.cpp wrapper/preload.cpp wrapper/program.cpp wrapper/wrapper.cpp
+    doctor/control_check.cpp sweep/input.cpp)
 set_target_properties(jobmeter_launcher PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
 target_link_libraries(jobmeter_launcher PUBLIC jobmeter_privileged jobmeter_protocol jobmeter_merge PkgConfig::hwloc
                       ${CMAKE_DL_LIBS})

@@ -16,5 +16,9 @@ struct Socket {
 
 // The socket on which the caller is bound. So nobody can name one outside their own cpuset.
 Socket own_socket(Kernel& kernel);
+Socket socket_of(Kernel& kernel, int cpu);
+
+// Empty if the caller's cpuset has every online CPU of each socket that it touches; otherwise what it has of one.
+std::string partial_socket(Kernel& kernel);
 
 }  // namespace jobmeter

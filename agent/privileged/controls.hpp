@@ -1,13 +1,12 @@
-// Everything that jobmeter can write to the hardware. Only the keeper has one of these.
+// Everything that jobmeter can write to the hardware. In the agent, only the keeper uses it to write.
 #pragma once
 
 #include "agent/hardware/socket.hpp"
 #include "agent/privileged/request.hpp"
+#include "agent/privileged/saved_folder.hpp"
 #include "agent/privileged/saved_setting.hpp"
 
 namespace jobmeter {
-
-constexpr const char* saved_folder = "/run/jobmeter";
 
 enum class Action : char { enable_clock, unfreeze, program_mesh, hold_frequency };
 
@@ -18,16 +17,25 @@ struct Intent {
     std::optional<UncoreRatios> uncore;
 };
 
+// Set where no privilege would help. It needs none itself.
+Refusal lacks_frequency_control(Kernel& kernel, const Socket& socket);
+
 class Controls {
 public:
     // Opens all that it may need, so it must be privileged. Nothing else does.
     Controls(Kernel& kernel, const Socket& socket, const Intent& intent, std::string folder = saved_folder);
 
-    // Empty when done; otherwise why not.
-    std::string act(Action action);
+    Refusal act(Action action);
 
-    // All that no other job holds: at the start, what a killed run left behind. False where a write failed.
-    bool restore();
+    // All that no other job holds: at the start, what a killed run left behind. Set where a write failed.
+    Refusal restore();
+
+    // Why the setting that is saved under this name cannot be written.
+    Refusal obstacle_to(std::string_view name) const;
+    // Why neither sysfs nor the MSR device is open for the frequency; and why the kernel would refuse a write to the
+    // MSR.
+    Refusal obstacle_to_frequency() const;
+    Refusal probe_lockdown() const;
 
 private:
     struct Bits {
@@ -47,17 +55,18 @@ private:
                                                  const std::vector<Bits>& registers);
     std::optional<SavedSetting> sysfs_setting(bool create);
     void open_limit_files();
-    std::string hold_frequency();
-    std::string program_mesh();
-    std::string hold(std::optional<SavedSetting>& setting, const SavedSetting::Values& values);
+    Refusal hold_frequency();
+    Refusal program_mesh();
+    Refusal hold(std::optional<SavedSetting>& setting, const SavedSetting::Values& values);
 
     Kernel& kernel_;
     const Socket& socket_;
     const UncoreFacts facts_;
     Intent intent_;
-    std::string folder_;
+    SavedFolder folder_;
     std::vector<Fd> devices_;  // one for each die, or none
     std::vector<LimitFiles> limit_files_;
+    Refusal no_devices_, no_limit_files_, no_folder_;  // found while there is privilege
     std::optional<SavedSetting> clock_, mesh_, limits_by_sysfs_, limits_by_msr_;
 };
 

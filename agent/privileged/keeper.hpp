@@ -14,20 +14,26 @@ public:
     Keeper(Kernel& kernel, const Socket& socket, const Intent& intent);
 
     const Intent& intent() const { return intent_; }
-    bool may(Action action) const { return refusals_[static_cast<size_t>(action)].empty(); }
 
-    // Empty when done; otherwise why not.
+    // Empty when done; otherwise why not, which has this remedy.
     std::string ask(Action action);
+    const std::string& remedy(Action action) const { return remedies_[static_cast<size_t>(action)]; }
 
     // These return once the process has restored what it must, and ended. False if a setting may be left.
     bool finish();
     void dismiss_if_idle();
 
 private:
+    Refusal request(Action action);
+
     Intent intent_;
-    std::array<std::string, 4> refusals_;  // by the policy, for each action
+    std::array<Refusal, 4> refusals_;  // for each action, those known before any attempt
+    std::array<std::string, 4> remedies_;
     Fd connection_;
     bool may_hold_settings_ = false;
 };
+
+// All that would refuse a frequency to the caller. It needs the agent's privilege, and changes no setting.
+std::vector<Obstacle> frequency_obstacles(Kernel& kernel, const Socket& socket);
 
 }  // namespace jobmeter

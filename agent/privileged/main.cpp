@@ -28,19 +28,31 @@ Intent intent_of(const SocketAccess& access, const AgentRequest& request) {
     Kernel kernel;
     const Socket socket = own_socket(kernel);
     SocketAccess access = open_socket(kernel, socket);
-    const std::string events_refusal = refusal_by_policy(policy_path, real_caller(), "events");
-    if (events_refusal.empty()) open_requested(kernel, socket, request, events_refusal, access);
+    const Refusal events_refusal = refusal_by_policy(policy_path, real_caller(), "events");
+    if (!events_refusal) open_requested(kernel, socket, request, events_refusal, access);
     Keeper keeper(kernel, socket, intent_of(access, request));
 
     drop_privilege();
-    if (!events_refusal.empty()) open_requested(kernel, socket, request, events_refusal, access);
+    if (events_refusal) open_requested(kernel, socket, request, events_refusal, access);
     serve_leader(kernel, socket, std::move(access), std::move(keeper));
+}
+
+int print_frequency_obstacles() {
+    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+    Kernel kernel;
+    const std::vector<Obstacle> obstacles = frequency_obstacles(kernel, own_socket(kernel));
+    drop_privilege();
+    std::string text = check_argument;
+    for (const Obstacle& obstacle : obstacles) text += '\n' + obstacle.reason + '\n' + obstacle.remedy;
+    return write(STDOUT_FILENO, text.data(), text.size()) < 0;
 }
 
 }  // namespace
 }  // namespace jobmeter
 
 int main(int argc, char** argv) {
+    if (argc == 2 && argv[1] == std::string_view(jobmeter::check_argument))
+        return jobmeter::print_frequency_obstacles();
     const auto request = jobmeter::parse_arguments(std::vector<std::string>(argv + (argc > 0), argv + argc));
     if (request && !isatty(STDIN_FILENO)) jobmeter::open_then_serve(*request);
     std::puts("jobmeter-agent " JOBMETER_VERSION ": jobmeter starts this program itself. Try 'jobmeter doctor'.");

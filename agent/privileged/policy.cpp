@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cerrno>
 #include <sstream>
 
-#include "agent/base/fd.hpp"
-#include "agent/base/text.hpp"
+#include "agent/base/kernel.hpp"
 
 namespace jobmeter {
 namespace {
@@ -55,45 +55,63 @@ Caller real_caller() {
     return caller;
 }
 
-std::string refusal_by_rules(std::string_view rules, const Caller& caller, std::string_view right) {
+Refusal refusal_by_rules(std::string_view rules, const Caller& caller, std::string_view right) {
     if (rules.starts_with("\xef\xbb\xbf")) rules.remove_prefix(3);
-    bool granted = false;
+    bool is_named = false, may_share = false;
     int number = 0;
     for (const std::string_view line : split(rules, '\n')) {
         ++number;
-        const std::vector<std::string> words = lower_case_words(line);
+        std::vector<std::string> words = lower_case_words(line);
         if (words.empty()) continue;
+        const bool says_shared = words.back() == "shared";
+        if (says_shared) words.pop_back();
         const auto covered = covers(words, caller);
         if (!covered) {
-            return fmt::format("line {} of {} is not 'allow {} uid N|gid N|everyone'", number, policy_path,
-                               fmt::join(known_rights, "|"));
+            return Obstacle{fmt::format("line {} of {} is not 'allow {} uid N|gid N|everyone [shared]'", number,
+                                        policy_path, fmt::join(known_rights, "|")),
+                            "ask an administrator to correct that line"};
         }
-        granted |= *covered && words[1] == right;
+        is_named |= *covered && words[1] == right;
+        may_share |= *covered && words[1] == right && says_shared;
     }
-    return granted ? "" : fmt::format("{} does not allow {} for uid {}", policy_path, right, caller.uid);
-}
-
-std::string policy_remedy(std::string_view right) {
-    return fmt::format(
-        "run as root, or ask an administrator for a privileged agent and this line in {}: allow {} uid {}", policy_path,
-        right, getuid());
+    const bool shares = !caller.partial_socket.empty();
+    if (shares ? may_share : is_named) return std::nullopt;
+    const std::string line =
+        fmt::format("this line in {}: allow {} uid {}{}", policy_path, right, caller.uid, shares ? " shared" : "");
+    if (is_named) {
+        return Obstacle{caller.partial_socket + ", and the setting would act on other jobs too",
+                        "give the job whole sockets (in Slurm, --exclusive), or ask an administrator for " + line};
+    }
+    return Obstacle{fmt::format("{} does not allow {} for uid {}", policy_path, right, caller.uid),
+                    "run as root, or ask an administrator for a privileged agent and " + line};
 }
 
 bool only_root_can_enter(int fd) { return is_roots_without(fd, S_IRWXG | S_IRWXO); }
 
-std::string refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right) {
-    if (caller.uid == 0) return "";
+Refusal refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right) {
+    if (caller.uid == 0) return std::nullopt;
+    const auto ignored = [&](std::string_view why) {
+        return Obstacle{fmt::format("{} is ignored, as {}", path, why),
+                        "ask an administrator to make it a plain file of root's with mode 644, in a folder of root's "
+                        "with mode 755"};
+    };
+    const auto unreadable = [&](int error) {
+        return ignored(fmt::format("it cannot be read ({})", error_text(error)));
+    };
     const size_t slash = path.rfind('/');
     const Fd folder(open(path.substr(0, slash).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-    const Fd file(openat(folder.get(), path.c_str() + slash + 1, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-    if (!file) return refusal_by_rules("", caller, right);
-    if (!only_root_can_change(folder.get()) || !only_root_can_change(file.get())) {
-        return fmt::format("{} is ignored, as others than root can change it or its folder", path);
-    }
+    const Fd file(folder ? openat(folder.get(), &path[slash + 1], O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1);
+    if (!file && errno == ENOENT) return refusal_by_rules("", caller, right);
+    // A link may lead through folders that others can change.
+    if (!file) return errno == ELOOP ? ignored("it is a symbolic link") : unreadable(errno);
+    if (!only_root_can_change(folder.get()) || !only_root_can_change(file.get()))
+        return ignored("others than root can change it or its folder");
     std::string rules(max_policy_bytes + 1, '\0');
-    rules.resize(std::max<ssize_t>(0, read(file.get(), rules.data(), rules.size())));
-    if (rules.size() > max_policy_bytes) return fmt::format("{} is ignored, as it is larger than 1 MiB", path);
-    return refusal_by_rules(rules, caller, right);
+    const ssize_t size = read(file.get(), rules.data(), rules.size());
+    if (size < 0) return unreadable(errno);
+    rules.resize(size);
+    if (rules.size() <= max_policy_bytes) return refusal_by_rules(rules, caller, right);
+    return Obstacle{path + " is ignored, as it is larger than 1 MiB", "ask an administrator to shorten it"};
 }
 
 }  // namespace jobmeter

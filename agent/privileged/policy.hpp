@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/privileged/source.hpp"
+
 namespace jobmeter {
 
 constexpr const char* policy_path = "/etc/jobmeter/policy";
@@ -14,17 +16,16 @@ constexpr const char* policy_path = "/etc/jobmeter/policy";
 struct Caller {
     uid_t uid;
     std::vector<gid_t> groups;
+    std::string partial_socket;  // if the right acts on whole sockets, and the job has only part of one
 };
 
 Caller real_caller();
 
-// Empty if `right` is granted; otherwise why not. A line that cannot be read grants nothing to anyone.
-std::string refusal_by_rules(std::string_view rules, const Caller& caller, std::string_view right);
+// Why `right` is not granted. A line that cannot be read grants nothing to anyone.
+Refusal refusal_by_rules(std::string_view rules, const Caller& caller, std::string_view right);
 
 // The same for the rules in a file, which counts only if root alone can change it.
-std::string refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right);
-
-std::string policy_remedy(std::string_view right);
+Refusal refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right);
 
 // Whether the folder behind this descriptor is root's alone. Files in it may then belong to whoever ran the agent.
 bool only_root_can_enter(int fd);

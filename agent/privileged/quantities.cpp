@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "agent/privileged/policy.hpp"
 #include "agent/privileged/routes.hpp"
 
 namespace jobmeter {
@@ -13,6 +12,8 @@ constexpr UnitField intel_energy_unit{0x606, 8, 0x1f}, intel_time_unit{0x606, 16
 constexpr UnitField amd_energy_unit{0xc0010299, 8, 0x1f};
 constexpr std::uint32_t amd_package_energy = 0xc001029b, throttled_time = 0x613;
 constexpr int clock_bits = 44;  // sources give 44 or 48, and the lower bits are right either way
+
+const EnergyDomain package_domain{"package_energy", "energy-pkg", "", 0x611};
 
 Obstacle lacking(std::string reason) { return {std::move(reason), "none on this processor"}; }
 
@@ -44,6 +45,10 @@ Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain
         std::reverse(quantity.obstacles.begin(), quantity.obstacles.end());  // perf still needs the least privilege
     }
     if (!row) return quantity;
+    // Two drivers that work here have both found no such domain, so more privilege would not find it either.
+    const bool is_absent = quantity.sources.empty() && Pmu::find(kernel, "power") &&
+                           !Pmu::find(kernel, "power")->alias(domain.perf_event) &&
+                           powercap_range(kernel, socket, package_domain) && !powercap_range(kernel, socket, domain);
     if (Source* source =
             add(quantity, open_registers(kernel, socket, is_amd ? amd_package_energy : domain.intel_register, 32))) {
         if (is_dram && row->energy.dram == DramUnit::fixed) {
@@ -51,6 +56,8 @@ Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain
         } else {
             source->unit_field = is_amd ? amd_energy_unit : intel_energy_unit;
         }
+    } else if (is_absent) {
+        quantity.obstacles = {{"the kernel finds no such RAPL domain on this machine", ""}};
     }
     return quantity;
 }
@@ -167,7 +174,7 @@ SocketAccess open_socket(Kernel& kernel, const Socket& socket) {
         if (!hbm.sources.empty() || !hbm.obstacles.empty()) quantities.push_back(std::move(hbm));
     }
     quantities.push_back(uncore_clock(kernel, socket));
-    quantities.push_back(energy(kernel, socket, {"package_energy", "energy-pkg", "", 0x611}));
+    quantities.push_back(energy(kernel, socket, package_domain));
     quantities.push_back(energy(kernel, socket, {"dram_energy", "energy-ram", "dram", 0x619}));
     // Only where the row has it: on Knights Landing this read has hung, and AMD's zone is a single core.
     if (row && row->energy.cores)
@@ -180,7 +187,7 @@ SocketAccess open_socket(Kernel& kernel, const Socket& socket) {
     return access;
 }
 
-void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& request, const std::string& refusal,
+void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& request, const Refusal& refusal,
                     SocketAccess& access) {
     const size_t first = access.quantities.size();
     if (request.mesh) open_mesh(kernel, socket, access);
@@ -189,9 +196,9 @@ void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& re
             Quantity{.counters = {event_prefix + name}, .plausible_per_s = 1e18, .may_rest = true});
         add(quantity, open_boxes(kernel, socket, Pmu::boxes(kernel, pmu), {{terms}}));
     }
-    for (size_t index = first; index < access.quantities.size() && !refusal.empty(); ++index) {
+    for (size_t index = first; index < access.quantities.size() && refusal; ++index) {
         for (Obstacle& obstacle : access.quantities[index].obstacles) {
-            if (obstacle.is_privilege) obstacle = {refusal, policy_remedy("events"), true};
+            if (obstacle.is_privilege) obstacle = {refusal->reason, refusal->remedy, true};
         }
     }
 }

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <linux/magic.h>
+#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
@@ -35,6 +36,16 @@ std::string capability_remedy(Kernel& kernel, std::string_view wanted) {
                            JOBMETER_NODE_AGENT, capabilities);
     }
     return fmt::format("ask an administrator to run: setcap {}=ep {}", capabilities, agent);
+}
+
+std::string remedy_for_writing(Kernel& kernel, bool to_msr) {
+    cap_t own = cap_get_proc();
+    cap_flag_value_t has_rawio = CAP_CLEAR;  // which setcap must not take away
+    cap_get_flag(own, CAP_SYS_RAWIO, CAP_PERMITTED, &has_rawio);
+    cap_free(own);
+    const char* wanted = to_msr || has_rawio == CAP_SET ? "cap_sys_rawio,cap_dac_override" : "cap_dac_override";
+    if (getuid() != 0) return capability_remedy(kernel, wanted);
+    return fmt::format("run it where root has {}: outside a container, or a service that limits them", wanted);
 }
 
 }  // namespace jobmeter

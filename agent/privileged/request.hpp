@@ -14,6 +14,10 @@ constexpr const char* event_prefix = "event:";
 // Not a counter: what a leader hears of as missing when the frequency cannot be held.
 constexpr const char* held_frequency = "held_frequency";
 
+// As the only argument, this has the agent print it, then a line each for the cause and the remedy of all that would
+// refuse a frequency.
+constexpr const char* check_argument = "check";
+
 struct UserEvent {
     std::string name, pmu, terms;
 

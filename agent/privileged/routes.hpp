@@ -42,7 +42,7 @@ void open_mesh(Kernel& kernel, const Socket& socket, SocketAccess& access);
 
 // The mesh and the user's own events. With a `refusal` by the policy it is called after the drop, and so opens only
 // what the user could open anyway.
-void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& request, const std::string& refusal,
+void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& request, const Refusal& refusal,
                     SocketAccess& access);
 
 // Every usual quantity that this socket may have, with all routes that open.
@@ -50,5 +50,7 @@ SocketAccess open_socket(Kernel& kernel, const Socket& socket);
 
 // "ask an administrator to run: setcap ...", or what stands in the way of that here.
 std::string capability_remedy(Kernel& kernel, std::string_view wanted);
+// The same for what a write needs: to an MSR, or else to sysfs and the saved folder.
+std::string remedy_for_writing(Kernel& kernel, bool to_msr);
 
 }  // namespace jobmeter

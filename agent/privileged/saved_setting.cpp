@@ -7,12 +7,11 @@
 namespace jobmeter {
 namespace {
 
-// Two locks in one file. The kernel frees both when their process dies.
-enum LockByte { turn_byte, holders_byte };
+enum LockByte { turn_byte, holders_byte, openers_byte, lock_bytes };
 
-bool set_lock(int file, LockByte byte, short type, int command = F_OFD_SETLK) {
+bool set_lock(int file, LockByte byte, short type, int command = F_OFD_SETLK, off_t bytes = 1) {
     struct flock lock {
-        .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1
+        .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = bytes
     };
     return TEMP_FAILURE_RETRY(fcntl(file, command, &lock)) == 0;
 }
@@ -61,17 +60,26 @@ int SavedSetting::hold(const Values& values) {
     return error;
 }
 
-bool SavedSetting::restore() {
+int SavedSetting::restore() {
     const Turn turn(file_.get());
     // Where the write fails, the file stays for the next attempt.
     const Values values = saved();
-    const bool done = values.empty() || !turn.alone() || (write_(values) == 0 && ftruncate(file_.get(), 0) == 0);
+    const bool is_due = !values.empty() && turn.alone();
+    int error = is_due ? write_(values) : 0;
+    if (is_due && !error && ftruncate(file_.get(), 0) != 0) error = errno;
     turn.stay(false);
-    return done;
+    return error;
 }
 
-std::string saved_prefix(Kernel& kernel) {
-    return kernel.read_text("/proc/sys/kernel/random/boot_id").value_or("") + ".";
+bool lock_as_open(int file) { return set_lock(file, openers_byte, F_RDLCK, F_OFD_SETLKW); }
+
+bool is_locked_by_a_job(int file) {
+    struct flock lock {
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = turn_byte, .l_len = openers_byte
+    };
+    return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
+
+bool lock_out_all_others(int file) { return set_lock(file, turn_byte, F_WRLCK, F_OFD_SETLK, lock_bytes); }
 
 }  // namespace jobmeter

@@ -22,8 +22,8 @@ public:
     // Returns errno; EBUSY where another job holds other values.
     int hold(const Values& values);
 
-    // Lets go, and restores the original unless another job still holds the setting. False if that fails.
-    bool restore();
+    // Lets go, and restores the original unless another job still holds the setting. Returns errno.
+    int restore();
 
     // What the setting was before any job changed it. Empty if it cannot be read.
     Values original() const;
@@ -37,7 +37,9 @@ private:
     Write write_;
 };
 
-// How the names of this boot's files start: a setting does not outlive a boot, so neither may its saved value.
-std::string saved_prefix(Kernel& kernel);
+// The locks in such a file, which the kernel frees with the descriptor. The last one fails at once if the file is open.
+bool lock_as_open(int file);
+bool is_locked_by_a_job(int file);
+bool lock_out_all_others(int file);
 
 }  // namespace jobmeter

@@ -46,11 +46,14 @@ struct Source {
     bool unconfirmed = false;
 };
 
-// Why a route could not be opened.
+// Why a route could not be opened, or a write not be made.
 struct Obstacle {
     std::string reason, remedy;
     bool is_privilege = false;
 };
+
+// Empty where nothing stands in the way.
+using Refusal = std::optional<Obstacle>;
 
 struct Quantity {
     std::vector<std::string> counters;  // as named when no route serves

@@ -5,7 +5,6 @@
 
 #include <csignal>
 
-#include "agent/privileged/policy.hpp"
 #include "agent/protocol/channel.hpp"
 #include "agent/sampling/record.hpp"
 #include "agent/sampling/record_files.hpp"
@@ -55,12 +54,8 @@ public:
     [[noreturn]] void run() {
         keeper_.dismiss_if_idle();
         std::vector<Missing> missing = counters_.not_counting();
-        if (!frequency_refusal_.empty()) {
-            const bool lacks_right = !keeper_.may(Action::hold_frequency);
-            missing.push_back(
-                {held_frequency, frequency_refusal_,
-                 lacks_right ? policy_remedy("uncore-frequency") : "see what 'jobmeter doctor' says of this node"});
-        }
+        if (!frequency_refusal_.empty())
+            missing.push_back({held_frequency, frequency_refusal_, keeper_.remedy(Action::hold_frequency)});
         leader_.send(message::AgentReady{protocol_version, missing});
         for (;;) {
             pollfd watched[] = {{leader_.fd(), POLLIN, 0}, {warnings_.get(), POLLIN, 0}};

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "agent/base/text.hpp"
+#include "launcher/doctor/control_check.hpp"
 #include "launcher/doctor/validation.hpp"
 #include "launcher/own_job.hpp"
 #include "merge/output/terminal.hpp"
@@ -102,6 +103,15 @@ void print_quantities(const json& report) {
     }
 }
 
+void print_control(const std::vector<Obstacle>& obstacles) {
+    const char* title = "--uncore-frequency";
+    if (obstacles.empty()) print_line(title, "can be held");
+    for (const Obstacle& obstacle : obstacles) {
+        print_line(std::exchange(title, ""), "refused: " + for_terminal(obstacle.reason));
+        print_line("", "remedy: " + for_terminal(obstacle.remedy));
+    }
+}
+
 const char* outcome_of(const Check& check) { return !check.value ? "not measured" : check.fails() ? "MISMATCH" : "ok"; }
 
 void print_checks(const std::vector<Check>& checks) {
@@ -113,11 +123,15 @@ void print_checks(const std::vector<Check>& checks) {
     }
 }
 
-json as_json(const json& report, const std::vector<Check>& checks) {
+json as_json(const json& report, const std::vector<Obstacle>& obstacles, const std::vector<Check>& checks) {
     json all{{"format", "jobmeter-doctor"},          {"version", 1},
              {"tool_version", JOBMETER_VERSION},     {"uid", getuid()},
              {"sockets", report["sockets"]},         {"metrics", report["job"]["metrics"]},
              {"unavailable", report["unavailable"]}, {"warnings", report["warnings"]}};
+    json listed = json::array();
+    for (const Obstacle& obstacle : obstacles)
+        listed.push_back({{"reason", as_utf8(obstacle.reason)}, {"remedy", as_utf8(obstacle.remedy)}});
+    all["controls"].push_back({{"control", "uncore-frequency"}, {"available", listed.empty()}, {"obstacles", listed}});
     for (const Check& check : checks) {
         all["validation"].push_back({{"check", check.name},
                                      {"value", check.value ? json(*check.value) : json()},
@@ -133,6 +147,11 @@ json as_json(const json& report, const std::vector<Check>& checks) {
 
 int run_doctor(const DoctorRequest& request) {
     const OwnJob brief({}, {"doctor", "--load", "brief"});
+    const json& warnings = brief.report()["warnings"];
+    const std::vector<Obstacle> obstacles =
+        ask_for_frequency_obstacles(std::any_of(warnings.begin(), warnings.end(), [](const json& warning) {
+            return warning["kind"] == "node_agent_passed_over";
+        }));
     std::vector<Check> checks;
     if (request.validate) {
         const OwnJob known({}, {"doctor", "--load", "known"});
@@ -140,13 +159,14 @@ int run_doctor(const DoctorRequest& request) {
     }
     const bool fails = std::any_of(checks.begin(), checks.end(), [](const Check& check) { return check.fails(); });
     if (request.json) {
-        fmt::print("{}\n", as_json(brief.report(), checks).dump(2));
+        fmt::print("{}\n", as_json(brief.report(), obstacles, checks).dump(2));
         return fails;
     }
     print_node(brief.report());
     fmt::print("\n");
     print_quantities(brief.report());
-    for (const json& warning : brief.report()["warnings"]) print_line("Note", shown(warning["message"]));
+    print_control(obstacles);
+    for (const json& warning : warnings) print_line("Note", shown(warning["message"]));
     if (request.validate) print_checks(checks);
     if (fails)
         fmt::print("\nDo not trust the figures that mismatch. If the node was idle, report this output as a fault.\n");

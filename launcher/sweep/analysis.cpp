@@ -94,7 +94,7 @@ void SweepRuns::add(Setting setting, const json& report) {
     const auto add_one = [&](const std::vector<std::string>& path, const json& figures) {
         const auto metric = [&](const char* name) {
             const json& value = figures.at("metrics").at(name);
-            return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
+            return value.is_null() ? std::nullopt : std::optional(value.get<double>());
         };
         const json& estimated = figures.at("estimated");
         samples_[path][setting].push_back({metric("time_s"), metric("package_energy_j"), metric("dram_energy_j"),

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/ioctl.h>
 
 #include <random>
 
@@ -13,7 +12,9 @@
 #include "launcher/processes.hpp"
 #include "launcher/run_folder.hpp"
 #include "launcher/say.hpp"
+#include "launcher/sweep/input.hpp"
 #include "launcher/sweep/output.hpp"
+#include "merge/merge.hpp"
 #include "merge/output/staged_file.hpp"
 
 namespace jobmeter {
@@ -33,6 +34,30 @@ void replace_file(const fs::path& path, const std::string& text) {
     file.replace_target();
 }
 
+// A run that was cut short is kept, and does not count.
+void set_aside(const fs::path& folder) {
+    for (int number = 1; fs::exists(folder); ++number) {
+        const fs::path aside = fmt::format("{}.unfinished-{}", folder.string(), number);
+        if (!fs::exists(aside)) fs::rename(folder, aside);
+    }
+}
+
+bool is_name_of_a_run(std::string_view name) {
+    const size_t dash = name.rfind('-');
+    const std::string_view setting = name.substr(0, dash);
+    return parse_integer<unsigned>(name.substr(dash + 1)) && (setting == "default" || setting.ends_with("GHz"));
+}
+
+// Empty where the file is damaged.
+std::optional<Json> saved_plan(const fs::path& file) {
+    try {
+        Json plan = read_json(file);
+        return plan.contains("format") ? std::optional(std::move(plan)) : std::nullopt;
+    } catch (const std::exception&) {
+        return std::nullopt;
+    }
+}
+
 // Only runs of one command can be compared. Frequencies and repeats may be added to a sweep.
 Fd claim_sweep(const fs::path& folder, const RunRequest& job) {
     Settings measuring = job.settings;
@@ -49,8 +74,22 @@ Fd claim_sweep(const fs::path& folder, const RunRequest& job) {
         throw Error(fmt::format("a sweep is running in {}", folder.string()),
                     "wait for its end, or choose another folder with -o");
     }
-    if (fs::is_empty(folder)) replace_file(folder / "sweep.json", dump_encoded(plan) + '\n');
-    if (!fs::exists(folder / "sweep.json") || read_json(folder / "sweep.json") != Json::parse(dump_encoded(plan))) {
+    const fs::path file = folder / "sweep.json";
+    const std::vector<std::string> names = Kernel().list(folder);
+    // A crash may have left the hidden file in which the plan was being written.
+    const bool is_new = std::all_of(names.begin(), names.end(),
+                                    [](const std::string& name) { return name.starts_with(".sweep.json."); });
+    const bool is_damaged = fs::exists(file) && !saved_plan(file);
+    if (is_damaged) {
+        say(fmt::format("{} is damaged, so nothing tells what the earlier runs measured; they are set aside",
+                        file.string()));
+        for (const std::string& name : names) {
+            if (is_name_of_a_run(name)) set_aside(folder / name);
+        }
+        set_aside(file);
+    }
+    if (is_new || is_damaged) replace_file(file, dump_encoded(plan) + '\n');
+    if (saved_plan(file).value_or(Json()) != Json::parse(dump_encoded(plan))) {
         throw Error(fmt::format("the folder {} holds something else than a sweep of this command and these options",
                                 folder.string()),
                     "choose another with -o");
@@ -73,48 +112,58 @@ std::vector<PlannedRun> plan_runs(const SweepRequest& request, std::vector<Setti
     return runs;
 }
 
-// A run that was cut short is kept, and does not count.
-void set_aside(const fs::path& folder) {
-    for (int number = 1; fs::exists(folder); ++number) {
-        const fs::path aside = fmt::format("{}.unfinished-{}", folder.string(), number);
-        if (!fs::exists(aside)) fs::rename(folder, aside);
-    }
-}
-
-std::optional<Json> finished_report(const fs::path& folder) {
-    if (!fs::exists(folder / "report.json")) return std::nullopt;
+// Empty for a run that failed or is not complete. Throws for a file that is not a whole report.
+std::optional<Json> read_report(const fs::path& folder) {
     Json report = read_json(folder / "report.json");
-    return report.at("job").at("complete") == true && report["job"].at("exit_status") == 0
-               ? std::optional(std::move(report))
-               : std::nullopt;
+    const Json& job = report.at("job");
+    if (!job.at("complete").get<bool>() || job.at("exit_status") != 0) return std::nullopt;
+    const auto is_named = [](const Json& region) { return !region.at("path").empty(); };
+    const Json& regions = report.at("regions");
+    if (!job.at("ranks").is_number() || report.at("sockets").empty() || !regions.is_array() ||
+        !std::all_of(regions.begin(), regions.end(), is_named)) {
+        throw std::runtime_error("not a report");
+    }
+    SweepRuns().add(default_setting, report);
+    return report;
 }
 
-// Every run must get the same input. Returns where a file's starts, or -1.
-off_t prepare_input() {
-    const off_t start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-    if (start >= 0 || isatty(STDIN_FILENO)) return start;
-    if (int waiting = 0; ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0) {
-        throw Error("the input comes through a pipe, so only the first run would get it",
-                    "save it to a file, and redirect that");
+// A damaged report is written again from the run's records; without those, the run is made again.
+std::optional<Json> finished_report(const fs::path& folder) {
+    if (std::error_code ignored; !fs::exists(folder / "report.json", ignored)) return std::nullopt;
+    try {
+        return read_report(folder);
+    } catch (const std::exception&) {
+        say(fmt::format("the report in {} is damaged, and is made again", folder.string()));
     }
-    const Fd nothing(open("/dev/null", O_RDONLY));
-    dup2(nothing.get(), STDIN_FILENO);
-    return -1;
+    try {
+        merge::write_reports({folder});
+        return read_report(folder);
+    } catch (const std::exception&) {
+        return std::nullopt;
+    }
 }
 
 // Returns the exit status. Some launchers give 0 for a job that a signal has ended.
-int run_once(const PlannedRun& run, RunRequest job) {
+int run_once(const PlannedRun& run, RunRequest job, SweepInput& input) {
+    input.rewind(run.folder.parent_path());
     job.settings.folder = run.folder;
     job.is_quiet = true;
     if (run.setting != default_setting) job.settings.uncore = UncoreRatios{run.setting, run.setting};
     Child child([&] {
+        input.connect();
         try {
             run_job(job);
         } catch (const Error& error) {
             say(error);
         }
     });
-    const int status = exit_status_from(child.wait());
+    int status = 0;
+    try {
+        input.feed_during([&] { status = exit_status_from(child.wait()); });
+    } catch (const Error&) {
+        set_aside(run.folder);
+        throw;
+    }
     child.stop_catching_signals();
     if (status != 0 || child.interruption() == 0) return status;
     set_aside(run.folder);
@@ -125,7 +174,7 @@ int run_once(const PlannedRun& run, RunRequest job) {
 
 int run_sweep(const SweepRequest& request, const RunRequest& job) {
     const std::vector<Setting> settings = parse_uncore_sweep(request.frequencies);
-    const off_t input_start = prepare_input();
+    SweepInput input;
     const fs::path folder = job.settings.folder.empty() ? RunFolder::create_named("sweep").path() : job.settings.folder;
     const Fd lock = claim_sweep(folder, job);
     const std::vector<PlannedRun> planned = plan_runs(request, settings, folder);
@@ -146,8 +195,7 @@ int run_sweep(const SweepRequest& request, const RunRequest& job) {
         say(fmt::format("run {} of {}, at {}{}", planned.size() - left.size() + done + 1, planned.size(),
                         setting_text(run.setting), done ? fmt::format("; about {:.0f} s left", seconds_left) : ""));
         set_aside(run.folder);
-        if (input_start >= 0) lseek(STDIN_FILENO, input_start, SEEK_SET);
-        const int status = run_once(run, job);
+        const int status = run_once(run, job, input);
         const auto report = status == 0 ? finished_report(run.folder) : std::nullopt;
         if (!report) {
             say(Error(status ? fmt::format("the sweep stops, as this run ended with status {}", status)

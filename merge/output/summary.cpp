@@ -180,6 +180,8 @@ std::vector<Cause> causes_of_missing(const Model& model, Scope narrowest) {
     std::map<std::tuple<std::string, std::string, Scope, std::set<std::string>>, size_t> known;
     for (const auto& [key, extent] : model.unavailable.entries()) {
         if (key.metric->topic.empty() || extent.scope > narrowest) continue;
+        // It alone needs the MSR device, which a site does well to withhold. The doctor and report.json still name it.
+        if (key.metric->name == "power_limited_s" && key.reason.find("MSR") != std::string::npos) continue;
         const auto [entry, added] =
             known.try_emplace({key.reason, key.remedy, extent.scope, extent.hosts}, causes.size());
         if (added) causes.push_back({&key, &extent});

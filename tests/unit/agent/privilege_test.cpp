@@ -16,25 +16,45 @@ namespace {
 
 const Caller some_user{1001, {100, 500}};
 
+std::string why_not(std::string_view rules, const Caller& caller, std::string_view right) {
+    return refusal_by_rules(rules, caller, right).value_or(Obstacle{}).reason;
+}
+
+std::string why_not_by_file(const std::string& path, const Caller& caller, std::string_view right) {
+    return refusal_by_policy(path, caller, right).value_or(Obstacle{}).reason;
+}
+
 TEST(Policy, GrantsOnlyTheRightNamedToThoseNamed) {
     const char* rules =
         "allow uncore-clock gid 500\nallow events uid 1002\nallow uncore-frequency uid 1001 # a sweep\n";
-    EXPECT_EQ(refusal_by_rules(rules, some_user, "uncore-clock"), "");
-    EXPECT_EQ(refusal_by_rules(rules, some_user, "uncore-frequency"), "");
-    EXPECT_THAT(refusal_by_rules(rules, some_user, "events"), testing::HasSubstr("does not allow events for uid 1001"));
-    EXPECT_NE(refusal_by_rules("", some_user, "events"), "");
+    EXPECT_EQ(why_not(rules, some_user, "uncore-clock"), "");
+    EXPECT_EQ(why_not(rules, some_user, "uncore-frequency"), "");
+    EXPECT_THAT(why_not(rules, some_user, "events"), testing::HasSubstr("does not allow events for uid 1001"));
+    EXPECT_NE(why_not("", some_user, "events"), "");
 }
 
 TEST(Policy, ReadsTheSameHoweverItWasSaved) {
-    EXPECT_EQ(refusal_by_rules("\xef\xbb\xbf# site\r\n\r\n\tAllow  EVENTS\tEveryone \r\n", some_user, "events"), "");
+    EXPECT_EQ(why_not("\xef\xbb\xbf# site\r\n\r\n\tAllow  EVENTS\tEveryone \r\n", some_user, "events"), "");
 }
 
 TEST(Policy, WithALineThatCannotBeReadGrantsNothingAndNamesIt) {
     for (const std::string line :
-         {"allow events alice", "deny events uid 1001", "allow event everyone", "allow events uid -1"}) {
-        EXPECT_THAT(refusal_by_rules("allow events everyone\n" + line, some_user, "events"),
-                    testing::StartsWith("line 2 "));
+         {"allow events alice", "deny events uid 1001", "allow event everyone", "allow events uid -1", "shared",
+          "allow events shared", "allow events shared everyone"}) {
+        EXPECT_THAT(why_not("allow events everyone\n" + line, some_user, "events"), testing::StartsWith("line 2 "));
     }
+}
+
+TEST(Policy, GrantsPartOfASocketOnlyByTheCallersOwnSharedLine) {
+    const Caller sharing{1001, {500}, "the job has a part"};
+    const std::string rules =
+        "allow uncore-frequency everyone\nallow uncore-frequency uid 7 shared\n"
+        "allow events everyone shared\n";
+    const Obstacle refused = refusal_by_rules(rules, sharing, "uncore-frequency").value_or(Obstacle{});
+    EXPECT_THAT(refused.reason, testing::StartsWith("the job has a part"));
+    EXPECT_THAT(refused.remedy, testing::EndsWith("allow uncore-frequency uid 1001 shared"));
+    for (const Caller& caller : {sharing, some_user})
+        EXPECT_EQ(why_not("allow uncore-frequency gid 500 Shared\n", caller, "uncore-frequency"), "");
 }
 
 using PolicyFile = InTemporaryFolder;
@@ -43,13 +63,21 @@ TEST_F(PolicyFile, CountsOnlyIfRootAloneCanChangeIt) {
     const std::string path = folder + "/policy";
     std::ofstream(path) << "allow events everyone\n";
     chmod(path.c_str(), 0644);
-    EXPECT_EQ(refusal_by_policy(path, some_user, "events").empty(), geteuid() == 0);
+    EXPECT_EQ(why_not_by_file(path, some_user, "events").empty(), geteuid() == 0);
     chmod(path.c_str(), 0664);
-    EXPECT_THAT(refusal_by_policy(path, some_user, "events"), testing::HasSubstr("ignored"));
+    EXPECT_THAT(why_not_by_file(path, some_user, "events"), testing::HasSubstr("ignored"));
     chmod(path.c_str(), 0644);
     chmod(folder.c_str(), 0777);
-    EXPECT_THAT(refusal_by_policy(path, some_user, "events"), testing::HasSubstr("ignored"));
-    EXPECT_EQ(refusal_by_policy(folder + "/none", {0, {}}, "events"), "");
+    EXPECT_THAT(why_not_by_file(path, some_user, "events"), testing::HasSubstr("ignored"));
+    EXPECT_EQ(why_not_by_file(folder + "/none", {0, {}}, "events"), "");
+}
+
+TEST_F(PolicyFile, ThatIsALinkOrCannotBeReadIsNamedAsSuch) {
+    std::ofstream(folder + "/site") << "allow events everyone\n";
+    ASSERT_EQ(symlink("site", (folder + "/link").c_str()), 0);
+    EXPECT_THAT(why_not_by_file(folder + "/link", some_user, "events"), testing::HasSubstr("symbolic link"));
+    EXPECT_THAT(why_not_by_file(folder + "/site/policy", some_user, "events"), testing::HasSubstr("cannot be read"));
+    EXPECT_THAT(why_not_by_file(folder + "/none/policy", some_user, "events"), testing::HasSubstr("does not allow"));
 }
 
 class OneRegister : public InTemporaryFolder {

@@ -144,12 +144,30 @@ TEST_F(UncoreControls, HoldARangeBySysfsAndRestoreIt) {
     add_limits("package_00_die_00");
     add_limits("package_01_die_00");
     Controls controls = holding(12, 20);
-    EXPECT_EQ(controls.act(Action::hold_frequency), "");
+    EXPECT_FALSE(controls.act(Action::hold_frequency));
     EXPECT_EQ(limits("package_00_die_00"), "1200000 2000000");
     EXPECT_EQ(limits("package_01_die_00"), "1000000 2400000");
     controls.restore();
     EXPECT_EQ(limits("package_00_die_00"), "1000000 2400000");
-    EXPECT_EQ(holding(26, 26).act(Action::hold_frequency), "this uncore runs only from 0.8 to 2.5 GHz");
+    EXPECT_EQ(holding(26, 26).act(Action::hold_frequency).value_or(Obstacle{}).reason,
+              "this uncore runs only from 0.8 to 2.5 GHz");
+}
+
+TEST_F(UncoreControls, NameTheLeastCapabilityThatOpensARoute) {
+    kernel.open_errors["/dev/cpu/0/msr"] = EPERM;
+    EXPECT_THAT(holding(18, 18).act(Action::hold_frequency).value_or(Obstacle{}).remedy,
+                testing::HasSubstr("cap_sys_rawio,cap_dac_override"));
+    add_limits("package_00_die_00");
+    kernel.open_errors[root + "package_00_die_00/max_freq_khz"] = EACCES;
+    const Obstacle by_sysfs = holding(18, 18).act(Action::hold_frequency).value_or(Obstacle{});
+    EXPECT_THAT(by_sysfs.reason, testing::HasSubstr("sysfs"));
+    EXPECT_THAT(by_sysfs.remedy, testing::HasSubstr("cap_dac_override"));
+}
+
+TEST_F(UncoreControls, LeaveAClockThatPerfHasToItsDriverAndBlameNoFolder) {
+    kernel.registers[0x703] = [] { return 0; };
+    EXPECT_FALSE(Controls(kernel, socket, {}, folder).act(Action::enable_clock));
+    EXPECT_EQ(kernel.registers[0x703](), 0);
 }
 
 TEST_F(UncoreControls, WithTpmiWriteEachClusterButNotThePackageOrAnIoDie) {
@@ -157,15 +175,15 @@ TEST_F(UncoreControls, WithTpmiWriteEachClusterButNotThePackageOrAnIoDie) {
     add_limits("uncore00", {{"package_id", "0"}, {"agent_types", "core cache memory"}});
     add_limits("uncore01", {{"package_id", "0"}, {"agent_types", "io"}});
     add_limits("uncore02", {{"package_id", "1"}});
-    EXPECT_EQ(holding(18, 18).act(Action::hold_frequency), "");
+    EXPECT_FALSE(holding(18, 18).act(Action::hold_frequency));
     EXPECT_EQ(limits("uncore00"), "1800000 1800000");
     for (const char* other : {"package_00_die_00", "uncore01", "uncore02"}) EXPECT_EQ(limits(other), "1000000 2400000");
 }
 
 TEST_F(UncoreControls, JudgeARequestByTheOriginalAndNotByAKilledJobsValue) {
     kernel.registers[0x620] = [] { return 0xff0000'0c18; };
-    EXPECT_EQ(holding(18, 18).act(Action::hold_frequency), "");
-    EXPECT_EQ(holding(24, 24).act(Action::hold_frequency), "");
+    EXPECT_FALSE(holding(18, 18).act(Action::hold_frequency));
+    EXPECT_FALSE(holding(24, 24).act(Action::hold_frequency));
     EXPECT_EQ(kernel.registers[0x620](), 0xff0000'1818);
     Controls(kernel, socket, {}, folder).restore();
     EXPECT_EQ(kernel.registers[0x620](), 0xff0000'0c18);
@@ -174,9 +192,9 @@ TEST_F(UncoreControls, JudgeARequestByTheOriginalAndNotByAKilledJobsValue) {
 TEST_F(UncoreControls, DoNotRestoreACounterThatAnotherToolHasTakenOver) {
     for (std::uint32_t address = 0xe00; address < 0xe10; ++address) kernel.registers[address] = [] { return 0; };
     Controls controls(kernel, socket, {.chas_by_msr = 1}, folder);
-    EXPECT_EQ(controls.act(Action::program_mesh), "");
+    EXPECT_FALSE(controls.act(Action::program_mesh));
     kernel.registers[0xe02] = [] { return 0x400034; };
-    EXPECT_TRUE(controls.restore());
+    EXPECT_FALSE(controls.restore());
     EXPECT_EQ(kernel.registers[0xe01](), 0);
     EXPECT_EQ(kernel.registers[0xe02](), 0x400034);
 }
@@ -184,8 +202,9 @@ TEST_F(UncoreControls, DoNotRestoreACounterThatAnotherToolHasTakenOver) {
 TEST_F(UncoreControls, LeaveChasThatAnotherToolUsesAlone) {
     for (std::uint32_t address = 0xe00; address < 0xe20; ++address) kernel.registers[address] = [] { return 0; };
     kernel.registers[0xe12] = [] { return 0x400034; };
-    EXPECT_THAT(Controls(kernel, socket, {.chas_by_msr = 2}, folder).act(Action::program_mesh),
-                testing::HasSubstr("another tool"));
+    EXPECT_THAT(
+        Controls(kernel, socket, {.chas_by_msr = 2}, folder).act(Action::program_mesh).value_or(Obstacle{}).reason,
+        testing::HasSubstr("another tool"));
     EXPECT_EQ(kernel.registers[0xe01](), 0);
 }
 

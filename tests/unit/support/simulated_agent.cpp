@@ -21,7 +21,7 @@ namespace {
 
 SocketAccess open_all(Kernel& kernel, const Socket& socket, const AgentRequest& request) {
     SocketAccess access = open_socket(kernel, socket);
-    open_requested(kernel, socket, request, "", access);
+    open_requested(kernel, socket, request, {}, access);
     return access;
 }
 

@@ -1,0 +1,40 @@
+// The folder of the files in which settings are saved. A setting does not outlive a boot, so a file's name starts
+// with the boot's id; and a file is empty once its setting is restored.
+#pragma once
+
+#include "agent/base/kernel.hpp"
+#include "agent/privileged/source.hpp"
+
+namespace jobmeter {
+
+constexpr const char* saved_folder = "/run/jobmeter";
+
+class SavedFolder {
+public:
+    struct Change {
+        std::string name, path;  // "socket0.ratios"
+        bool is_held;            // by a running job
+    };
+
+    explicit SavedFolder(Kernel& kernel, std::string path = saved_folder);
+
+    // Why nothing can be saved here. For root, this makes the folder.
+    Refusal obstacle() const;
+
+    // For a SavedSetting. The file stays in the folder for as long as it is open.
+    Fd open_file(const std::string& name, bool create) const;
+
+    // The settings that are not as they were.
+    std::vector<Change> changes() const;
+
+    // Removes the files that are empty or of an earlier boot, unless they are open.
+    void tidy() const;
+
+private:
+    Fd open_folder() const;
+
+    Kernel& kernel_;
+    std::string path_, prefix_;
+};
+
+}  // namespace jobmeter
