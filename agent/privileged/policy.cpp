@@ -82,7 +82,8 @@ Refusal refusal_by_rules(std::string_view rules, const Caller& caller, std::stri
         return Obstacle{caller.partial_socket + ", and the setting would act on other jobs too",
                         "give the job whole sockets (in Slurm, --exclusive), or ask an administrator for " + line};
     }
-    return Obstacle{fmt::format("{} does not allow {} for uid {}", policy_path, right, caller.uid),
+    return Obstacle{fmt::format("{} does not allow {} for uid {}{}", policy_path, right, caller.uid,
+                                shares ? ", and " + caller.partial_socket : ""),
                     "run as root, or ask an administrator for a privileged agent and " + line};
 }
 
