@@ -18,13 +18,13 @@ add_library(jobmeter_launcher STATIC
     events.cpp frequency.cpp host.cpp identity.cpp inheritance.cpp installation.cpp local_socket.cpp own_job.cpp
     processes.cpp restore.cpp roster.cpp run_folder.cpp settings.cpp
     core/core_counters.cpp core/core_events.cpp
-    doctor/doctor.cpp doctor/known_load.cpp doctor/validation.cpp
+    doctor/control_check.cpp doctor/doctor.cpp doctor/known_load.cpp doctor/validation.cpp
     leader/agents.cpp leader/doors.cpp leader/last_report.cpp leader/leader.cpp leader/node_ranks.cpp
     leader/placement.cpp leader/record_store.cpp leader/script.cpp leader/strays.cpp
     mesh/die_map.cpp mesh/survey.cpp
     network/collector.cpp network/sender.cpp network/wire.cpp
     outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/program_place.cpp outer/run.cpp
-    sweep/analysis.cpp sweep/output.cpp sweep/sweep.cpp
+    sweep/analysis.cpp sweep/input.cpp sweep/output.cpp sweep/sweep.cpp
     wrapper/container_init.cpp wrapper/election.cpp wrapper/preload.cpp wrapper/program.cpp wrapper/wrapper.cpp)
 set_target_properties(jobmeter_launcher PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
 target_link_libraries(jobmeter_launcher PUBLIC jobmeter_privileged jobmeter_protocol jobmeter_merge ${CMAKE_DL_LIBS})

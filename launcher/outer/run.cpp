@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // For the next record to be finished, and for all of them.
-constexpr Nanoseconds record_patience = 5 * second, longest_wait = 120 * second;
+constexpr Nanoseconds next_record_patience = 5 * second, longest_wait = 120 * second;
 // For records that come unannounced, as the job has removed the files by which they are expected.
 constexpr Nanoseconds surprise_patience = second;
 
@@ -89,7 +89,7 @@ RunFolder::Census wait_for_records(const RunFolder& folder, bool was_removed) {
     Nanoseconds changed_at = began;
     RunFolder::Census census = folder.census();
     const auto patience = [&] {
-        return census.being_written > 0 || (was_removed && census.settled == 0) ? record_patience
+        return census.being_written > 0 || (was_removed && census.settled == 0) ? next_record_patience
                : was_removed                                                    ? surprise_patience
                                                                                 : 0;
     };

@@ -50,8 +50,8 @@ void announce_likwid() {
 
 std::optional<Error> obstacle_to_preload(const Settings& settings, const std::string& program) {
     for (const std::filesystem::path& library : libraries_for(settings)) {
-        // A script passes: its programs inherit the preload.
-        if (interpreter_of(program) == "") {
+        // A script passes, as its programs inherit the preload, and so does the loader itself.
+        if (interpreter_of(program) == "" && !std::filesystem::path(program).filename().native().starts_with("ld-")) {
             return Error(fmt::format("{} is linked statically, or is a 32-bit program", program),
                          "build it for 64 bits, with shared libraries");
         }
