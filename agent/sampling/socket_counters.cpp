@@ -162,7 +162,8 @@ Missing SocketCounters::explain(const Choice& choice, const std::string& counter
         return {counter,
                 fmt::format("the counter opens by {} but stands still: it is frozen or not enabled{}{}", route,
                             keeper_refusal_.empty() ? "" : ", and ", keeper_refusal_),
-                "load the kernel module intel_uncore; one jobmeter run as root unfreezes the uncore"};
+                getuid() == 0 ? "load the kernel module intel_uncore; if it is loaded, this machine does not count it"
+                              : "load the kernel module intel_uncore; one jobmeter run as root unfreezes the uncore"};
     }
     // Privilege is the one obstacle that is sure to be worth removing.
     const std::vector<Obstacle>& obstacles = choice.quantity.obstacles;

@@ -128,7 +128,7 @@ private:
     void make_good_removed_records() {
         if (!script_ || !task_.settings.collector.empty()) return;
         restore_removed(settled_);
-        if (script_->launches_seen() > launches_here_ && folder_.was_removed()) ranks_->note({{"records_removed", ""}});
+        if (script_->has_launched_elsewhere() && folder_.was_removed()) ranks_->note({{"records_removed", ""}});
     }
 
     // A script whose ranks have ended may launch more, so it is watched again, in records of their own.
@@ -210,7 +210,7 @@ private:
 
     void note_arrival(const Identity& identity) {
         Attendance& world = worlds_[identity.world.id];
-        launches_here_ += world.came++ == 0 && !identity.world.provisional;
+        ++world.came;
         world.expected = identity.local_size;
         last_arrival_ = clock_ns();
     }
@@ -278,7 +278,8 @@ private:
 
     void grant_tables(const Visitor& visitor, const message::MarkerHello& hello) {
         const std::string token = ranks_ && hello.token.empty() ? ranks_->token_of_ancestor(visitor.pid) : hello.token;
-        if (!ranks_ || token.empty()) return;
+        if (!ranks_ || token.empty() || (script_ && token == script_->token() && script_->is_in_successor(visitor.pid)))
+            return;
         const Fd tables = hello.layout == marker::layout_version ? new_tables() : Fd();
         if (!tables) {
             return agents_->tell(
@@ -309,7 +310,6 @@ private:
     std::optional<Error> problem_;
     Stage stage_ = Stage::checking_events;
     bool has_complained_ = false, is_too_late_ = false;
-    size_t launches_here_ = 0;
     std::string advice_;
     std::list<Visitor> visitors_;
     std::map<std::string, Attendance> worlds_;

@@ -1,5 +1,6 @@
 #include "launcher/leader/script.hpp"
 
+#include "launcher/inheritance.hpp"
 #include "launcher/outer/launch_line.hpp"
 
 namespace jobmeter {
@@ -7,6 +8,11 @@ namespace jobmeter {
 Script::Script(Kernel& kernel, Identity identity, pid_t pid, std::string token)
     : kernel_(&kernel), identity_(std::move(identity)), token_(std::move(token)), watch_(kernel, pid) {
     inherited_label_ = label_with(own_environment());
+    origin_ = describe_origin(kernel, pid, own_environment());
+}
+
+bool Script::is_in_successor(pid_t process) const {
+    return is_from_another_job(*kernel_, origin_, environment_of(*kernel_, process));
 }
 
 // It may itself run in a Slurm step, whose variables its children inherit.
@@ -38,7 +44,7 @@ std::vector<message::Note> Script::look_for_launchers(const std::vector<pid_t>& 
             is_launcher_name(status.name) ? status.name : rank_of(pid).value_or(Identity{}).world.launcher;
         if (name.empty()) continue;
         known.insert(pid);
-        ++launches_seen_;
+        without_local_ranks_.insert(pid);
         notes.push_back({"launcher_bypassed", name});
         // Its ranks may all be on other nodes, so the line is the only sign of whether they have the wrapper.
         const LauncherKind kind = launcher_at(proc_file(pid, "exe"));
@@ -53,15 +59,19 @@ std::vector<message::Note> Script::look_for_launchers(const std::vector<pid_t>& 
 }
 
 std::vector<message::Note> Script::unwrapped_launches(bool ranks_have_come) {
+    const auto is_running = [this](pid_t pid) { return !unique_name_of(*kernel_, pid).empty(); };
+    if (ranks_have_come) std::erase_if(without_local_ranks_, is_running);
     std::vector<message::Note> notes;
     for (const auto& [pid, name] : std::exchange(without_wrapper_, {})) {
-        if (!ranks_have_come || unique_name_of(*kernel_, pid).empty()) notes.push_back({"unwrapped_launch", name});
+        if (!ranks_have_come || !is_running(pid)) notes.push_back({"unwrapped_launch", name});
     }
     return notes;
 }
 
 void Script::overlook_running_launchers() {
+    const std::set<pid_t> before = without_local_ranks_;
     look_for_launchers(descendants_of(*kernel_, pid()));
+    without_local_ranks_ = before;
     without_wrapper_.clear();
 }
 

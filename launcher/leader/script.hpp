@@ -17,6 +17,8 @@ public:
     pid_t pid() const { return watch_.pid(); }
     bool has_ended() const { return watch_.has_ended(true); }
 
+    // Whether a process with its token belongs to a batch job that it has submitted.
+    bool is_in_successor(pid_t process) const;
     // Which rank one of its descendants is, if any.
     std::optional<Identity> rank_of(pid_t descendant) const;
 
@@ -25,7 +27,8 @@ public:
     // For when ranks come, or the script ends: launchers that are over, and so were not those of these ranks.
     std::vector<message::Note> unwrapped_launches(bool ranks_have_come);
 
-    size_t launches_seen() const { return launches_seen_; }
+    // Whether a launcher has run without ranks on this node.
+    bool has_launched_elsewhere() const { return !without_local_ranks_.empty(); }
 
     // The launchers that run now belong to ranks that were measured.
     void overlook_running_launchers();
@@ -35,11 +38,10 @@ private:
 
     Kernel* kernel_;
     Identity identity_;
-    std::string token_, inherited_label_;
+    std::string token_, inherited_label_, origin_;
     ProcessWatch watch_;
-    std::set<pid_t> known_;
+    std::set<pid_t> known_, without_local_ranks_;
     std::map<pid_t, std::string> without_wrapper_;
-    size_t launches_seen_ = 0;
 };
 
 }  // namespace jobmeter

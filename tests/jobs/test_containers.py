@@ -26,7 +26,7 @@ def root():
                          ids=["environment", "network", "pids", "all three", "files and environment", "users"])
 def test_markers_behind_the_wrapper_keep_their_regions(walls):
     job = Job([*TWO_RANKS, *walls, *WORK])
-    assert job.job["complete"] and [rank["regions"][0]["calls"] for rank in job.ranks] == [1, 1]
+    assert job.job["complete"] and (job.calls(), job.regions["a"]["ranks"]) == ({"a": 2}, 2)
 
 
 def test_python_keeps_its_regions_in_a_cleaned_environment():

@@ -72,10 +72,11 @@ def test_srun_finds_a_program_in_a_path_that_the_ranks_do_not_get(slurm, folder)
 
 
 def test_a_successor_that_starts_during_the_run_stays_out_of_it(slurm, folder):
-    successor = f"sbatch --wait -n1 --wrap '{MPIRUN} -np 1 {MARKING} +later -later && touch ran'"
+    successor = f"sbatch --wait -n1 --wrap '{MPIRUN} -np 1 {MARKING} +a -a && {MARKING} +b -b && touch ran'"
     job = Job([*slurm.prefix, JOBMETER, "run", "-o", "out", "--", "sh", "-c",
                f"{MPIRUN} -np 1 {MARKING} +now -now; {successor}"], jobmeter=None)
     assert (folder / "ran").exists() and (job.job["complete"], job.calls()) == (True, {"now": 1})
+    assert "script_regions_dropped" not in job.warnings
 
 
 def test_a_copy_that_srun_broadcasts_measures(slurm, folder):

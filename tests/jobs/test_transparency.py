@@ -84,7 +84,7 @@ def type_and_expect():
     os.waitpid(pid, 0)
 
 
-@pytest.mark.parametrize("before", ["", "timeout 100"], ids=["plain", "in a group of its own"])
+@pytest.mark.parametrize("before", ["", "timeout 99"], ids=["plain", "in a group of its own"])
 def test_in_a_terminal_the_job_reads_stops_continues_and_is_interrupted(type_and_expect, before):
     type_and_expect(f"{JOBMETER} run -o out -- {before} sed -u s/in/out/\nin 1\n", "out 1")
     type_and_expect("\x1a", "Stopped")

@@ -66,7 +66,7 @@ def test_run_in_each_ranks_script_is_one_run_and_a_second_program_joins_it(folde
 
 
 def test_doctor_under_a_launcher_is_no_rank():
-    assert run([*TWO_RANKS, JOBMETER, "doctor"]).stdout.count("Processor") == 2
+    assert run([*TWO_RANKS, JOBMETER, "doctor"]).stdout.count(", as uid ") == 2
 
 
 @pytest.mark.parametrize("form", ["outer", "inner"])
