@@ -22,8 +22,8 @@ Roster::Roster(RunFolder folder, JobFile job, std::string launch, int world_size
 
 // The first launch to come on a host puts its name there, and a later leader of the same launch finds it.
 bool Roster::claim_for_host() const {
-    if (!fs::exists(hosts_entry_) && has_all_ranks()) return false;
     std::error_code error;
+    if (!fs::exists(hosts_entry_, error) && has_all_ranks()) return false;
     fs::create_directories(hosts_entry_.parent_path(), error);
     const std::string name = launch_ + ".";
     const int failure = create_file(hosts_entry_, name);

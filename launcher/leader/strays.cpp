@@ -2,21 +2,13 @@
 
 #include <algorithm>
 
+#include "launcher/outer/launch_line.hpp"
 #include "launcher/processes.hpp"
 
 namespace jobmeter {
 namespace {
 
-bool is_hydra_proxy(Kernel& kernel, pid_t pid) {
-    return status_of(kernel, pid).value_or(ProcessStatus{}).name.starts_with("hydra_");
-}
-
-// Hydra numbers its process groups, and the first is 0. A remote shell has the proxy's options too.
-bool serves_a_spawn(Kernel& kernel, pid_t pid) {
-    const Command words = command_of(kernel, pid);
-    const auto option = std::find(words.begin(), words.end(), "--pgid");
-    return words.end() - option > 1 && option[1] != "0";
-}
+std::string name_of(Kernel& kernel, pid_t pid) { return status_of(kernel, pid).value_or(ProcessStatus{}).name; }
 
 }  // namespace
 
@@ -26,8 +18,29 @@ bool any_has_markers(Kernel& kernel, const std::vector<pid_t>& processes) {
     });
 }
 
-bool has_proxy_for_spawn(Kernel& kernel, pid_t mpiexec) {
-    return std::ranges::any_of(children_of(kernel, mpiexec), [&](pid_t pid) { return serves_a_spawn(kernel, pid); });
+void HydraWatch::look() {
+    pid_t mpiexec = launcher_;
+    std::vector<pid_t> children = children_of(*kernel_, mpiexec);
+    while (children.size() == 1 && is_launcher_name(name_of(*kernel_, children[0]))) {
+        mpiexec = children[0];
+        children = children_of(*kernel_, mpiexec);
+    }
+    const Command own_words = command_of(*kernel_, mpiexec);
+    for (const pid_t child : children) {
+        if (known_.contains(child)) continue;
+        // One that is still a copy of mpiexec, or is just becoming another program, is looked at again.
+        const Command words = command_of(*kernel_, child);
+        if (words.empty() ? !unique_name_of(*kernel_, child).empty() : words == own_words) continue;
+        known_.insert(child);
+        const bool is_here = name_of(*kernel_, child).starts_with("hydra_");
+        if (is_here) local_proxies_.insert(child);
+        // Hydra numbers its process groups, and the first is 0. A remote shell has the proxy's options too.
+        const auto option = std::find(words.begin(), words.end(), "--pgid");
+        const bool is_for_a_spawn =
+            (words.end() - option > 1 && option[1] != "0") ||
+            parse_integer<int>(value_of(environment_of(*kernel_, child), "HYDRA_BSTRAP_PGID")) > 0;
+        (is_here ? spawned_here_ : spawned_elsewhere_) |= is_for_a_spawn;
+    }
 }
 
 void SpawnWatch::add_measured(const Identity& identity, pid_t pid) {
@@ -38,12 +51,12 @@ void SpawnWatch::add_measured(const Identity& identity, pid_t pid) {
     if (identity.world.launcher != "hydra") return;
     const pid_t proxy = *proxies_measured_.insert(daemon()).first;
     const pid_t parent = status_of(kernel_, proxy).value_or(ProcessStatus{}).parent;
-    if (status_of(kernel_, parent).value_or(ProcessStatus{}).name.starts_with("mpi")) hydra_launchers_.insert(parent);
+    if (is_launcher_name(name_of(kernel_, parent))) hydras_.try_emplace(parent, kernel_, parent);
 }
 
 void SpawnWatch::look() {
     for (const pid_t daemon : open_mpi_daemons_) look_under_open_mpi(daemon);
-    for (const pid_t mpiexec : hydra_launchers_) look_under_hydra(mpiexec);
+    for (auto& [mpiexec, hydra] : hydras_) hydra.look();
 }
 
 void SpawnWatch::look_under_open_mpi(pid_t daemon) {
@@ -56,20 +69,12 @@ void SpawnWatch::look_under_open_mpi(pid_t daemon) {
     }
 }
 
-// Each spawn gets proxies of its own, which mpiexec collects only at the job's end.
-void SpawnWatch::look_under_hydra(pid_t mpiexec) {
-    for (const pid_t child : children_of(kernel_, mpiexec)) {
-        if (is_hydra_proxy(kernel_, child)) {
-            proxies_seen_.insert(child);
-        } else {
-            spawned_elsewhere_ |= serves_a_spawn(kernel_, child);
-        }
-    }
-}
-
 bool SpawnWatch::saw_unmeasured_ranks() const {
-    return spawned_elsewhere_ || !std::ranges::includes(worlds_measured_, worlds_spawned_) ||
-           !std::ranges::includes(proxies_measured_, proxies_seen_);
+    return !std::ranges::includes(worlds_measured_, worlds_spawned_) ||
+           std::ranges::any_of(hydras_, [&](const auto& entry) {
+               return entry.second.saw_a_spawn_elsewhere() ||
+                      !std::ranges::includes(proxies_measured_, entry.second.local_proxies());
+           });
 }
 
 }  // namespace jobmeter

@@ -43,8 +43,8 @@ sigset_t set_of(int number) {
 void raise_unblocked(int number) {
     const sigset_t only = set_of(number);
     signal(number, SIG_DFL);
+    kill(getpid(), number);  // while it is blocked, or one that is pending too would stop this process a second time
     sigprocmask(SIG_UNBLOCK, &only, nullptr);
-    raise(number);
     sigprocmask(SIG_BLOCK, &only, nullptr);
 }
 

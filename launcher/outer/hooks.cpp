@@ -44,9 +44,9 @@ Command words_for_launch_line(const fs::path& installation, const Settings& sett
     return words;
 }
 
-Command words_for_hook(const fs::path& installation, const Settings& settings) {
+Command words_for_hook(const fs::path& installation, const Settings& settings, bool fails_without) {
     // A script would not survive, so `nice` runs the program, and an option that changes nothing holds the settings.
-    Command words = with_starter(installation, settings.is_binding() ? "/bin/false" : "/usr/bin/nice",
+    Command words = with_starter(installation, fails_without ? "/bin/false" : "/usr/bin/nice",
                                  {"--inhibit-rpath", settings_option + to_word(settings)});
     if (words.empty()) return wrapper_itself(installation, settings);
     words.insert(words.end(), {"-n0", "--"});

@@ -11,7 +11,7 @@ namespace jobmeter {
 // settings are binding. See starter.c.
 Command words_for_launch_line(const std::filesystem::path& installation, const Settings& settings);
 // The same without anything that a remote shell would change.
-Command words_for_hook(const std::filesystem::path& installation, const Settings& settings);
+Command words_for_hook(const std::filesystem::path& installation, const Settings& settings, bool fails_without);
 
 // A hook of the user's own stays, behind ours.
 void install_hooks(const Command& words);

@@ -138,8 +138,10 @@ public:
         leave_streams_to_the_job();
         if (collector_) collector_->start();
         Kernel kernel;
-        const auto look_for_spawns = [&] { job_.spawned_ranks |= has_proxy_for_spawn(kernel, child.pid()); };
-        const int wait_status = launcher_.kind == LauncherKind::hydra ? child.wait(look_for_spawns) : child.wait();
+        HydraWatch hydra(kernel, child.pid());
+        const int wait_status =
+            launcher_.kind == LauncherKind::hydra ? child.wait([&] { hydra.look(); }) : child.wait();
+        job_.spawned_ranks = hydra.saw_a_spawn();
         hook_path_.reset();
         try {
             const bool was_removed = folder_.was_removed();
@@ -173,7 +175,9 @@ private:
         Settings inherited = settings;
         Kernel kernel;
         inherited.origin = describe_origin(kernel, getpid(), environment);
-        install_hooks(words_for_hook(installation, inherited));
+        // A script's hooks may reach a later job, which must run whatever has become of jobmeter.
+        install_hooks(
+            words_for_hook(installation, inherited, launcher_.kind == LauncherKind::open_mpi && settings.is_binding()));
         setenv(settings_variable, to_word(inherited).c_str(), 1);
 
         const auto is_jobmeter = [](const std::string& word) { return fs::path(word).filename() == "jobmeter"; };

@@ -142,6 +142,9 @@ void pass_over(const Settings& settings, int rank) {
 void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& program, bool is_measured_already) {
     const bool speaks = task.first.rank == 0;
     try {
+        // `jobmeter run` does that itself for its own command.
+        if (!is_measured_already && !(task.settings.is_outer() && task.first.world.provisional))
+            keep_container_alive(kernel, !task.first.world.provisional);
         const std::optional<Error> obstacle = obstacle_to_preload(task.settings, program);
         const message::Go go =
             is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, obstacle);
@@ -193,7 +196,6 @@ void wrap_rank(const Settings& settings, const Command& command) {
     const bool is_wrapped = is_already_wrapped(environment, settings, identity);
     if (is_wrapped && !settings.is_outer()) pass_over(settings, task.first.rank);
     const std::string program = program_or_exit(command, task.first);
-    if (!is_wrapped) keep_container_alive(kernel, identity.has_value());
     prepare_rank(kernel, task, program, is_wrapped);
     if (!identity) exec_program(program, command);
     become_rank(program, command, *identity);

@@ -139,8 +139,8 @@ TEST_F(Mpirun, IsKnownByWhereItLeadsOrWhatLiesBesideIt) {
 TEST(Hooks, KeepTheUsersOwnBehindOursAndGiveItBack) {
     const char *version_4 = "OMPI_MCA_orte_fork_agent", *version_5 = "PRTE_MCA_odls_base_exec_agent";
     setenv(version_4, "valgrind -q", 1);
-    const Command words = words_for_hook("/opt/jm", {.run = "a"});
-    install_hooks(words_for_hook("/opt/other", {.run = "b"}));
+    const Command words = words_for_hook("/opt/jm", {.run = "a"}, false);
+    install_hooks(words_for_hook("/opt/other", {.run = "b"}, true));
     install_hooks(words);
     EXPECT_EQ(getenv(version_4), fmt::format("{} valgrind -q", fmt::join(words, " ")));
     EXPECT_EQ(getenv(version_5), fmt::format("{}", fmt::join(words, " ")));
