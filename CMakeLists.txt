@@ -30,9 +30,24 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# What is installed keeps the path to the libraries that it was built against, since a job need not load their modules.
+# CMake leaves out each folder that the compiler searches anyway, and a module's LIBRARY_PATH makes its folder one.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+list(FILTER CMAKE_C_IMPLICIT_LINK_DIRECTORIES INCLUDE REGEX "^(/usr)?/lib")
+list(FILTER CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES INCLUDE REGEX "^(/usr)?/lib")
+
+# Given a version, find_package rejects the next major one, and silently takes an older copy from elsewhere.
+macro(find_at_least package version)
+    find_package(${package} REQUIRED NO_MODULE)
+    if(${package}_VERSION VERSION_LESS ${version})
+        message(FATAL_ERROR "${package} in ${${package}_DIR} is ${${package}_VERSION}: "
+                            "set ${package}_DIR to one of version ${version} or later")
+    endif()
+endmacro()
+
 find_package(Threads REQUIRED)
-find_package(fmt 9 REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
+find_at_least(fmt 9)
+find_at_least(nlohmann_json 3.11)
 
 add_subdirectory(agent)
 add_subdirectory(merge)

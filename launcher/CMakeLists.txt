@@ -9,7 +9,7 @@ add_library(jobmeter_launcher STATIC
     leader/agents.cpp leader/last_report.cpp leader/leader.cpp leader/node_ranks.cpp leader/placement.cpp
     leader/record_store.cpp leader/script.cpp
     mesh/die_map.cpp mesh/survey.cpp
-    network/collector.cpp network/sender.cpp network/wire.cpp
+    network/collector.cpp network/conversation.cpp network/sender.cpp network/wire.cpp
     outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/run.cpp
     sweep/analysis.cpp sweep/output.cpp sweep/sweep.cpp
     wrapper/election.cpp wrapper/preload.cpp wrapper/program.cpp wrapper/wrapper.cpp)

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "agent/base/threads.hpp"
 #include "launcher/doctor/doctor.hpp"
 #include "launcher/events.hpp"
 #include "launcher/frequency.hpp"
@@ -213,6 +214,7 @@ private:
 }  // namespace jobmeter
 
 int main(int argc, char** argv) {
+    jobmeter::make_threads_small(jobmeter::Heaps::one_under_a_limit);
     try {
         return jobmeter::CommandLine().obey(argc, argv);
     } catch (const jobmeter::Error& error) {

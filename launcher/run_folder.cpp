@@ -60,8 +60,8 @@ std::string record_prefix(std::string_view host) { return percent_encode(host, "
 }  // namespace
 
 RunFolder RunFolder::create_named(std::string_view name) {
-    const std::string stem =
-        fmt::format("jobmeter-{}-{:%Y%m%d-%H%M%S}", as_file_name(name), fmt::localtime(time(nullptr)));
+    const time_t now = time(nullptr);
+    const std::string stem = fmt::format("jobmeter-{}-{:%Y%m%d-%H%M%S}", as_file_name(name), *localtime(&now));
     for (int attempt = 1;; ++attempt) {
         const std::string path = attempt == 1 ? stem : fmt::format("{}-{}", stem, attempt);
         if (mkdir(path.c_str(), 0777) == 0) return RunFolder(path);

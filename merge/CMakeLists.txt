@@ -1,4 +1,4 @@
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_at_least(Eigen3 3.4)
 
 include(page/embed.cmake)
 jobmeter_embed_page(${CMAKE_CURRENT_BINARY_DIR}/page/page_source.hpp)

@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "merge/base/memory.hpp"
 #include "merge/output/reports.hpp"
 
 namespace jobmeter::merge {
@@ -27,9 +28,7 @@ unsigned own_cpus() {
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? std::min(CPU_COUNT(&cpus), most_threads) : most_threads;
 }
 
-}  // namespace
-
-std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) {
+std::string merge_and_write(const std::vector<std::filesystem::path>& folders, const Options& options) {
     Workers workers{options.threads ? options.threads : own_cpus(), options.progress ? stderr : nullptr};
     const Model model = build_model(take_stock(read_folders(folders, workers)), workers);
 
@@ -40,8 +39,15 @@ std::string write_reports(const std::vector<std::filesystem::path>& folders, con
         kind.write(model, file, workers);
         file.close();
     }
+    std::string text = summary(model);
     for (StagedFile& file : files) file.replace_target();
-    return summary(model);
+    return text;
+}
+
+}  // namespace
+
+std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) {
+    return minding_memory([&] { return merge_and_write(folders, options); }, options.last_status);
 }
 
 }  // namespace jobmeter::merge

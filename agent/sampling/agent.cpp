@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "agent/base/threads.hpp"
 #include "agent/privileged/policy.hpp"
 #include "agent/protocol/channel.hpp"
 #include "agent/sampling/record.hpp"
@@ -173,6 +174,7 @@ Nanoseconds saving_interval(Nanoseconds elapsed, std::minstd_rand& random) {
 }
 
 void serve_leader(Kernel& kernel, const Socket& socket, SocketAccess access, Keeper keeper) {
+    make_threads_small(Heaps::one);
     Channel leader(Fd{STDIN_FILENO});
     std::optional<Received> first = leader.peer_of_same_user() ? leader.receive() : std::nullopt;
     const auto* start = first ? std::get_if<message::Start>(&first->message) : nullptr;

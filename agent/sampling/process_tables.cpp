@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -16,6 +15,10 @@ using marker::Ticks;
 namespace {
 
 constexpr const char* limit_names[marker::limits] = {"name_length", "names", "paths", "depth", "threads", "memory"};
+constexpr const char* overwritten = "the program wrote over them";
+constexpr const char* unmappable = "the agent could not map them: raise ulimit -v";
+
+static_assert(offsetof(marker::Tables, threads) < 4096, "the heading is read through the threads' window");
 
 Ticks never_negative(Ticks difference) { return static_cast<std::int64_t>(difference) < 0 ? 0 : difference; }
 
@@ -48,60 +51,79 @@ std::unique_ptr<ProcessTables> ProcessTables::map(const Fd& memory) {
         status.st_size != sizeof(marker::Tables) || fstatfs(memory.get(), &kind) != 0 || kind.f_type != TMPFS_MAGIC) {
         return nullptr;
     }
-    const void* address = mmap(nullptr, sizeof(marker::Tables), PROT_READ, MAP_SHARED | MAP_NORESERVE, memory.get(), 0);
-    if (address == MAP_FAILED) return nullptr;
-    return std::unique_ptr<ProcessTables>(new ProcessTables(*static_cast<const marker::Tables*>(address)));
+    try {
+        return std::unique_ptr<ProcessTables>(new ProcessTables(memory));
+    } catch (const CannotMap&) {
+        return nullptr;
+    }
 }
 
-ProcessTables::~ProcessTables() { munmap(const_cast<marker::Tables*>(&tables_), sizeof tables_); }
+ProcessTables::ProcessTables(const Fd& memory)
+    : threads_(memory, offsetof(Tables, threads)),
+      pages_(memory, offsetof(Tables, pages)),
+      shared_paths_(memory, offsetof(Tables, paths)),
+      names_(memory, offsetof(Tables, names)),
+      name_bytes_(memory, offsetof(Tables, name_bytes)),
+      open_visits_(memory, offsetof(Tables, open_visits)),
+      core_(memory, offsetof(Tables, core)) {}
 
-std::optional<std::string> ProcessTables::name_of(Id name) const {
+std::optional<std::string> ProcessTables::name_of(Id name) {
     if (name == marker::overflow_name) return overflow_region;
-    if (name >= std::size(tables_.names)) return std::nullopt;
-    const size_t offset = tables_.names[name].offset.get(), length = tables_.names[name].length.get();
+    if (name >= std::extent_v<decltype(Tables::names)>) return std::nullopt;
+    const size_t offset = names_[name].offset.get(), length = names_[name].length.get();
     if (length > marker::max_name_length || offset + length > marker::max_name_bytes) return std::nullopt;
-    return std::string(tables_.name_bytes + offset, length);
+    return std::string(name_bytes_.first(offset + length).data() + offset, length);
 }
 
 bool ProcessTables::learn_paths(RegionTree& tree) {
-    const size_t count = size_t{marker::first_path} + tables_.path_count.acquire();
-    damaged_ |= count > marker::path_capacity || count < paths_.size();
-    while (!damaged_ && paths_.size() < count) {
-        const marker::Path& shared = tables_.paths[paths_.size()];
+    const size_t count = size_t{marker::first_path} + heading().path_count.acquire();
+    if (count > marker::path_capacity || count < paths_.size()) loss_ = overwritten;
+    while (!loss_ && paths_.size() < count) {
+        const marker::Path& shared = shared_paths_[paths_.size()];
         KnownPath path{.parent = shared.parent.get(), .name = shared.name.get()};
         auto name = name_of(path.name);
         const bool is_misuse = path.parent == marker::unmatched_ends || path.parent == marker::left_open;
-        damaged_ = !name || path.parent >= paths_.size();
-        if (damaged_) break;
+        if (!name || path.parent >= paths_.size()) loss_ = overwritten;
+        if (loss_) break;
         if (!is_misuse) path.region = tree.child(paths_[path.parent].region, std::move(*name));
         paths_.push_back(path);
     }
-    return !damaged_;
+    return !loss_;
 }
 
-Id ProcessTables::thread_count() const { return std::min(tables_.worker_count.get(), marker::max_threads - 1) + 1; }
+Id ProcessTables::thread_count() const { return std::min(heading().worker_count.get(), marker::max_threads - 1) + 1; }
 
 template <class Visit>
-void ProcessTables::for_each_page(Id thread, Visit visit) const {
+void ProcessTables::for_each_page(Id thread, Visit visit) {
     for (size_t first = 0; first < paths_.size(); first += marker::paths_per_page) {
-        const Id number = tables_.threads[thread].pages[first / marker::paths_per_page].acquire();
+        const Id number = threads_[thread].pages[first / marker::paths_per_page].acquire();
         if (number == 0 || number > marker::max_pages) continue;
-        visit(number, tables_.pages[number - 1], first,
-              std::min<size_t>(marker::paths_per_page, paths_.size() - first));
+        visit(number, pages_[number - 1], first, std::min<size_t>(marker::paths_per_page, paths_.size() - first));
     }
 }
 
 void ProcessTables::list_memory(std::vector<const void*>& lines) const {
     constexpr size_t per_line = 64 / sizeof(marker::Stopwatch), most_paths = 64;
-    lines.insert(lines.end(), {this, &tables_, tables_.threads, threads_seen_.data(), pages_seen_.data()});
+    lines.insert(lines.end(), {this, &paths_, &heading(), &threads_.front(), threads_seen_.data(), pages_seen_.data()});
     for (size_t path = 0; path < std::min(paths_.size(), most_paths) && pages_seen_.size() > 1 && pages_seen_[1];
          path += per_line) {
-        lines.insert(lines.end(), {&tables_.pages[0].time[path], &(*pages_seen_[1])[path], &paths_[path]});
+        lines.insert(lines.end(), {&pages_.front().time[path], &(*pages_seen_[1])[path], &paths_[path]});
     }
 }
 
 void ProcessTables::look(Ticks now, RegionTree& tree, Movement& movement) {
-    if (!learn_paths(tree)) return;
+    const size_t known = movement.innermost.size();
+    const double longest = movement.longest_thread;
+    try {
+        if (learn_paths(tree)) look_at_threads(now, movement);
+    } catch (const CannotMap&) {
+        loss_ = unmappable;
+        movement.innermost.resize(known);
+        movement.longest_thread = longest;
+    }
+}
+
+void ProcessTables::look_at_threads(Ticks now, Movement& movement) {
     const Id threads = thread_count();
     threads_seen_.resize(threads);
     for (Id thread = 0; thread < threads; ++thread) {
@@ -121,7 +143,7 @@ void ProcessTables::look(Ticks now, RegionTree& tree, Movement& movement) {
                 ++advanced;
             }
         });
-        const ThreadSeen state{tables_.threads[thread].current.get(), tables_.threads[thread].left_at.get()};
+        const ThreadSeen state{threads_[thread].current.get(), threads_[thread].left_at.get()};
         const ThreadSeen before = std::exchange(threads_seen_[thread], state);
         movement.longest_thread = std::max(movement.longest_thread, inside);
         movement.markers_moved |= advanced > 1 || state.current != before.current || state.left_at != before.left_at;
@@ -132,7 +154,7 @@ void ProcessTables::look(Ticks now, RegionTree& tree, Movement& movement) {
 
 // Returns the thread's time in each region, nested ones included.
 std::map<RegionId, Ticks> ProcessTables::add_thread(Id thread, Ticks now, const RegionTree& tree,
-                                                    MarkerTotals& totals) const {
+                                                    MarkerTotals& totals) {
     std::map<RegionId, Ticks> times;
     for_each_page(thread, [&](Id, const marker::TallyPage& page, size_t first, size_t count) {
         for (size_t index = 0; index < count; ++index) {
@@ -159,7 +181,7 @@ std::map<RegionId, Ticks> ProcessTables::add_thread(Id thread, Ticks now, const 
 }
 
 void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std::uint64_t> core_now,
-                             const std::map<RegionId, Ticks>& main_times, MarkerTotals& totals) const {
+                             const std::map<RegionId, Ticks>& main_times, MarkerTotals& totals) {
     std::map<RegionId, RegionTotals> measured;  // `time` is what the visits covered
     const auto entry_for = [&](Id path) -> RegionTotals* {
         if (path >= paths_.size() || paths_[path].region == no_region) return nullptr;
@@ -170,10 +192,10 @@ void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std:
     // A process that died in an update stays in it, so the last attempt counts as it is.
     for (int attempt = 0; attempt < 5; ++attempt) {
         measured.clear();
-        const std::uint64_t sequence = tables_.core_sequence.acquire();
+        const std::uint64_t sequence = heading().core_sequence.acquire();
         if (sequence == 0) return;
         for (Id path = marker::first_path; path < std::min<size_t>(paths_.size(), marker::max_paths); ++path) {
-            const marker::CoreSums& sums = tables_.core[path];
+            const marker::CoreSums& sums = core_[path];
             RegionTotals* entry = sums.visits.get() ? entry_for(path) : nullptr;
             if (!entry) continue;
             entry->visits += sums.visits.get();
@@ -181,7 +203,7 @@ void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std:
             entry->time += sums.covered.get();
             for (size_t index = 0; index < core_values; ++index) entry->core[index] += sums.values[index].get();
         }
-        for (const marker::OpenVisit& visit : tables_.open_visits) {
+        for (const marker::OpenVisit& visit : open_visits_.first(std::extent_v<decltype(Tables::open_visits)>)) {
             // One that began after `core_now` was read has nothing to add yet.
             const bool has_run = !core_now.empty() && visit.read_at.get() < now;
             RegionTotals* entry = has_run ? entry_for(visit.path.get()) : nullptr;
@@ -194,7 +216,7 @@ void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std:
             }
         }
         std::atomic_thread_fence(std::memory_order_acquire);
-        if (sequence % 2 == 0 && sequence == tables_.core_sequence.get()) break;
+        if (sequence % 2 == 0 && sequence == heading().core_sequence.get()) break;
     }
     for (const auto& [region, time] : main_times) {
         if (region == no_region) continue;
@@ -207,17 +229,17 @@ void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std:
     }
 }
 
-void ProcessTables::add_misuse(bool has_ended, Notes& notes) const {
-    if (const auto count = tables_.null_names.get()) notes[{"null_name", ""}] += count;
+void ProcessTables::add_misuse(bool has_ended, Notes& notes) {
+    if (const auto count = heading().null_names.get()) notes[{"null_name", ""}] += count;
     for (Id limit = 0; limit < marker::limits; ++limit) {
-        if (const auto count = tables_.limits_reached[limit].get())
+        if (const auto count = heading().limits_reached[limit].get())
             notes[{"limit_reached", limit_names[limit]}] += count;
     }
     if (!has_ended) return;
-    if (!tables_.attached.get()) ++notes[{"tables_unreadable", "a process could not map them: raise ulimit -v"}];
+    if (!heading().attached.get()) ++notes[{"tables_unreadable", "a process could not map them: raise ulimit -v"}];
     for (Id thread = 0, threads = thread_count(); thread < threads; ++thread) {
-        const Id base = tables_.threads[thread].base.get();
-        Id path = tables_.threads[thread].current.get();
+        const Id base = threads_[thread].base.get();
+        Id path = threads_[thread].current.get();
         for (Id depth = 0;
              depth <= marker::max_depth && path >= marker::first_path && path < paths_.size() && path != base;
              ++depth, path = paths_[path].parent) {
@@ -228,19 +250,23 @@ void ProcessTables::add_misuse(bool has_ended, Notes& notes) const {
 
 MarkerTotals ProcessTables::totals(Ticks now, RegionTree& tree, size_t core_values,
                                    std::span<const std::uint64_t> core_now, bool has_ended) {
-    MarkerTotals totals;
-    if (!learn_paths(tree)) {
-        totals.notes[{"tables_unreadable", "the program wrote over them"}] = 1;
-        return totals;
+    try {
+        if (learn_paths(tree)) {
+            MarkerTotals totals;
+            const auto main_times = add_thread(marker::main_thread, now, tree, totals);
+            for (Id thread = marker::main_thread + 1, threads = thread_count(); thread < threads; ++thread) {
+                add_thread(thread, now, tree, totals);
+            }
+            if (core_values > 0 && core_values <= marker::max_values)
+                add_core(now, core_values, core_now, main_times, totals);
+            add_misuse(has_ended, totals.notes);
+            totals.reading = heading().reading_time.get();
+            return totals;
+        }
+    } catch (const CannotMap&) {
+        loss_ = unmappable;
     }
-    const auto main_times = add_thread(marker::main_thread, now, tree, totals);
-    for (Id thread = marker::main_thread + 1, threads = thread_count(); thread < threads; ++thread) {
-        add_thread(thread, now, tree, totals);
-    }
-    if (core_values > 0 && core_values <= marker::max_values) add_core(now, core_values, core_now, main_times, totals);
-    add_misuse(has_ended, totals.notes);
-    totals.reading = tables_.reading_time.get();
-    return totals;
+    return {.notes = {{{"tables_unreadable", loss_}, 1}}};
 }
 
 }  // namespace jobmeter

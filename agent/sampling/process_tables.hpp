@@ -9,6 +9,7 @@
 #include "agent/base/fd.hpp"
 #include "agent/marker/tables.hpp"
 #include "agent/sampling/region_tree.hpp"
+#include "agent/sampling/window.hpp"
 
 namespace jobmeter {
 
@@ -46,8 +47,6 @@ class ProcessTables {
 public:
     // Null unless the descriptor is memory of the right size that cannot shrink under the mapping.
     static std::unique_ptr<ProcessTables> map(const Fd& memory);
-    ~ProcessTables();
-    ProcessTables(const ProcessTables&) = delete;
 
     // Appends the cache lines that a look goes through, for a process with few threads and regions.
     void list_memory(std::vector<const void*>& lines) const;
@@ -68,25 +67,36 @@ private:
     };
     using PageSeen = std::array<std::int64_t, marker::paths_per_page>;
 
-    explicit ProcessTables(const marker::Tables& tables) : tables_(tables) {}
+    using Tables = marker::Tables;
 
+    explicit ProcessTables(const Fd& memory);
+
+    // Only what comes before `threads` may be read through it, and only until `threads_` is next used.
+    const Tables& heading() const { return *static_cast<const Tables*>(threads_.first_page()); }
     bool learn_paths(RegionTree& tree);
-    std::optional<std::string> name_of(marker::Id name) const;
+    std::optional<std::string> name_of(marker::Id name);
     marker::Id thread_count() const;
     // Calls visit(page number, the page, its first path, how many of its paths exist).
     template <class Visit>
-    void for_each_page(marker::Id thread, Visit visit) const;
+    void for_each_page(marker::Id thread, Visit visit);
+    void look_at_threads(marker::Ticks now, Movement& movement);
     std::map<RegionId, marker::Ticks> add_thread(marker::Id thread, marker::Ticks now, const RegionTree& tree,
-                                                 MarkerTotals& totals) const;
+                                                 MarkerTotals& totals);
     void add_core(marker::Ticks now, size_t core_values, std::span<const std::uint64_t> core_now,
-                  const std::map<RegionId, marker::Ticks>& main_times, MarkerTotals& totals) const;
-    void add_misuse(bool has_ended, Notes& notes) const;
+                  const std::map<RegionId, marker::Ticks>& main_times, MarkerTotals& totals);
+    void add_misuse(bool has_ended, Notes& notes);
 
-    const marker::Tables& tables_;
+    Window<decltype(Tables::threads)> threads_;
+    Window<decltype(Tables::pages)> pages_;
+    Window<decltype(Tables::paths)> shared_paths_;
+    Window<decltype(Tables::names)> names_;
+    Window<decltype(Tables::name_bytes)> name_bytes_;
+    Window<decltype(Tables::open_visits)> open_visits_;
+    Window<decltype(Tables::core)> core_;
     std::vector<KnownPath> paths_{marker::first_path};
     std::vector<ThreadSeen> threads_seen_;
     std::vector<std::unique_ptr<PageSeen>> pages_seen_;
-    bool damaged_ = false;
+    const char* loss_ = nullptr;  // why the tables are read no more
 };
 
 }  // namespace jobmeter

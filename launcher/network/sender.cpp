@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fmt/format.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/mman.h>
 
@@ -12,47 +13,67 @@
 
 #include "agent/base/error.hpp"
 #include "agent/base/kernel.hpp"
+#include "launcher/network/conversation.hpp"
 #include "launcher/network/wire.hpp"
 
 namespace jobmeter {
 namespace {
 
 constexpr Nanoseconds search_patience = 8 * second, delivery_patience = 8 * second;
+// For a last record, from a collector that still takes connections: its disk may stall.
+constexpr Nanoseconds storing_patience = 300 * second;
+constexpr std::chrono::milliseconds retry_pause(50);
 
-Fd begin_connecting(const sockaddr_in& address) {
+// A connection that cannot be made shows as a first line that cannot be said.
+Conversation call(const sockaddr_in& address, std::string_view secret, std::string_view run) {
     Fd connection(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    const int result = connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
-    return result == 0 || errno == EINPROGRESS ? std::move(connection) : Fd();
+    const int at_once = 1;  // or a short record would wait for its header to be acknowledged
+    setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &at_once, sizeof at_once);
+    std::ignore = connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+    return {std::move(connection), secret, run, address};
 }
 
-// `collector` is "HOST PORT ADDRESS...". Which of its networks this node shares with the outer one is unknown, so
-// all are tried at once.
-sockaddr_in find_collector(const Settings& settings) {
+// Which of its networks this node shares with the outer one is unknown, so all are tried at once. One that hangs up
+// is tried again, since a collector that is crowded with strangers may take a slow leader for one.
+std::optional<sockaddr_in> first_to_prove(const std::vector<sockaddr_in>& addresses, std::string_view secret,
+                                          std::string_view run) {
+    std::vector<Conversation> calls;
+    std::vector<pollfd> watched;
+    for (const sockaddr_in& address : addresses) {
+        watched.push_back({calls.emplace_back(call(address, secret, run)).socket(), POLLOUT, 0});
+    }
+    const Nanoseconds deadline = clock_ns() + search_patience;
+    const auto is_open = [](const pollfd& entry) { return entry.fd >= 0; };
+    while (std::any_of(watched.begin(), watched.end(), is_open) && clock_ns() < deadline) {
+        if (poll(watched.data(), watched.size(), milliseconds_until(deadline)) <= 0) continue;
+        for (size_t index = 0; index < watched.size(); ++index) {
+            pollfd& entry = watched[index];
+            if (!entry.revents) continue;
+            if (entry.events == POLLOUT) {
+                entry = {calls[index].challenge(deadline) ? entry.fd : -1, POLLIN, 0};
+            } else if (calls[index].has_spoken()) {
+                if (calls[index].hear(0)) return addresses[index];
+                std::this_thread::sleep_for(retry_pause);
+                calls[index] = call(addresses[index], secret, run);
+                entry = {calls[index].socket(), POLLOUT, 0};
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+// `collector` is "HOST PORT ADDRESS...".
+sockaddr_in find_collector(const Settings& settings, std::string_view secret) {
     std::vector<std::string_view> words = split(settings.collector, ' ');
     words.resize(std::max<size_t>(words.size(), 2));
     const std::string host = percent_decode(words[0]);
     if (host == host_name()) words.insert(words.erase(words.begin() + 2, words.end()), "127.0.0.1");
     std::vector<sockaddr_in> addresses;
-    std::vector<Fd> connections;
-    std::vector<pollfd> watched;
     for (const std::string_view word : std::span(words).subspan(2)) {
         sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(parse_integer<in_port_t>(words[1]).value_or(0))};
-        if (inet_pton(AF_INET, std::string(word).c_str(), &address.sin_addr) != 1) continue;
-        Fd connection = begin_connecting(address);
-        if (!connection) continue;
-        addresses.push_back(address);
-        watched.push_back({connections.emplace_back(std::move(connection)).get(), POLLIN, 0});
+        if (inet_pton(AF_INET, std::string(word).c_str(), &address.sin_addr) == 1) addresses.push_back(address);
     }
-    const Nanoseconds deadline = clock_ns() + search_patience;
-    for (size_t left = watched.size();
-         left > 0 && poll(watched.data(), watched.size(), milliseconds_until(deadline)) > 0;) {
-        for (size_t index = 0; index < watched.size(); ++index) {
-            if (!watched[index].revents) continue;
-            if (receive_line(watched[index].fd, clock_ns() + second) == settings.run) return addresses[index];
-            watched[index].fd = -1;
-            --left;
-        }
-    }
+    if (const auto address = first_to_prove(addresses, secret, settings.run)) return *address;
     throw Error(fmt::format("jobmeter on {} cannot be reached at TCP port {}", host, words[1]),
                 "open that network, or copy the folders together and run: jobmeter merge FOLDER...");
 }
@@ -63,7 +84,7 @@ public:
         : own_folder_(settings.folder),
           run_(settings.run),
           secret_(std::move(secret)),
-          address_(find_collector(settings)) {}
+          address_(find_collector(settings, secret_)) {}
 
     // The outer process learns of the record now, and so knows to wait for it.
     void create(RecordPair& pair) override {
@@ -95,8 +116,8 @@ public:
     }
 
 private:
-    Parcel parcel_for(const RecordPair& pair, Parcel::State state) const {
-        return {secret_, host_name(), pair.socket, pair.id, state};
+    static Parcel parcel_for(const RecordPair& pair, Parcel::State state) {
+        return {host_name(), pair.socket, pair.id, state};
     }
 
     // Empty if the agent is already writing that file again.
@@ -110,16 +131,17 @@ private:
     // Tries again, since all nodes come at once when the job ends.
     bool deliver(Parcel parcel, std::string_view record) const {
         parcel.size = record.size();
+        auto pause = retry_pause;
         for (const Nanoseconds deadline = clock_ns() + delivery_patience; clock_ns() < deadline;) {
-            const Fd connection = begin_connecting(address_);
-            const int socket = connection.get();
-            char stored = 0;
-            if (connection && receive_line(socket, deadline) == run_ &&
-                send_all(socket, header_line(parcel).append(record), deadline) &&
-                receive_all(socket, &stored, 1, deadline)) {
+            Conversation collector = call(address_, secret_, run_);
+            const Nanoseconds stored_by = parcel.state == Parcel::settled ? clock_ns() + storing_patience : deadline;
+            if (collector.challenge(deadline) && collector.hear(stored_by) &&
+                collector.say(header_of(parcel), stored_by) && send_all(collector.socket(), record, stored_by) &&
+                collector.hear(stored_by)) {
                 return true;
             }
-            std::this_thread::sleep_for(std::chrono::milliseconds(200));
+            std::this_thread::sleep_for(pause);
+            pause = std::min(2 * pause, 10 * retry_pause);
         }
         return false;
     }

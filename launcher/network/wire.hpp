@@ -1,8 +1,11 @@
-// How records travel under --no-shared-fs. Each connection carries one:
-//   outer process: the run id and a newline, so that no secret is told to a stranger on the same port
-//   leader:        "SECRET HOST SOCKET ID STATE SIZE" and a newline, then SIZE bytes
-//   outer process: one byte, once the record is stored
+// How records travel under --no-shared-fs. Each connection is a Conversation, and carries one:
+//   leader:        a challenge
+//   outer process: a challenge, whose proof shows the leader that this is its collector
+//   leader:        "HOST SOCKET ID STATE SIZE", then SIZE bytes
+//   outer process: "stored"
 #pragma once
+
+#include <sys/types.h>
 
 #include <optional>
 #include <string>
@@ -20,7 +23,7 @@ constexpr size_t largest_record = 256 << 20;
 struct Parcel {
     enum State : char { working = 'w', settled = 's', discarded = 'd' };
 
-    std::string secret, host;
+    std::string host;
     int socket = 0;
     std::string id;
     State state = working;
@@ -29,14 +32,16 @@ struct Parcel {
     bool operator==(const Parcel&) const = default;
 };
 
-std::string header_line(const Parcel& parcel);
+std::string header_of(const Parcel& parcel);
 // Empty unless every field is well-formed and within its limit.
 std::optional<Parcel> parse_header(std::string_view line);
 
+// After this result of send or recv.
+bool may_try_again(ssize_t result);
+
 // These give up at the deadline. They need a socket that does not block.
+bool is_ready(int socket, short events, Nanoseconds deadline);
 bool send_all(int socket, std::string_view bytes, Nanoseconds deadline);
 bool receive_all(int socket, char* bytes, size_t size, Nanoseconds deadline);
-// Without its newline.
-std::optional<std::string> receive_line(int socket, Nanoseconds deadline);
 
 }  // namespace jobmeter

@@ -26,7 +26,7 @@ public:
     Workers(const Workers&) = delete;
     Workers& operator=(const Workers&) = delete;
     ~Workers() {
-        if (spoke_) std::fputs(fmt::format("\r{:{}}\r", "", line_width).c_str(), progress_);
+        if (spoke_) std::fprintf(progress_, "\r%*s\r", line_width, "");
     }
 
     // Calls produce(i) on any thread, and consume(i, its result) for one i after the other. A thread holds one
@@ -57,7 +57,11 @@ public:
         };
         {
             std::vector<std::jthread> helpers;
-            while (helpers.size() + 1 < std::min<size_t>(threads_, count)) helpers.emplace_back(work);
+            try {
+                while (helpers.size() + 1 < std::min<size_t>(threads_, count)) helpers.emplace_back(work);
+            } catch (const std::exception&) {
+                threads_ = helpers.size() + 1;  // a limit on threads or memory allows no more
+            }
             work();
         }
         if (failure) std::rethrow_exception(failure);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "merge/base/memory.hpp"
 #include "merge/base/wording.hpp"
 #include "merge/diff/saved_report.hpp"
 #include "merge/merge.hpp"
@@ -248,9 +249,11 @@ std::string comparison_as_text(const Comparison& comparison) {
 }  // namespace
 
 std::string diff(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json) {
-    const SavedReport first = read_saved_report(a), second = read_saved_report(b);
-    const Comparison comparison{first, second};
-    return as_json ? comparison_as_json(comparison) : comparison_as_text(comparison);
+    return minding_memory([&] {
+        const SavedReport first = read_saved_report(a), second = read_saved_report(b);
+        const Comparison comparison{first, second};
+        return as_json ? comparison_as_json(comparison) : comparison_as_text(comparison);
+    });
 }
 
 }  // namespace jobmeter::merge

@@ -116,5 +116,5 @@ def test_the_spack_recipe_builds_this_checkout_with_all_that_cmake_looks_for(mon
 
     builds = "".join((SOURCE / part / "CMakeLists.txt").read_text() for part in (".", "agent", "launcher", "merge"))
     wanted = {f"{name.lower().replace('_', '-').rstrip('3')}@{version}:"
-              for name, version in re.findall(r"find_package\((\w+) ([\d.]+) REQUIRED", builds)}
+              for name, version in re.findall(r"find_(?:package|at_least)\((\w+) ([\d.]+)", builds)}
     assert wanted and wanted <= {call.args[0] for call in spack.depends_on.call_args_list}
