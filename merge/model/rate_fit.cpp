@@ -24,7 +24,10 @@ constexpr double pinned_stiffness = 1e12;
 class Factors : public Eigen::SimplicialLDLT<Matrix> {
 public:
     // Known after analyzePattern().
-    double operations() const { return m_nonZerosPerCol.cast<double>().squaredNorm(); }
+    double operations() const {
+        const auto starts = Eigen::VectorXi::Map(m_matrix.outerIndexPtr(), cols() + 1);
+        return (starts.tail(cols()) - starts.head(cols())).cast<double>().squaredNorm();
+    }
 };
 
 }  // namespace

@@ -152,10 +152,14 @@ class Test_apptainer:
                   if path.exists()]
         for path in [*shared, "/etc", "/dev", "/proc", "/sys", "/tmp", "/var/tmp", Path.home()]:
             Path(f"image{path}").mkdir(parents=True, exist_ok=True)
-        container = [TOOLCHAINS / "apptainer/bin/apptainer", "exec", *isolation.split(),
+        # In a user namespace, as this package runs for every user but root.
+        container = [TOOLCHAINS / "apptainer/bin/apptainer", "exec", "--userns", *isolation.split(),
                      "--bind", ",".join(map(str, shared)), "image"]
+        if isolation == "--containall":
+            container.insert(2, "--no-mount=tmp")  # its empty /tmp would hide the test's folders
+        # UCX's usual shared memory goes through /proc/PID, which fails between PID namespaces.
         job = Job([TOOLCHAINS / "mpich/bin/mpirun", "-n", "2", *container, app], options=options,
-                  env={"APPTAINER_CONFIGDIR": str(folder / "apptainer")})
+                  env={"APPTAINER_CONFIGDIR": str(folder / "apptainer"), "UCX_TLS": "self,sysv"})
         # A cleaned environment may have lost the preloaded library, and then the report must say so.
         is_excused = isolation in ("--cleanenv", "--containall") and "--mpi" in "".join(job.warnings.values())
         assert_measured(job, 2, with_mpi=bool(options) and not is_excused)

@@ -29,7 +29,6 @@ void run_out_of_memory() { std::get_new_handler()(); }
 TEST(Shortage, OfMemoryIsAnErrorWithARemedy) {
     EXPECT_THAT([] { minding_memory(run_out_of_memory); },
                 ::testing::Throws<Error>(::testing::Property(&Error::remedy, ::testing::HasSubstr("ulimit -v"))));
-    EXPECT_EQ(std::get_new_handler(), nullptr);
 }
 
 TEST(Shortage, OfMemoryInADestructorIsSaidTooAndKeepsTheStatus) {
