@@ -156,10 +156,10 @@ class Test_apptainer:
         container = [TOOLCHAINS / "apptainer/bin/apptainer", "exec", "--userns", *isolation.split(),
                      "--bind", ",".join(map(str, shared)), "image"]
         if isolation == "--containall":
-            container.insert(2, "--no-mount=tmp")  # its empty /tmp would hide the test's folders
-        # UCX's usual shared memory goes through /proc/PID, which fails between PID namespaces.
+            container.insert(2, "--no-mount=tmp,home")  # its empty ones would hide what is bound
+        # Over UCX, MPI_Init fails every other time between PID namespaces, also without jobmeter.
         job = Job([TOOLCHAINS / "mpich/bin/mpirun", "-n", "2", *container, app], options=options,
-                  env={"APPTAINER_CONFIGDIR": str(folder / "apptainer"), "UCX_TLS": "self,sysv"})
+                  env={"APPTAINER_CONFIGDIR": str(folder / "apptainer"), "MPIR_CVAR_CH4_NETMOD": "ofi"})
         # A cleaned environment may have lost the preloaded library, and then the report must say so.
         is_excused = isolation in ("--cleanenv", "--containall") and "--mpi" in "".join(job.warnings.values())
         assert_measured(job, 2, with_mpi=bool(options) and not is_excused)
