@@ -31,8 +31,9 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # What is installed keeps the path to the libraries that it was built against, since a job need not load their modules.
-# CMake leaves out each folder that the compiler searches anyway, and a module's LIBRARY_PATH makes its folder one.
+# CMake and pkg-config leave out the folders that the compiler searches anyway, as it does those in LIBRARY_PATH.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+set(ENV{PKG_CONFIG_ALLOW_SYSTEM_LIBS} 1)
 list(FILTER CMAKE_C_IMPLICIT_LINK_DIRECTORIES INCLUDE REGEX "^(/usr)?/lib")
 list(FILTER CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES INCLUDE REGEX "^(/usr)?/lib")
 

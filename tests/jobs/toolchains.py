@@ -67,7 +67,7 @@ class Test_newest:
 
 class Test_module:
     def test_the_hwloc_of_a_module_is_found_without_the_module(self):
-        lib = Path(f"{BUILD}-toolchains/hwloc/lib")
+        lib = TOOLCHAINS / "hwloc/lib"
         (lib / "pkgconfig").mkdir(parents=True, exist_ok=True)
         for library in Path(*pkg_config("--variable=libdir", "hwloc")).glob("libhwloc.so*"):
             shutil.copy2(library, lib)
