@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "agent/base/threads.hpp"
-#include "agent/privileged/policy.hpp"
 #include "agent/protocol/channel.hpp"
 #include "agent/sampling/record.hpp"
 #include "agent/sampling/record_files.hpp"
@@ -56,12 +55,8 @@ public:
     [[noreturn]] void run() {
         keeper_.dismiss_if_idle();
         std::vector<Missing> missing = counters_.not_counting();
-        if (!frequency_refusal_.empty()) {
-            const bool lacks_right = !keeper_.may(Action::hold_frequency);
-            missing.push_back(
-                {held_frequency, frequency_refusal_,
-                 lacks_right ? policy_remedy("uncore-frequency") : "see what 'jobmeter doctor' says of this node"});
-        }
+        if (!frequency_refusal_.empty())
+            missing.push_back({held_frequency, frequency_refusal_, keeper_.remedy(Action::hold_frequency)});
         leader_.send(message::AgentReady{protocol_version, missing});
         for (;;) {
             pollfd watched[] = {{leader_.fd(), POLLIN, 0}, {warnings_.get(), POLLIN, 0}};
@@ -84,7 +79,10 @@ private:
     static constexpr Nanoseconds never = std::numeric_limits<Nanoseconds>::max();
 
     void handle(const Message& message, std::vector<Fd> fds) {
-        if (std::holds_alternative<message::Finish>(message)) finish(true);
+        if (std::holds_alternative<message::Finish>(message)) {
+            if (!fds.empty()) files_->keep_last_in(std::move(fds[0]));
+            finish(true);
+        }
         if (std::holds_alternative<message::Resume>(message)) {
             sampler_.sample_now(true);
             leader_.send(message::Resumed{});

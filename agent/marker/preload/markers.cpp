@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "agent/marker/preload/bare.hpp"
 #include "agent/marker/tables.hpp"
 
 namespace jobmeter::preload {
@@ -17,28 +18,33 @@ namespace {
 // The program's own copy if it has one, since two copies would keep two stacks of regions.
 void* open_library() {
     if (void* loaded = dlopen(JOBMETER_SONAME, RTLD_NOW | RTLD_NOLOAD)) return loaded;
+    return open_beside("../" JOBMETER_SONAME, RTLD_NOW);
+}
+
+}  // namespace
+
+void* open_beside(const char* name, int flags) {
     Dl_info self{};
     dladdr(&markers, &self);
     const char* slash = std::strrchr(self.dli_fname, '/');
     const int folder_length = slash ? static_cast<int>(slash + 1 - self.dli_fname) : 0;
     char path[PATH_MAX];
-    std::snprintf(path, sizeof path, "%.*s../%s", folder_length, self.dli_fname, JOBMETER_SONAME);
-    return dlopen(path, RTLD_NOW);
+    std::snprintf(path, sizeof path, "%.*s%s", folder_length, self.dli_fname, name);
+    return dlopen(path, flags);
 }
 
-}  // namespace
-
 // Threads may race here, and get the same answers. A lock could deadlock with the loader's own.
-bool Markers::load() {
+bool Markers::load(bool assume_run) {
     const int saved_errno = errno;
-    const bool is_measured = secure_getenv(marker::rank_variable) != nullptr;
+    const char* rank = secure_getenv(marker::rank_variable);
+    const bool is_measured = rank ? run_is_live(rank) : assume_run;
     void* library = is_measured ? open_library() : nullptr;
     if (library) {
         begin_ = reinterpret_cast<Marker>(dlsym(library, "jobmeter_begin"));
         end_ = reinterpret_cast<Marker>(dlsym(library, "jobmeter_end"));
     }
     const bool is_first = state_.exchange(library ? active : inactive) == unknown;
-    if (is_measured && !library && is_first)
+    if (rank && is_measured && !library && is_first)
         say_in_first_rank(dlerror(), "install jobmeter again; until then, --mpi and --likwid make no regions");
     errno = saved_errno;
     return library != nullptr;
