@@ -7,6 +7,7 @@
 #include "agent/privileged/request.hpp"
 #include "agent/protocol/channel.hpp"
 #include "launcher/host.hpp"
+#include "launcher/installation.hpp"
 
 namespace jobmeter {
 

@@ -35,7 +35,7 @@ def build_and_measure(name, options, env=None):
     build = f"{BUILD}-toolchains/{name}"
     for command in (["-G", "Ninja", "-S", SOURCE, "-B", build, "-DJOBMETER_WERROR=ON", "-DBUILD_TESTING=OFF",
                      "-DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON", *options],
-                    ["--build", build, "--parallel", str(len(os.sched_getaffinity(0)))],
+                    ["--build", build, "--parallel", str(len(os.sched_getaffinity(0))), "--", "-k0"],
                     ["--install", build, "--prefix", Path("prefix").resolve()]):
         subprocess.run(["cmake", *command], env=os.environ | (env or {}), check=True)
     run(["cc", SOURCE / "tests/programs/marking.c", f"-I{SOURCE}/tests/vnode/include", "-pthread", "-Iprefix/include",
@@ -49,7 +49,8 @@ def build_and_measure(name, options, env=None):
 class Test_debian:
     @pytest.mark.parametrize("kind", BUILD_TYPES)
     def test_build(self, kind):
-        build_and_measure(f"debian-{kind}", BUILD_TYPES[kind])
+        # File by file, a header that one of them forgets shows.
+        build_and_measure(f"debian-{kind}", [*BUILD_TYPES[kind], f"-DCMAKE_UNITY_BUILD={kind == 'release'}"])
 
 
 class Test_newest:
