@@ -19,7 +19,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The libraries' headers are most of the compiler's work, so this builds in a third of the time.
 option(CMAKE_UNITY_BUILD "Compile several files as one" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 9)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 # No fused multiply-add, so that the same records give the same bytes on every processor.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
@@ -50,6 +50,11 @@ find_package(Threads REQUIRED)
 find_at_least(fmt 9)
 find_at_least(nlohmann_json 3.11)
 
+set(jobmeter_hardening -fstack-protector-strong -fstack-clash-protection
+    "SHELL:-include \"${PROJECT_SOURCE_DIR}/common/os/hardening.hpp\"")
+
+include(common/folders.cmake)
+add_subdirectory(common)
 add_subdirectory(agent)
 add_subdirectory(merge)
 add_subdirectory(launcher)

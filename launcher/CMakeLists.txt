@@ -2,11 +2,11 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
 
-add_library(jobmeter-topology MODULE leader/topology.c)
+add_library(jobmeter-topology MODULE node/topology.c)
 target_include_directories(jobmeter-topology PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(jobmeter-topology PRIVATE PkgConfig::hwloc)
 
-add_library(jobmeter-starter MODULE outer/starter.c)
+add_library(jobmeter-starter MODULE dialects/starter.c)
 target_compile_definitions(jobmeter-starter PRIVATE _GNU_SOURCE)
 jobmeter_loads_anywhere(jobmeter-starter)
 
@@ -14,23 +14,25 @@ set_target_properties(jobmeter-topology jobmeter-starter PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobmeter)
 install(TARGETS jobmeter-topology jobmeter-starter LIBRARY DESTINATION lib/jobmeter)
 
-add_library(jobmeter_launcher STATIC
-    events.cpp frequency.cpp host.cpp identity.cpp inheritance.cpp installation.cpp local_socket.cpp own_job.cpp
-    processes.cpp restore.cpp roster.cpp run_folder.cpp settings.cpp
-    core/core_counters.cpp core/core_events.cpp
-    doctor/control_check.cpp doctor/doctor.cpp doctor/known_load.cpp doctor/validation.cpp
-    leader/agents.cpp leader/doors.cpp leader/last_report.cpp leader/leader.cpp leader/node_ranks.cpp
-    leader/placement.cpp leader/record_store.cpp leader/script.cpp leader/strays.cpp
-    mesh/die_map.cpp mesh/survey.cpp
-    network/collector.cpp network/conversation.cpp network/sender.cpp network/wire.cpp
-    outer/child.cpp outer/hooks.cpp outer/launch_line.cpp outer/program_place.cpp outer/run.cpp
-    sweep/analysis.cpp sweep/input.cpp sweep/output.cpp sweep/sweep.cpp
-    wrapper/container_init.cpp wrapper/election.cpp wrapper/preload.cpp wrapper/program.cpp wrapper/wrapper.cpp)
-set_target_properties(jobmeter_launcher PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
-target_link_libraries(jobmeter_launcher PUBLIC jobmeter_privileged jobmeter_protocol jobmeter_merge ${CMAKE_DL_LIBS})
+jobmeter_folder(launcher/process)
+jobmeter_folder(launcher/options USES launcher/process merge)
+set(basics launcher/process launcher/options)
+jobmeter_folder(launcher/dialects USES ${basics})
+jobmeter_folder(launcher/store USES ${basics} merge)
+jobmeter_folder(launcher/node USES ${basics} launcher/dialects launcher/store LIBRARIES ${CMAKE_DL_LIBS})
+jobmeter_folder(launcher/rank USES ${basics} launcher/dialects launcher/store launcher/node)
+set(parts ${basics} launcher/dialects launcher/store launcher/node launcher/rank merge)
+jobmeter_folder(launcher/commands USES ${parts})
+set(verbs launcher/commands/doctor launcher/commands/mesh launcher/commands/sweep)
+foreach(verb ${verbs})
+    jobmeter_folder(${verb} USES ${parts} launcher/commands)
+endforeach()
 
 add_executable(jobmeter_command main.cpp)
-target_link_libraries(jobmeter_command PRIVATE jobmeter_launcher CLI11::CLI11)
+target_link_libraries(jobmeter_command PRIVATE launcher_commands_doctor launcher_commands_mesh launcher_commands_sweep
+                      CLI11::CLI11)
+jobmeter_limit_includes(jobmeter_command ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp ${jobmeter_common} ${parts}
+                        launcher/commands ${verbs})
 # Every rank starts it, and loading the C++ runtime would be most of that time.
 target_link_options(jobmeter_command PRIVATE -static-libstdc++ -static-libgcc)
 set_target_properties(jobmeter_command PROPERTIES OUTPUT_NAME jobmeter)

@@ -2,18 +2,19 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "agent/base/threads.hpp"
-#include "launcher/doctor/doctor.hpp"
-#include "launcher/events.hpp"
-#include "launcher/frequency.hpp"
-#include "launcher/inheritance.hpp"
-#include "launcher/mesh/survey.hpp"
-#include "launcher/outer/run.hpp"
-#include "launcher/restore.hpp"
-#include "launcher/run_folder.hpp"
-#include "launcher/say.hpp"
-#include "launcher/sweep/sweep.hpp"
-#include "launcher/wrapper/wrapper.hpp"
+#include "common/os/threads.hpp"
+#include "common/output/say.hpp"
+#include "launcher/commands/doctor/doctor.hpp"
+#include "launcher/commands/mesh/survey.hpp"
+#include "launcher/commands/run.hpp"
+#include "launcher/commands/sweep/sweep.hpp"
+#include "launcher/dialects/inheritance.hpp"
+#include "launcher/options/events.hpp"
+#include "launcher/options/frequency.hpp"
+#include "launcher/process/installation.hpp"
+#include "launcher/process/program.hpp"
+#include "launcher/rank/wrapper.hpp"
+#include "launcher/store/run_folder.hpp"
 #include "merge/merge.hpp"
 
 namespace jobmeter {
@@ -216,9 +217,8 @@ private:
         mesh.add_flag("--svg", as_svg_, "As SVG")->excludes(mesh.add_flag("--json", as_json_, "As JSON"));
 
         add("restore", "Undo the hardware settings that killed jobs left on this node",
-            "Example, in an epilog:\n  jobmeter restore", [] {
-                restore_settings();
-                return 0;
+            "Example, in an epilog:\n  jobmeter restore", []() -> int {
+                exec_program(installed(agent_file), {"jobmeter-agent", restore_argument});
             });
     }
 

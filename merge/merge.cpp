@@ -5,6 +5,7 @@
 #include <list>
 
 #include "merge/base/memory.hpp"
+#include "merge/diff/diff.hpp"
 #include "merge/output/reports.hpp"
 
 namespace jobmeter::merge {
@@ -49,5 +50,11 @@ std::string merge_and_write(const std::vector<std::filesystem::path>& folders, c
 std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) {
     return minding_memory([&] { return merge_and_write(folders, options); }, options.last_status);
 }
+
+std::string diff(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json) {
+    return minding_memory([&] { return compare_runs(a, b, as_json); });
+}
+
+bool is_reserved_name(std::string_view name) { return names_a_metric_or_column(name); }
 
 }  // namespace jobmeter::merge

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/marker/read_budget.hpp"
-#include "agent/marker/tables.hpp"
+#include "common/protocol/tables.hpp"
 
 namespace jobmeter::marker {
 

@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "agent/marker/tables.hpp"
+#include "common/protocol/tables.hpp"
 
 namespace jobmeter::marker {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "agent/marker/tables.hpp"
+#include "common/protocol/tables.hpp"
 
 namespace jobmeter::marker {
 

@@ -7,7 +7,7 @@
 #include <array>
 #include <cerrno>
 
-#include "agent/privileged/routes.hpp"
+#include "agent/meters/routes.hpp"
 
 namespace jobmeter {
 namespace {

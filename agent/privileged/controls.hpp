@@ -1,10 +1,10 @@
 // Everything that jobmeter can write to the hardware. In the agent, only the keeper uses it to write.
 #pragma once
 
-#include "agent/hardware/socket.hpp"
-#include "agent/privileged/request.hpp"
 #include "agent/privileged/saved_folder.hpp"
 #include "agent/privileged/saved_setting.hpp"
+#include "common/hardware/socket.hpp"
+#include "common/protocol/request.hpp"
 
 namespace jobmeter {
 

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <sstream>
 
-#include "agent/base/kernel.hpp"
+#include "common/os/kernel.hpp"
 
 namespace jobmeter {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/privileged/source.hpp"
+#include "agent/meters/source.hpp"
 
 namespace jobmeter {
 

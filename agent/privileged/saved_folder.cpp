@@ -6,8 +6,8 @@
 
 #include <cerrno>
 
+#include "agent/meters/routes.hpp"
 #include "agent/privileged/policy.hpp"
-#include "agent/privileged/routes.hpp"
 #include "agent/privileged/saved_setting.hpp"
 
 namespace jobmeter {

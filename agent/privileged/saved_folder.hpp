@@ -2,8 +2,8 @@
 // with the boot's id; and a file is empty once its setting is restored.
 #pragma once
 
-#include "agent/base/kernel.hpp"
-#include "agent/privileged/source.hpp"
+#include "agent/meters/source.hpp"
+#include "common/os/kernel.hpp"
 
 namespace jobmeter {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "agent/base/kernel.hpp"
+#include "common/os/kernel.hpp"
 
 namespace jobmeter {
 

@@ -5,11 +5,11 @@
 
 #include <csignal>
 
-#include "agent/base/threads.hpp"
-#include "agent/protocol/channel.hpp"
 #include "agent/sampling/record.hpp"
 #include "agent/sampling/record_files.hpp"
 #include "agent/sampling/sampler.hpp"
+#include "common/os/threads.hpp"
+#include "common/protocol/channel.hpp"
 
 namespace jobmeter {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <random>
 
+#include "agent/meters/source.hpp"
 #include "agent/privileged/keeper.hpp"
-#include "agent/privileged/source.hpp"
 
 namespace jobmeter {
 

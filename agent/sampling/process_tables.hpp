@@ -6,10 +6,10 @@
 #include <optional>
 #include <span>
 
-#include "agent/base/fd.hpp"
-#include "agent/marker/tables.hpp"
 #include "agent/sampling/region_tree.hpp"
 #include "agent/sampling/window.hpp"
+#include "common/os/fd.hpp"
+#include "common/protocol/tables.hpp"
 
 namespace jobmeter {
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <thread>
 
-#include "agent/hardware/pmu.hpp"
+#include "common/hardware/pmu.hpp"
 
 namespace jobmeter {
 

@@ -1,9 +1,9 @@
 // What an agent knows of one rank of its node.
 #pragma once
 
-#include "agent/base/kernel.hpp"
-#include "agent/protocol/messages.hpp"
 #include "agent/sampling/process_tables.hpp"
+#include "common/os/kernel.hpp"
+#include "common/protocol/messages.hpp"
 
 namespace jobmeter {
 

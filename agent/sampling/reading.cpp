@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "agent/hardware/pmu.hpp"
+#include "common/hardware/pmu.hpp"
 
 namespace jobmeter {
 namespace {

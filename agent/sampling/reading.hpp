@@ -1,7 +1,7 @@
 #pragma once
 
-#include "agent/base/kernel.hpp"
-#include "agent/privileged/source.hpp"
+#include "agent/meters/source.hpp"
+#include "common/os/kernel.hpp"
 
 namespace jobmeter {
 

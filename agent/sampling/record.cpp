@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "agent/protocol/json.hpp"
+#include "common/protocol/json.hpp"
 
 namespace jobmeter {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "agent/base/fd.hpp"
+#include "common/os/fd.hpp"
 
 namespace jobmeter {
 

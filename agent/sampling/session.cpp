@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/protocol/channel.hpp"
+#include "common/protocol/channel.hpp"
 
 namespace jobmeter {
 

@@ -4,11 +4,11 @@
 #include <deque>
 #include <functional>
 
-#include "agent/base/missing.hpp"
-#include "agent/hardware/socket.hpp"
 #include "agent/privileged/keeper.hpp"
 #include "agent/sampling/read_watch.hpp"
 #include "agent/sampling/stepper.hpp"
+#include "common/hardware/socket.hpp"
+#include "common/record/missing.hpp"
 
 namespace jobmeter {
 

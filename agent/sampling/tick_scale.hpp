@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "agent/base/kernel.hpp"
-#include "agent/marker/tables.hpp"
+#include "common/os/kernel.hpp"
+#include "common/protocol/tables.hpp"
 
 namespace jobmeter {
 

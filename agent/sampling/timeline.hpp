@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "agent/base/clock.hpp"
 #include "agent/sampling/split_sums.hpp"
+#include "common/os/clock.hpp"
 
 namespace jobmeter {
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <type_traits>
 
-#include "agent/base/fd.hpp"
+#include "common/os/fd.hpp"
 
 namespace jobmeter {
 

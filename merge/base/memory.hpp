@@ -8,7 +8,7 @@
 #include <exception>
 #include <new>
 
-#include "agent/base/error.hpp"
+#include "common/os/error.hpp"
 
 namespace jobmeter::merge {
 

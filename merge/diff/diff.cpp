@@ -3,12 +3,11 @@
 
 #include <algorithm>
 
-#include "merge/base/memory.hpp"
+#include "common/output/terminal.hpp"
 #include "merge/base/wording.hpp"
+#include "merge/diff/diff.hpp"
 #include "merge/diff/saved_report.hpp"
-#include "merge/merge.hpp"
 #include "merge/output/json_writer.hpp"
-#include "merge/output/terminal.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -248,12 +247,10 @@ std::string comparison_as_text(const Comparison& comparison) {
 
 }  // namespace
 
-std::string diff(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json) {
-    return minding_memory([&] {
-        const SavedReport first = read_saved_report(a), second = read_saved_report(b);
-        const Comparison comparison{first, second};
-        return as_json ? comparison_as_json(comparison) : comparison_as_text(comparison);
-    });
+std::string compare_runs(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json) {
+    const SavedReport first = read_saved_report(a), second = read_saved_report(b);
+    const Comparison comparison{first, second};
+    return as_json ? comparison_as_json(comparison) : comparison_as_text(comparison);
 }
 
 }  // namespace jobmeter::merge

@@ -1,10 +1,10 @@
 #include "merge/diff/saved_report.hpp"
 
-#include "agent/base/error.hpp"
+#include "common/os/error.hpp"
+#include "merge/base/metrics.hpp"
 #include "merge/base/wording.hpp"
 #include "merge/input/field.hpp"
 #include "merge/input/folders.hpp"
-#include "merge/model/metrics.hpp"
 
 namespace jobmeter::merge {
 namespace {

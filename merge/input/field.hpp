@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
 #include "merge/input/record.hpp"
 
 namespace jobmeter::merge {

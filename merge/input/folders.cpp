@@ -8,8 +8,8 @@
 #include <set>
 #include <variant>
 
-#include "agent/base/error.hpp"
-#include "agent/base/text.hpp"
+#include "common/os/error.hpp"
+#include "common/os/text.hpp"
 #include "merge/base/wording.hpp"
 
 namespace jobmeter::merge {

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
 
 namespace jobmeter::merge {
 namespace {

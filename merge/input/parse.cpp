@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <set>
 
+#include "merge/base/metrics.hpp"
 #include "merge/input/field.hpp"
 #include "merge/input/lifted_rows.hpp"
 #include "merge/input/record.hpp"
-#include "merge/merge.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -67,7 +67,7 @@ void check_event_name(std::string_view name, const Field& field) {
     name.remove_prefix(event_prefix.size());
     constexpr std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
     if (name.empty() || name.size() > max_event_name || name.find_first_not_of(allowed) != std::string_view::npos ||
-        is_reserved_name(name)) {
+        names_a_metric_or_column(name)) {
         field.refuse(fmt::format("an event named by up to {} letters, digits and underscores, unlike any metric",
                                  max_event_name));
     }

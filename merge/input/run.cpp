@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "agent/base/error.hpp"
-#include "agent/base/text.hpp"
+#include "common/os/error.hpp"
+#include "common/os/text.hpp"
 #include "merge/base/wording.hpp"
 #include "merge/input/launches.hpp"
 

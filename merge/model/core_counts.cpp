@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
 
 namespace jobmeter::merge {
 namespace {

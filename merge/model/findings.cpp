@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "common/output/terminal.hpp"
 #include "merge/base/wording.hpp"
 #include "merge/model/model.hpp"
-#include "merge/output/terminal.hpp"
 
 namespace jobmeter::merge {
 namespace {

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "merge/base/metrics.hpp"
 #include "merge/input/run.hpp"
 #include "merge/model/findings.hpp"
 #include "merge/model/mesh.hpp"
-#include "merge/model/metrics.hpp"
 #include "merge/model/rank_figures.hpp"
 #include "merge/model/region_tree.hpp"
 #include "merge/model/unavailable.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "merge/model/metrics.hpp"
+#include "merge/base/metrics.hpp"
 
 namespace jobmeter::merge {
 namespace {

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "merge/model/metrics.hpp"
+#include "merge/base/metrics.hpp"
 
 namespace jobmeter::merge {
 

@@ -1,13 +1,11 @@
-#include "agent/base/text.hpp"
-#include "merge/merge.hpp"
+#include "common/os/text.hpp"
+#include "common/output/cells.hpp"
 #include "merge/model/time_steps.hpp"
-#include "merge/output/cells.hpp"
 #include "merge/output/reports.hpp"
 
 namespace jobmeter::merge {
 namespace {
 
-constexpr std::string_view exclusive_prefix = "exclusive_";
 constexpr std::string_view row_end = "\r\n";
 
 std::vector<std::string> all_region_cells(const Model& model) {
@@ -35,13 +33,6 @@ void append_cells(std::string& text, const std::vector<const Metric*>& metrics, 
 }
 
 }  // namespace
-
-bool is_reserved_name(std::string_view name) {
-    constexpr std::string_view columns[] = {"region", "calls", "ranks", "depth",  "estimated",
-                                            "rank",   "host",  "world", "socket", "start_s"};
-    return name.starts_with(exclusive_prefix) || std::ranges::count(columns, name) > 0 ||
-           std::ranges::count(built_in_metrics(), name, &Metric::name) > 0;
-}
 
 void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
     std::vector<const Metric*> metrics, exclusive;

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
 #include "merge/output/reports.hpp"
 
 namespace jobmeter::merge {

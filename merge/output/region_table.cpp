@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <queue>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
+#include "common/output/terminal.hpp"
 #include "merge/base/wording.hpp"
-#include "merge/output/terminal.hpp"
 
 namespace jobmeter::merge {
 namespace {

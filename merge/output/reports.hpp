@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <string>
 
+#include "common/output/staged_file.hpp"
 #include "merge/base/workers.hpp"
 #include "merge/model/model.hpp"
-#include "merge/output/staged_file.hpp"
 
 namespace jobmeter::merge {
 

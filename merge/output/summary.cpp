@@ -4,11 +4,11 @@
 #include <map>
 #include <set>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
+#include "common/output/terminal.hpp"
 #include "merge/base/wording.hpp"
 #include "merge/output/region_table.hpp"
 #include "merge/output/reports.hpp"
-#include "merge/output/terminal.hpp"
 
 namespace jobmeter::merge {
 namespace {

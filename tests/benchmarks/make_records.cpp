@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
 
 namespace {
 

@@ -8,7 +8,8 @@ from harness import BUILD, PREFIX, SOURCE, run
 
 
 def test_every_file_of_the_agent_is_hardened():
-    unchecked = set(SOURCE.glob("agent/**/*.cpp")) - set(SOURCE.glob("agent/marker/**/*.cpp"))
+    unchecked = {*SOURCE.glob("agent/**/*.cpp"), *SOURCE.glob("common/**/*.cpp")}
+    unchecked -= set(SOURCE.glob("agent/marker/**/*.cpp"))
     assert unchecked
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         unit = Path(entry["file"])

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "agent/marker/tables.hpp"
+#include "common/protocol/tables.hpp"
 
 #pragma GCC visibility push(default)
 #include "agent/marker/likwid/likwid-marker.h"

@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "agent/base/clock.hpp"
 #include "agent/marker/likwid/real_likwid.hpp"
+#include "common/os/clock.hpp"
 
 #pragma GCC visibility push(default)
 #include "agent/marker/likwid/likwid-marker.h"

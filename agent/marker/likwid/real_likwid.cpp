@@ -5,7 +5,7 @@
 
 #include "agent/marker/preload/bare.hpp"
 #include "agent/marker/preload/markers.hpp"
-#include "agent/marker/tables.hpp"
+#include "common/protocol/tables.hpp"
 
 namespace jobmeter::likwid {
 namespace {

@@ -14,7 +14,7 @@
 #include "agent/marker/mpi/same_program.hpp"
 #include "agent/marker/mpi/symbols.hpp"
 #include "agent/marker/preload/bare.hpp"
-#include "agent/marker/tables.hpp"
+#include "common/protocol/tables.hpp"
 
 // Weak, as musl has neither.
 #pragma weak _r_debug

@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "agent/marker/preload/bare.hpp"
-#include "agent/marker/tables.hpp"
+#include "common/protocol/tables.hpp"
 
 namespace jobmeter::preload {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <random>
 
-#include "agent/protocol/channel.hpp"
+#include "common/protocol/channel.hpp"
 #include "tests/unit/support/simulated_agent.hpp"
 
 namespace jobmeter {

@@ -1,11 +1,11 @@
-#include "agent/hardware/pmu.hpp"
+#include "common/hardware/pmu.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "agent/base/error.hpp"
+#include "common/os/error.hpp"
 #include "tests/unit/support/fake_kernel.hpp"
 
 namespace jobmeter {

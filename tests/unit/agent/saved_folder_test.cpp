@@ -8,8 +8,8 @@
 #include <fstream>
 #include <thread>
 
-#include "agent/hardware/socket.hpp"
 #include "agent/privileged/saved_setting.hpp"
+#include "common/hardware/socket.hpp"
 #include "tests/unit/support/fake_kernel.hpp"
 #include "tests/unit/support/temporary_folder.hpp"
 

@@ -1,4 +1,4 @@
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
 
 #include <gtest/gtest.h>
 

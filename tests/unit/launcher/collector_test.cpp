@@ -1,11 +1,11 @@
-#include "launcher/network/collector.hpp"
+#include "launcher/store/collector.hpp"
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "agent/base/kernel.hpp"
+#include "common/os/kernel.hpp"
 #include "tests/unit/support/temporary_folder.hpp"
 
 namespace jobmeter {

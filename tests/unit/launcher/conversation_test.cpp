@@ -1,10 +1,10 @@
-#include "launcher/network/conversation.hpp"
+#include "launcher/store/conversation.hpp"
 
 #include <gmock/gmock.h>
 
 #include <numeric>
 
-#include "launcher/network/wire.hpp"
+#include "launcher/store/wire.hpp"
 
 namespace jobmeter {
 namespace {

@@ -1,4 +1,4 @@
-#include "launcher/core/core_counters.hpp"
+#include "launcher/rank/core_counters.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,11 +1,11 @@
-#include "launcher/identity.hpp"
+#include "launcher/dialects/identity.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
-#include "launcher/inheritance.hpp"
-#include "launcher/leader/placement.hpp"
-#include "launcher/processes.hpp"
+#include "launcher/dialects/inheritance.hpp"
+#include "launcher/node/placement.hpp"
+#include "launcher/process/processes.hpp"
 #include "tests/unit/support/fake_kernel.hpp"
 
 namespace jobmeter {

@@ -1,4 +1,4 @@
-#include "launcher/outer/launch_line.hpp"
+#include "launcher/dialects/launch_line.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -6,8 +6,8 @@
 #include <fstream>
 #include <random>
 
-#include "agent/base/text.hpp"
-#include "launcher/outer/hooks.hpp"
+#include "common/os/text.hpp"
+#include "launcher/dialects/hooks.hpp"
 #include "tests/unit/support/temporary_folder.hpp"
 
 namespace jobmeter {

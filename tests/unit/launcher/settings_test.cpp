@@ -1,12 +1,12 @@
-#include "launcher/settings.hpp"
+#include "launcher/options/settings.hpp"
 
 #include <gmock/gmock.h>
 
 #include <fstream>
 #include <random>
 
-#include "agent/base/error.hpp"
-#include "launcher/roster.hpp"
+#include "common/os/error.hpp"
+#include "launcher/store/roster.hpp"
 #include "tests/unit/support/temporary_folder.hpp"
 
 namespace jobmeter {

@@ -4,11 +4,11 @@
 
 #include <random>
 
-#include "agent/base/error.hpp"
-#include "launcher/events.hpp"
-#include "launcher/frequency.hpp"
-#include "launcher/mesh/die_map.hpp"
-#include "launcher/sweep/output.hpp"
+#include "common/os/error.hpp"
+#include "launcher/commands/mesh/die_map.hpp"
+#include "launcher/commands/sweep/output.hpp"
+#include "launcher/options/events.hpp"
+#include "launcher/options/frequency.hpp"
 #include "tests/unit/support/fake_kernel.hpp"
 
 namespace jobmeter {

@@ -1,12 +1,12 @@
 // `doctor --validate` on a made-up machine whose counters follow the load: from the kernel seam, through an agent's
 // record and the merge, to the checks.
-#include "launcher/doctor/validation.hpp"
+#include "launcher/commands/doctor/validation.hpp"
 
 #include <gmock/gmock.h>
 
 #include <fstream>
 
-#include "launcher/own_job.hpp"
+#include "launcher/commands/own_job.hpp"
 #include "merge/merge.hpp"
 #include "tests/unit/support/simulated_agent.hpp"
 #include "tests/unit/support/temporary_folder.hpp"

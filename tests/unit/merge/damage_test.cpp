@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "agent/base/error.hpp"
+#include "common/os/error.hpp"
 #include "merge/input/record.hpp"
 #include "tests/unit/merge/fixture.hpp"
 

@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "agent/base/error.hpp"
+#include "common/os/error.hpp"
 #include "tests/unit/merge/fixture.hpp"
 
 namespace jobmeter::merge::testing {

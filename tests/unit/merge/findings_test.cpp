@@ -1,4 +1,4 @@
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
 #include "tests/unit/merge/fixture.hpp"
 
 namespace jobmeter::merge::testing {

@@ -4,9 +4,9 @@
 #include <numeric>
 #include <sstream>
 
-#include "agent/base/error.hpp"
-#include "agent/base/text.hpp"
-#include "merge/output/terminal.hpp"
+#include "common/os/error.hpp"
+#include "common/os/text.hpp"
+#include "common/output/terminal.hpp"
 
 namespace jobmeter::merge::testing {
 namespace {

@@ -2,7 +2,7 @@
 #include <clocale>
 #include <random>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
 #include "merge/input/packed_counts.hpp"
 #include "merge/model/socket_figures.hpp"
 #include "merge/output/reports.hpp"

@@ -3,9 +3,9 @@
 #include <csignal>
 #include <thread>
 
-#include "agent/base/text.hpp"
+#include "common/os/text.hpp"
+#include "merge/base/metrics.hpp"
 #include "merge/base/workers.hpp"
-#include "merge/model/metrics.hpp"
 #include "tests/unit/merge/fixture.hpp"
 
 namespace jobmeter::merge::testing {

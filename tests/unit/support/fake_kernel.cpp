@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "agent/hardware/pmu.hpp"
+#include "common/hardware/pmu.hpp"
 
 namespace jobmeter {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "agent/base/kernel.hpp"
+#include "common/os/kernel.hpp"
 
 namespace jobmeter {
 

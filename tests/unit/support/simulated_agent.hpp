@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "agent/privileged/routes.hpp"
+#include "agent/meters/routes.hpp"
 #include "agent/sampling/record.hpp"
 #include "tests/unit/support/fake_kernel.hpp"
 

@@ -1,0 +1,78 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "agent/meters/routes.hpp"
+
+namespace jobmeter {
+namespace {
+
+constexpr double register_range = 4294967296.0;
+
+struct Zone {
+    std::string path, package_path;
+};
+
+// Zones are numbered in the order of registration, so only their names say what they are. The second view of a
+// desktop package, intel-rapl-mmio, is passed over.
+std::vector<Zone> find_zones(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
+    const std::string root = "/sys/class/powercap/", package = fmt::format("package-{}", socket.package);
+    const std::vector<std::string> entries = kernel.list(root);
+    std::vector<Zone> zones;
+    size_t packages = 0;
+    for (const std::string& entry : entries) {
+        if (!entry.starts_with("intel-rapl:") || std::count(entry.begin(), entry.end(), ':') != 1) continue;
+        const std::string name = kernel.read_text(root + entry + "/name").value_or("");
+        // Some kernels give each chiplet of an AMD package a zone, and each holds the whole package.
+        if ((name != package && !name.starts_with(package + "-die-")) || ++packages > socket.dies.size()) continue;
+        if (domain.powercap_zone.empty()) zones.push_back({root + entry, root + entry});
+        for (const std::string& child : entries) {
+            if (child.starts_with(entry + ":") && kernel.read_text(root + child + "/name") == domain.powercap_zone) {
+                zones.push_back({root + child, root + entry});
+            }
+        }
+    }
+    return zones.size() == socket.dies.size() ? zones : std::vector<Zone>{};
+}
+
+// In microjoules. The file holds the highest reading, which is one step short of the range.
+std::optional<double> range_of(Kernel& kernel, const std::string& zone) {
+    const auto highest = kernel.read_integer<std::uint64_t>(zone + "/max_energy_range_uj");
+    if (!highest || *highest == 0) return std::nullopt;
+    return static_cast<double>(*highest) * register_range / (register_range - 1);
+}
+
+}  // namespace
+
+std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
+    const std::vector<Zone> zones = find_zones(kernel, socket, domain);
+    const auto range = zones.empty() ? std::nullopt : range_of(kernel, zones.front().path);
+    return range ? std::optional(*range / 1e6) : std::nullopt;
+}
+
+Attempt open_powercap(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
+    const std::vector<Zone> zones = find_zones(kernel, socket, domain);
+    const auto range = zones.empty() ? std::nullopt : range_of(kernel, zones.front().path);
+    if (!range) return Obstacle{"powercap has no zone for it", ""};
+
+    Source source{.route = Route::powercap, .scale = 1e-6, .range = static_cast<std::uint64_t>(*range)};
+    // The range gives away the unit that the kernel applied: rounded for the fixed one, and wrong on some kernels.
+    const DramUnit unit = socket.cpu.row && domain.powercap_zone == "dram" ? socket.cpu.row->energy.dram : DramUnit{};
+    if (unit == DramUnit::fixed) source.scale = register_range / (1 << 16) / *range;
+    if (unit == DramUnit::as_package_always) {
+        source.scale *= range_of(kernel, zones.front().package_path).value_or(*range) / *range;
+    }
+    for (const Zone& zone : zones) {
+        Opened opened = kernel.open(zone.path + "/energy_uj", O_RDONLY);
+        if (opened.error == EACCES) {
+            return Obstacle{"only root may read powercap", capability_remedy(kernel, "cap_dac_read_search"), true};
+        }
+        if (!opened.fd) return Obstacle{fmt::format("powercap cannot be opened ({})", error_text(opened.error)), ""};
+        source.gauges.push_back({.fd = std::move(opened.fd)});
+    }
+    return source;
+}
+
+}  // namespace jobmeter

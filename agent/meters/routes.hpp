@@ -1,0 +1,56 @@
+// Opens a socket's counters by each route. These functions only open: none reads a counter.
+#pragma once
+
+#include <variant>
+
+#include "agent/meters/source.hpp"
+#include "common/hardware/pmu.hpp"
+#include "common/hardware/socket.hpp"
+#include "common/protocol/request.hpp"
+
+namespace jobmeter {
+
+using Attempt = std::variant<Source, Obstacle>;
+
+struct EnergyDomain {
+    std::string counter, perf_event, powercap_zone;  // the zone is empty for the package itself
+    std::uint32_t intel_register;
+};
+
+struct PerfEvent {
+    std::string terms;
+    size_t feeds = 0;
+};
+
+// Opens these events in each box, once for each of its counters on the socket.
+Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>& boxes,
+                   const std::vector<PerfEvent>& events);
+Attempt open_perf_energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
+
+Attempt open_powercap(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
+// In joules: where powercap's counter of this domain wraps. Anyone may read that.
+std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
+
+// A register of each die, of which the low `bits` count.
+Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits);
+std::string msr_device(Kernel& kernel, const CpuSet& die);
+
+// Returns the source, if the attempt gave one, until the next attempt.
+Source* add(Quantity& quantity, Attempt attempt);
+
+void open_mesh(Kernel& kernel, const Socket& socket, SocketAccess& access);
+
+// The mesh and the user's own events. With a `refusal` by the policy it is called after the drop, and so opens only
+// what the user could open anyway.
+void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& request, const Refusal& refusal,
+                    SocketAccess& access);
+
+// Every usual quantity that this socket may have, with all routes that open.
+SocketAccess open_socket(Kernel& kernel, const Socket& socket);
+
+// "ask an administrator to run: setcap ...", or what stands in the way of that here.
+std::string capability_remedy(Kernel& kernel, std::string_view wanted);
+// The same for what a write needs: to an MSR, or else to sysfs and the saved folder.
+std::string remedy_for_writing(Kernel& kernel, bool to_msr);
+
+}  // namespace jobmeter

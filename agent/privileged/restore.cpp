@@ -1,0 +1,58 @@
+#include "agent/privileged/restore.hpp"
+
+#include <algorithm>
+
+#include "agent/privileged/controls.hpp"
+#include "common/output/say.hpp"
+
+namespace jobmeter {
+namespace {
+
+// On every socket, as an epilog's cpuset may lack the one that the job had. Returns the first failure.
+Refusal restore_sockets(Kernel& kernel, const std::vector<SavedFolder::Change>& changes) {
+    Refusal failure;
+    for (CpuSet left = kernel.read_cpus("/sys/devices/system/cpu/online"); !left.empty();) {
+        const Socket socket = socket_of(kernel, left.extract(left.begin()).value());
+        for (const int cpu : socket.cpus) left.erase(cpu);
+        Controls controls(kernel, socket, {});
+        const Refusal refusal = controls.restore();
+        const std::string prefix = fmt::format("socket{}.", socket.package);
+        for (const SavedFolder::Change& change : changes) {
+            if (failure || change.is_held || !change.name.starts_with(prefix)) continue;
+            failure = refusal ? refusal : controls.obstacle_to(change.name.substr(prefix.size()));
+        }
+    }
+    return failure;
+}
+
+}  // namespace
+
+void restore_settings() {
+    if (getuid() != 0) throw Error("only root can see what was saved", "run it as root, as an epilog does");
+    Kernel kernel;
+    const SavedFolder folder(kernel);
+    if (const Opened opened = kernel.open(saved_folder, 0); !opened.fd && opened.error != ENOENT) {
+        throw Error(fmt::format("{} cannot be read ({})", saved_folder, error_text(opened.error)),
+                    fmt::format("run: install -d -m 700 -o root {}", saved_folder));
+    }
+    const std::vector<SavedFolder::Change> before = folder.changes();
+    const Refusal failure = before.empty() ? Refusal() : restore_sockets(kernel, before);
+    folder.tidy();
+
+    std::vector<std::string> held, failed, files;
+    const std::vector<SavedFolder::Change> left = folder.changes();
+    for (const SavedFolder::Change& change : left) {
+        (change.is_held ? held : failed).push_back(change.name);
+        if (!change.is_held) files.push_back(change.path);
+    }
+    if (left.size() < before.size())
+        say(fmt::format("restored {} of the {} changed settings", before.size() - left.size(), before.size()));
+    if (!held.empty()) say(fmt::format("left to the running jobs that hold them: {}", fmt::join(held, ", ")));
+    if (failed.empty()) return;
+    const Obstacle cause = failure.value_or(
+        Obstacle{"what was saved cannot be read, or does not fit this node",
+                 fmt::format("reboot, or set the hardware by hand and remove {}", fmt::join(files, " "))});
+    throw Error(fmt::format("cannot restore {}: {}", fmt::join(failed, ", "), cause.reason), cause.remedy);
+}
+
+}  // namespace jobmeter

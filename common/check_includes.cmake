@@ -1,0 +1,12 @@
+# For jobmeter_limit_includes, in folders.cmake.
+cmake_minimum_required(VERSION 3.20)
+foreach(file ${FILES})
+    file(STRINGS ${file} lines REGEX "^#include \".*/")
+    foreach(line ${lines})
+        string(REGEX REPLACE "^#include \"([^\"]*)\".*" "\\1" header "${line}")
+        get_filename_component(folder ${header} DIRECTORY)
+        if(NOT header IN_LIST ALLOWED AND NOT folder IN_LIST ALLOWED)
+            message(SEND_ERROR "${file} includes ${header}, but its folder may use only: ${ALLOWED}")
+        endif()
+    endforeach()
+endforeach()

@@ -1,0 +1,132 @@
+// What each processor model counts, and with which codes. Raw codes are preferred to the kernel's aliases, which
+// some kernels have had wrong.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/os/kernel.hpp"
+
+namespace jobmeter {
+
+enum class Vendor { intel, amd, other };
+
+// The design of a core, which decides its top-down and FLOP events (common/hardware/core_events.cpp).
+enum class CoreDesign {
+    unknown,
+    sandy_bridge,
+    haswell,
+    broadwell,
+    skylake,
+    skylake_avx512,
+    knights,
+    ice_lake,
+    golden_cove,
+    lion_cove,
+    gracemont,
+    crestmont,
+    skymont,
+    zen2,
+    zen4,
+    zen5,
+};
+
+// Where the unit of the DRAM energy register comes from.
+enum class DramUnit {
+    no_domain,
+    as_package,
+    fixed,              // 2^-16 J, whatever the unit register says
+    as_package_always,  // although kernels before late 2022 applied the fixed one
+};
+
+struct EnergyFacts {
+    DramUnit dram = DramUnit::no_domain;
+    bool cores = false;
+    bool throttled_time = false;
+    bool perf_overlooks_wraps = false;  // the TPMI driver
+};
+
+// Events are in perf's syntax, for the PMU's own format files. Each list is summed, over all boxes.
+struct TrafficEvents {
+    std::string pmu;
+    std::vector<std::string> reads, writes;  // without writes, `reads` counts both
+    int bytes = 64;
+    bool unconfirmed = false;
+};
+
+struct ClockEvent {
+    std::string pmu, event;
+    size_t boxes = 1;  // how many to average, where they have separate clocks
+};
+
+struct RegisterValue {
+    std::uint32_t address;
+    std::uint64_t value;
+};
+
+constexpr std::uint64_t counter_enabled = 1 << 22;  // in an uncore control register
+
+struct ClockRegisters {
+    std::uint32_t control, counter;
+};
+
+// The highest ratio in bits 6:0 and the lowest in bits 14:8, in steps of 100 MHz.
+constexpr std::uint32_t uncore_ratio_limit = 0x620;
+
+// A CHA's registers follow its base: the box's control, then the controls, and further on the counters.
+constexpr std::uint32_t links_per_cha = 4, cha_control_offset = 1, cha_counter_offset = 8;
+constexpr int mesh_bytes_per_count = 32;
+
+struct MeshFacts {
+    std::array<std::uint64_t, links_per_cha> links;  // of the data ring: up, down, left and right, both polarities
+    std::vector<std::uint32_t> cha_bases;
+    bool unconfirmed = false;  // its bytes per count
+    int tiles = 0;             // the bits of CAPID6 and CAPID7; 0 where their place is not known
+    std::string ubox_device, capid_device;
+    bool has_layout = false;
+};
+
+struct UncoreFacts {
+    std::vector<ClockEvent> events;  // alternatives, best first
+    std::optional<ClockRegisters> registers;
+    std::optional<RegisterValue> unfreeze;
+    bool ratio_limit_register = false;
+    std::optional<MeshFacts> mesh;
+};
+
+struct ModelRange {
+    ModelRange(int only) : first(only), last(only) {}
+    ModelRange(int from, int to) : first(from), last(to) {}
+    int first, last;
+};
+
+struct Processor {
+    std::string_view name;
+    Vendor vendor;
+    int family;
+    std::vector<ModelRange> models;
+    EnergyFacts energy;
+    std::vector<TrafficEvents> memory;  // alternatives, best first
+    std::optional<TrafficEvents> hbm;
+    UncoreFacts uncore;
+    CoreDesign core;
+    CoreDesign efficient_core = CoreDesign::unknown, low_power_core = CoreDesign::unknown;  // of hybrid parts
+};
+
+const std::vector<Processor>& processors();
+
+struct CpuIdentity {
+    Vendor vendor = Vendor::other;
+    int family = 0, model = 0;
+    std::string name;
+    double nominal_hz = 0;           // the rate of the TSC and of reference cycles; 0 if unknown
+    const Processor* row = nullptr;  // null for a model that is not in the table
+};
+
+CpuIdentity identify_cpu(Kernel& kernel);
+
+}  // namespace jobmeter

@@ -1,0 +1,133 @@
+#include "common/protocol/messages.hpp"
+
+#include "common/os/text.hpp"
+#include "common/protocol/json.hpp"
+
+namespace jobmeter {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(World, id, launcher, size, provisional)
+
+namespace message {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Note, kind, name)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, world, rank, local_size, cpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, token)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, plan, has_cpu_clock, has_stderr, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Go, measured, refused, complaint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MarkerHello, token, layout)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, version, run, host, id, socket, sockets, job_cpus, measured_sockets,
+                                   ticks_from_tsc)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStarted, slot, world, rank, at, cpus, at_home, plan)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSeen, slot, cpus, cpu_time, cpu_time_at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RanksSeen, ranks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankEnded, slot, at, exit_status)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessStarted, slot, pid)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessEnded, slot, pid, at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AgentReady, version, missing)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Saved, file, last)
+
+}  // namespace message
+
+namespace {
+
+// In the order of Message's alternatives.
+constexpr std::string_view message_names[] = {
+    "hello",   "welcome",      "ready",     "go",         "marker_hello",    "start",         "resume",
+    "restart", "rank_started", "rank_seen", "rank_ended", "process_started", "process_ended", "note",
+    "finish",  "agent_ready",  "resumed",   "saved",      "ranks_seen"};
+static_assert(std::size(message_names) == std::variant_size_v<Message>);
+
+template <class Change>
+void change_strings(Json& root, Change change) {
+    for (std::vector<Json*> left{&root}; !left.empty();) {
+        Json& value = *left.back();
+        left.pop_back();
+        if (value.is_string()) value = change(value.get_ref<const std::string&>());
+        if (!value.is_structured()) continue;
+        for (Json& child : value) {
+            if (child.is_string() || child.is_structured()) left.push_back(&child);
+        }
+    }
+}
+
+// The library would cast a float to an integer field, which is undefined when it does not fit, and the time since an
+// instant before the clock's start can overflow.
+bool has_unusable_number(const Json& root) {
+    for (std::vector<const Json*> left{&root}; !left.empty();) {
+        const Json& value = *left.back();
+        left.pop_back();
+        for (auto child = value.begin(); child != value.end(); ++child) {
+            if (child->is_structured()) left.push_back(&*child);
+            const std::string_view key = value.is_object() ? std::string_view(child.key()) : std::string_view();
+            if (child->is_number_float() && key != "nominal_hz") return true;
+            if ((key == "at" || key == "cpu_time_at") && child->get<Nanoseconds>() < 0) return true;
+        }
+    }
+    return false;
+}
+
+template <size_t index = 0>
+std::optional<Message> message_named(std::string_view name, const Json& body) {
+    if constexpr (index == std::variant_size_v<Message>) {
+        return std::nullopt;
+    } else {
+        using Kind = std::variant_alternative_t<index, Message>;
+        if (name != message_names[index]) return message_named<index + 1>(name, body);
+        if constexpr (std::is_empty_v<Kind>) {
+            return Kind{};
+        } else {
+            return body.get<Kind>();
+        }
+    }
+}
+
+}  // namespace
+
+CorePlan CorePlan::without_counters(const std::string& reason, const std::string& remedy) {
+    CorePlan plan;
+    for (const char* counter : {"cycles", "ref_cycles", "topdown", "flops"})
+        plan.unavailable.push_back({counter, reason, remedy});
+    return plan;
+}
+
+std::vector<size_t> CorePlan::group_sizes() const {
+    std::vector<size_t> sizes;
+    for (const Unit& unit : units) {
+        for (const auto& group : unit.groups) sizes.push_back(group.size());
+    }
+    return sizes;
+}
+
+std::string dump_encoded(Json value) {
+    change_strings(value, [](std::string_view text) { return percent_encode(text); });
+    return value.dump();
+}
+
+Json parse_encoded(std::string_view text) {
+    Json value = Json::parse(text);
+    change_strings(value, percent_decode);
+    return value;
+}
+
+std::string encode(const Message& message) {
+    const auto body = []<class Kind>(const Kind& fields) {
+        if constexpr (std::is_empty_v<Kind>) {
+            return Json();
+        } else {
+            return Json(fields);
+        }
+    };
+    return dump_encoded(Json::array({message_names[message.index()], std::visit(body, message)}));
+}
+
+std::optional<Message> decode(std::string_view text) {
+    try {
+        const Json pair = parse_encoded(text);
+        if (has_unusable_number(pair)) return std::nullopt;
+        return message_named(pair.at(0).get<std::string>(), pair.at(1));
+    } catch (const Json::exception&) {
+        return std::nullopt;
+    }
+}
+
+}  // namespace jobmeter

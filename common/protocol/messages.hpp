@@ -1,0 +1,151 @@
+// What wrappers, marking processes, the leader and its agents say to each other on a node.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/os/clock.hpp"
+#include "common/os/cpu_set.hpp"
+#include "common/record/missing.hpp"
+
+namespace jobmeter {
+
+// Both ends must be of one release and one protocol.
+constexpr const char* protocol_version = JOBMETER_VERSION "/2";
+
+struct World {
+    std::string id, launcher;
+    int size = 0;  // 0: unknown
+    bool provisional = false;
+
+    bool operator==(const World&) const = default;
+};
+
+// The core counters of a rank: see docs/records.md.
+struct CorePlan {
+    struct Unit {
+        std::string method;
+        int width = 0;
+        std::vector<std::vector<std::string>> groups;
+
+        bool operator==(const Unit&) const = default;
+    };
+
+    std::vector<Unit> units;
+    bool smt = false, exclude_kernel = true;
+    double nominal_hz = 0;
+    std::vector<Missing> unavailable;
+
+    static CorePlan without_counters(const std::string& reason, const std::string& remedy);
+
+    // The descriptors travel in the same order: each group's leader, then its members.
+    std::vector<size_t> group_sizes() const;
+    bool operator==(const CorePlan&) const = default;
+};
+
+namespace message {
+
+// For the record: from a wrapper to the leader, and from the leader to an agent.
+struct Note {
+    std::string kind, name;
+};
+
+// Wrapper and leader.
+
+struct Hello {  // with a pidfd of the rank where the kernel has them, for a leader that cannot see its pid
+    std::string version;
+    World world;
+    int rank = 0, local_size = 0;
+    CpuSet cpus;
+};
+struct Welcome {
+    std::string token;
+};
+struct Ready {  // with the core counters, then those of these two that it has
+    CorePlan plan;
+    bool has_cpu_clock = false, has_stderr = false;
+    std::vector<Note> notes;
+};
+struct Go {
+    bool measured = false, refused = false;
+    std::string complaint;  // for the user; only one rank of the node gets it
+};
+
+// A marking process to the leader. The library spells this one out itself.
+
+struct MarkerHello {
+    std::string token;  // empty where the environment was cleaned
+    int layout = 0;
+};
+
+// Leader to agent.
+
+struct Start {  // with the two record files
+    std::string version, run, host, id;
+    int socket = 0, sockets = 0, job_cpus = 0;
+    std::vector<int> measured_sockets;
+    bool ticks_from_tsc = false;
+};
+struct Resume {};   // a rank is about to start, and none runs; acknowledged once the counters are read
+struct Restart {};  // forget the wrapped script, as real ranks have come
+struct RankStarted {
+    int slot = 0;
+    World world;
+    int rank = 0;
+    Nanoseconds at = 0;
+    CpuSet cpus;
+    bool at_home = false;  // this agent records it, and gets its core counters
+    CorePlan plan;
+};
+struct RankSeen {
+    int slot = 0;
+    CpuSet cpus;  // empty: as before
+    Nanoseconds cpu_time = -1, cpu_time_at = 0;
+};
+struct RanksSeen {
+    static constexpr size_t most = 500;  // without their CPUs
+    std::vector<RankSeen> ranks;
+};
+struct RankEnded {
+    int slot = 0;
+    Nanoseconds at = 0;
+    int exit_status = -1;
+};
+struct ProcessStarted {  // with its tables
+    int slot = 0, pid = 0;
+};
+struct ProcessEnded {
+    int slot = 0, pid = 0;
+    Nanoseconds at = 0;
+};
+struct Finish {};  // with memory for a copy of the last record
+
+// Agent to leader.
+
+struct AgentReady {
+    std::string version;
+    std::vector<Missing> missing;
+};
+struct Resumed {};
+struct Saved {
+    int file = 0;  // which of the two holds the newest record; -1 for neither
+    bool last = false;
+};
+
+}  // namespace message
+
+using Message =
+    std::variant<message::Hello, message::Welcome, message::Ready, message::Go, message::MarkerHello, message::Start,
+                 message::Resume, message::Restart, message::RankStarted, message::RankSeen, message::RankEnded,
+                 message::ProcessStarted, message::ProcessEnded, message::Note, message::Finish, message::AgentReady,
+                 message::Resumed, message::Saved, message::RanksSeen>;
+
+std::string encode(const Message& message);
+
+// Empty for anything that is not a whole, well-typed message.
+std::optional<Message> decode(std::string_view text);
+
+}  // namespace jobmeter

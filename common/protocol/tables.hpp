@@ -1,0 +1,134 @@
+// The memory that a marking process shares with the agents. All zeros is a valid, empty state. The process writes;
+// the agents only read, and trust nothing.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "common/os/clock.hpp"
+
+namespace jobmeter::marker {
+
+using Id = std::uint32_t;
+using Ticks = std::uint64_t;
+
+// An application may be linked with an older library than the tool that runs it.
+constexpr int layout_version = 1;
+
+// SOCKET:TOKEN:RANK. The first two tell the library where the leader listens and which rank it belongs to.
+constexpr const char* rank_variable = "JOBMETER_RANK";
+
+// A leader listens at the abstract socket that the rank's variable names. For other network namespaces it has a file of
+// the same name in this folder. A process whose environment was cleaned tries all such files, and then the abstract
+// sockets that are named by the prefix and a number, of which each leader takes a free one.
+constexpr const char *socket_folder = "/dev/shm/", *socket_prefix = "jobmeter-";
+constexpr int numbered_sockets = 16;
+
+// The leader's answer is one of these bytes, with the descriptors of the tables and of the core counters' groups.
+constexpr char ticks_from_tsc = 'T', ticks_from_clock = 'C';
+
+constexpr Id max_name_length = 4096, max_names = 32768, max_name_bytes = 4 << 20;
+constexpr Id max_paths = 32768, max_depth = 128, max_threads = 1024;
+constexpr Id path_capacity = 2 * max_paths;  // each path may get an overflow child
+constexpr Id paths_per_page = 256, max_pages = 4096;
+constexpr Id max_groups = 8, max_values = 56;  // of the core counters
+
+// Misuse is counted as calls of the name under one of the two last of these roots.
+constexpr Id root_path = 0, unmatched_ends = 1, left_open = 2, first_path = 3;
+constexpr Id overflow_name = 0, first_name = 1;
+constexpr Id main_thread = 0;
+
+enum Limit : Id { name_length_limit, names_limit, paths_limit, depth_limit, threads_limit, memory_limit, limits };
+
+// One writer at a time, so relaxed loads and stores suffice, and cost what plain ones do.
+template <class T>
+class Shared {
+public:
+    T get() const { return value_.load(std::memory_order_relaxed); }
+    void set(T value) { value_.store(value, std::memory_order_relaxed); }
+    void add(T step) { set(get() + step); }
+    T acquire() const { return value_.load(std::memory_order_acquire); }
+    void publish(T value) { value_.store(value, std::memory_order_release); }
+    void add_among_threads(T step) { value_.fetch_add(step, std::memory_order_relaxed); }
+    void raise_among_threads(T least) {
+        for (T seen = get(); seen < least && !value_.compare_exchange_weak(seen, least);) continue;
+    }
+
+private:
+    std::atomic<T> value_;
+};
+
+// The time spent innermost in a path. One word says both whether it runs and since when, so that an agent needs no
+// lock to read it.
+class Stopwatch {
+public:
+    void start(Ticks now) { word_.add(1 - 2 * now); }
+    void stop(Ticks now) { word_.add(2 * now - 1); }
+    std::int64_t at(Ticks now) const {
+        const Ticks word = word_.get();
+        return static_cast<std::int64_t>(word & 1 ? word + 2 * now - 1 : word) / 2;
+    }
+
+private:
+    Shared<Ticks> word_;
+};
+
+struct Name {
+    Shared<Id> offset, length;
+};
+
+struct Path {
+    Shared<Id> parent, name;
+};
+
+struct TallyPage {
+    Stopwatch time[paths_per_page];
+    Shared<std::uint64_t> calls[paths_per_page];
+};
+
+struct alignas(64) ThreadTable {
+    Shared<Id> current;                                // the innermost open path
+    Shared<Id> base;                                   // the part of it that the main thread opened
+    Shared<Ticks> left_at;                             // when it last left all regions
+    Shared<Id> pages[path_capacity / paths_per_page];  // 1 + an index into Tables::pages, or 0
+};
+
+// Of the calls in which the main thread read the core counters.
+struct CoreSums {
+    Shared<std::uint64_t> visits;
+    Shared<Ticks> window;   // between the two reads
+    Shared<Ticks> covered;  // between the two markers
+    Shared<std::uint64_t> values[max_values];
+};
+
+// The agent completes these with a read of its own, for a region that is still open.
+struct OpenVisit {
+    Shared<Id> path;  // the root: none
+    Shared<Ticks> began, read_at;
+    Shared<std::uint64_t> values[max_values];
+};
+
+struct Tables {
+    Shared<Id> attached;                // stays 0 if the process could not map these tables
+    Shared<Id> name_count, path_count;  // beyond the reserved ones
+    Shared<Id> worker_count;            // the most that ever marked at once
+    Shared<std::uint64_t> null_names, limits_reached[limits];
+    alignas(64) Shared<std::uint64_t> core_sequence;  // odd while core sums or open visits change
+    Shared<Ticks> reading_time;
+    ThreadTable threads[max_threads];
+    OpenVisit open_visits[max_depth + 2];
+    Name names[first_name + max_names];
+    Path paths[path_capacity];
+    char name_bytes[max_name_bytes];
+    alignas(4096) TallyPage pages[max_pages];
+    CoreSums core[max_paths];
+};
+
+inline Ticks read_ticks([[maybe_unused]] bool from_tsc) {
+#ifdef __x86_64__
+    if (from_tsc) return __builtin_ia32_rdtsc();
+#endif
+    return clock_ns();
+}
+
+}  // namespace jobmeter::marker

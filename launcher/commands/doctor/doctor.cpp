@@ -1,0 +1,176 @@
+#include "launcher/commands/doctor/doctor.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/os/text.hpp"
+#include "common/output/terminal.hpp"
+#include "launcher/commands/doctor/control_check.hpp"
+#include "launcher/commands/doctor/validation.hpp"
+#include "launcher/commands/own_job.hpp"
+
+namespace jobmeter {
+namespace {
+
+using nlohmann::json;
+
+// A line of the doctor's table: a live reading, or the reason that there is none.
+struct Line {
+    const char* title;
+    const char* metric;
+    double factor;
+    const char* unit;
+    std::vector<const char*> counters;  // whose route it shows; none for the core's
+    const char* explained_by;           // the metric whose entry in `unavailable` says why it is missing
+};
+
+const std::vector<Line>& table_lines() {
+    static const std::vector<Line> lines = {
+        {"Package energy", "package_power_w", 1, "W", {"package_energy"}, "package_energy_j"},
+        {"DRAM energy", "dram_power_w", 1, "W", {"dram_energy"}, "dram_energy_j"},
+        {"Core energy", "core_energy_j", 1, "J", {"core_energy"}, "core_energy_j"},
+        {"Power-limited time", "power_limited_s", 1, "s", {"power_limited"}, "power_limited_s"},
+        {"Memory traffic", "memory_bandwidth_bytes_per_s", 1e-9, "GB/s", {"memory_read", "memory"}, "memory_bytes"},
+        {"HBM reads", "hbm_read_bytes", 1e-6, "MB", {"hbm_read"}, "hbm_read_bytes"},
+        {"Uncore frequency", "uncore_frequency_hz", 1e-9, "GHz", {"uncore_clock"}, "uncore_frequency_hz"},
+        {"Cycles", "ipc", 1, "instructions a cycle", {}, "cycles"},
+        {"Core frequency", "core_frequency_hz", 1e-9, "GHz", {}, "core_frequency_hz"},
+        {"Top-down", "tma_retiring", 100, "% retiring", {}, "tma_retiring"},
+        {"Top-down level 2", "tma_memory_bound", 100, "% memory-bound", {}, "tma_memory_bound"},
+        {"FLOPs", "flops_per_s", 1e-9, "GFLOP/s", {}, "flops"},
+    };
+    return lines;
+}
+
+std::string shown(const json& text) { return text.is_string() ? for_terminal(text.get<std::string>()) : "unknown"; }
+
+std::string reading_of(const Line& line, const json& metrics) {
+    const json& value = metrics.at(line.metric);
+    return value.is_number() ? fmt::format("{} {}", rounded(value.get<double>() * line.factor), line.unit) : "-";
+}
+
+std::string readings_of(const Line& line, const json& report) {
+    if (line.counters.empty()) return reading_of(line, report["job"]["metrics"]) + " (perf)";
+    std::vector<std::string> readings;
+    for (const json& socket : report["sockets"]) {
+        std::string& reading = readings.emplace_back(reading_of(line, socket["metrics"]));
+        for (const char* counter : line.counters) {
+            if (socket["routes"].contains(counter)) reading += fmt::format(" ({})", shown(socket["routes"][counter]));
+        }
+    }
+    return fmt::format("{}", fmt::join(readings, ", "));
+}
+
+void print_line(std::string_view title, const std::string& text) {
+    fmt::print("{}", wrapped(fmt::format("{:<20}", title), text));
+}
+
+void print_node(const json& report) {
+    const json& first = report["sockets"].at(0);
+    fmt::print("jobmeter {} on {}, Linux {}, as uid {}\n\n", JOBMETER_VERSION, shown(first["host"]),
+               shown(first["kernel"]), getuid());
+    print_line("Processor", fmt::format("{}: {}", shown(first["processor"]),
+                                        first["model"].is_null() ? "not in jobmeter's table" : shown(first["model"])));
+    for (const json& socket : report["sockets"]) {
+        std::string text = fmt::format("{} of its {} CPUs are yours", socket["job_cpus"].dump(), socket["cpus"].dump());
+        if (socket.at("uncore_max_hz").is_number()) {
+            text += fmt::format("; uncore limits {:.1f} to {:.1f} GHz", socket["uncore_min_hz"].get<double>() / 1e9,
+                                socket["uncore_max_hz"].get<double>() / 1e9);
+        }
+        print_line("Socket " + socket["socket"].dump(), text);
+    }
+}
+
+// Each cause once: a later quantity with the same one refers back to it.
+void print_quantities(const json& report) {
+    std::map<std::string, const char*> first_with_cause;
+    for (const Line& line : table_lines()) {
+        if (!report["job"]["metrics"].contains(line.metric)) continue;
+        const json& all = report["unavailable"];
+        const auto gap = std::find_if(all.begin(), all.end(),
+                                      [&](const json& entry) { return entry["metric"] == line.explained_by; });
+        if (gap == all.end()) {
+            print_line(line.title, readings_of(line, report));
+            continue;
+        }
+        const auto [first, is_new] =
+            first_with_cause.emplace(shown((*gap)["reason"]) + shown((*gap)["remedy"]), line.title);
+        print_line(line.title,
+                   is_new ? "missing: " + shown((*gap)["reason"]) : fmt::format("missing: see {}", first->second));
+        if (is_new) print_line("", "remedy: " + shown((*gap)["remedy"]));
+    }
+}
+
+void print_control(const std::vector<Obstacle>& obstacles) {
+    const char* title = "--uncore-frequency";
+    if (obstacles.empty()) print_line(title, "can be held");
+    for (const Obstacle& obstacle : obstacles) {
+        print_line(std::exchange(title, ""), "refused: " + for_terminal(obstacle.reason));
+        print_line("", "remedy: " + for_terminal(obstacle.remedy));
+    }
+}
+
+const char* outcome_of(const Check& check) { return !check.value ? "not measured" : check.fails() ? "MISMATCH" : "ok"; }
+
+void print_checks(const std::vector<Check>& checks) {
+    fmt::print("\nKnown load, on one core of an otherwise idle node\n");
+    for (const Check& check : checks) {
+        const std::string value = check.value ? fmt::format("{:.3f} {}", *check.value, check.unit) : "-";
+        fmt::print("  {:<32}{:<14}expected {:<14}{}\n", check.name, value,
+                   fmt::format("{} to {}", check.low, check.high), outcome_of(check));
+    }
+}
+
+json as_json(const json& report, const std::vector<Obstacle>& obstacles, const std::vector<Check>& checks) {
+    json all{{"format", "jobmeter-doctor"},          {"version", 1},
+             {"tool_version", JOBMETER_VERSION},     {"uid", getuid()},
+             {"sockets", report["sockets"]},         {"metrics", report["job"]["metrics"]},
+             {"unavailable", report["unavailable"]}, {"warnings", report["warnings"]}};
+    json listed = json::array();
+    for (const Obstacle& obstacle : obstacles)
+        listed.push_back({{"reason", as_utf8(obstacle.reason)}, {"remedy", as_utf8(obstacle.remedy)}});
+    all["controls"].push_back({{"control", "uncore-frequency"}, {"available", listed.empty()}, {"obstacles", listed}});
+    for (const Check& check : checks) {
+        all["validation"].push_back({{"check", check.name},
+                                     {"value", check.value ? json(*check.value) : json()},
+                                     {"unit", check.unit},
+                                     {"low", check.low},
+                                     {"high", check.high},
+                                     {"outcome", outcome_of(check)}});
+    }
+    return all;
+}
+
+}  // namespace
+
+int run_doctor(const DoctorRequest& request) {
+    const OwnJob brief({}, {"doctor", "--load", "brief"});
+    const json& warnings = brief.report()["warnings"];
+    const std::vector<Obstacle> obstacles =
+        ask_for_frequency_obstacles(std::any_of(warnings.begin(), warnings.end(), [](const json& warning) {
+            return warning["kind"] == "node_agent_passed_over";
+        }));
+    std::vector<Check> checks;
+    if (request.validate) {
+        const OwnJob known({}, {"doctor", "--load", "known"});
+        checks = validate(known.report(), json::parse(known.output()).get<KnownWork>());
+    }
+    const bool fails = std::any_of(checks.begin(), checks.end(), [](const Check& check) { return check.fails(); });
+    if (request.json) {
+        fmt::print("{}\n", as_json(brief.report(), obstacles, checks).dump(2));
+        return fails;
+    }
+    print_node(brief.report());
+    fmt::print("\n");
+    print_quantities(brief.report());
+    print_control(obstacles);
+    for (const json& warning : warnings) print_line("Note", shown(warning["message"]));
+    if (request.validate) print_checks(checks);
+    if (fails)
+        fmt::print("\nDo not trust the figures that mismatch. If the node was idle, report this output as a fault.\n");
+    return fails;
+}
+
+}  // namespace jobmeter

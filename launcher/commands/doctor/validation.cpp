@@ -1,0 +1,70 @@
+#include "launcher/commands/doctor/validation.hpp"
+
+namespace jobmeter {
+namespace {
+
+using Value = std::optional<double>;
+
+class RegionFigures {
+public:
+    RegionFigures(const nlohmann::json& report, const std::string& name) {
+        for (const nlohmann::json& region : report.at("regions")) {
+            if (region.at("path").at(0) == name) metrics_ = region.at("metrics");
+        }
+    }
+
+    Value operator[](const std::string& metric) const {
+        const auto found = metrics_.find(metric);
+        return found != metrics_.end() && found->is_number() ? Value(found->get<double>()) : std::nullopt;
+    }
+
+    // Wherever the array lay: in DDR or in high-bandwidth memory. In cache mode both count, and the larger is right.
+    Value bytes(const std::string& way) const {
+        const Value ddr = (*this)["memory_" + way + "_bytes"], hbm = (*this)["hbm_" + way + "_bytes"];
+        if (ddr || way != "read") return std::max(ddr, hbm);
+        return (*this)["memory_bytes"];  // reading alone makes reads alone
+    }
+
+private:
+    nlohmann::json metrics_ = nlohmann::json::object();
+};
+
+Value scaled(Value value, double factor) { return value ? Value(*value * factor) : std::nullopt; }
+
+Value bytes_beyond_rest(const RegionFigures& busy, const RegionFigures& rest, const std::string& way) {
+    const Value bytes = busy.bytes(way), resting = rest.bytes(way);
+    if (!bytes || !resting || !(rest["time_s"] > 0)) return std::nullopt;
+    return *bytes - *resting * busy["time_s"].value_or(0) / rest["time_s"].value_or(1);
+}
+
+Value sum_of_shares(const RegionFigures& region) {
+    double sum = region["tma_smt_contention"].value_or(0);
+    for (const char* share : {"tma_retiring", "tma_bad_speculation", "tma_frontend_bound", "tma_backend_bound"}) {
+        const Value value = region[share];
+        if (!value) return std::nullopt;
+        sum += *value;
+    }
+    return sum;
+}
+
+}  // namespace
+
+std::vector<Check> validate(const nlohmann::json& report, const KnownWork& work) {
+    const RegionFigures rest(report, "rest"), read(report, "read"), write(report, "write"), compute(report, "compute");
+    const double per_socket = 1.0 / std::max<size_t>(report.at("sockets").size(), 1);
+    // A cache may keep an eighth of the array, and prefetchers and directories add a little.
+    return {
+        {"bytes read, counted / moved", "", scaled(bytes_beyond_rest(read, rest, "read"), 1 / work.read), 0.85, 1.15},
+        {"bytes written, counted / moved", "", scaled(bytes_beyond_rest(write, rest, "write"), 1 / work.write), 0.85,
+         1.15},
+        {"FLOPs, counted / done", "", scaled(compute["flops"], 1 / work.compute), 0.95, 1.05},
+        {"top-down shares, summed", "", sum_of_shares(compute), 0.98, 1.02},
+        {"back-end bound while reading", "", read["tma_backend_bound"], 0.3, 1},
+        {"package power of a socket", "W", scaled(compute["package_power_w"], per_socket), 1, 700},
+        {"DRAM power of a socket", "W", scaled(read["dram_power_w"], per_socket), 0.1, 200},
+        {"uncore frequency", "GHz", scaled(read["uncore_frequency_hz"], 1e-9), 0.4, 5.5},
+        {"core frequency", "GHz", scaled(compute["core_frequency_hz"], 1e-9), 0.4, 6.5},
+    };
+}
+
+}  // namespace jobmeter

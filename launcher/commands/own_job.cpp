@@ -1,0 +1,112 @@
+#include "launcher/commands/own_job.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <fstream>
+
+#include "common/os/error.hpp"
+#include "launcher/process/installation.hpp"
+#include "launcher/process/processes.hpp"
+
+namespace jobmeter {
+namespace {
+
+std::string contents_of(const Fd& memory) {
+    return Kernel().read_text(fmt::format("/proc/self/fd/{}", memory.get())).value_or("");
+}
+
+// Eight times the largest cache, which some processors have of half a gigabyte.
+size_t large_array_words() {
+    const long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    return std::clamp(8 * cache, 256L << 20, 2048L << 20) / sizeof(std::uint64_t);
+}
+
+struct Finished {
+    int exit_status;
+    std::string output, errors;
+};
+
+// Not by fork, which would copy the page tables of a large array.
+Finished run_captured(const Command& command) {
+    const Fd output(memfd_create("output", MFD_CLOEXEC)), errors(memfd_create("errors", MFD_CLOEXEC));
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
+    pid_t child = 0;
+    const int error = posix_spawn(&child, command[0].c_str(), &actions, nullptr, as_argv(command).data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error) throw Error(fmt::format("cannot start a process ({})", error_text(error)), "raise ulimit -u");
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    return {exit_status_from(status), contents_of(output), contents_of(errors)};
+}
+
+}  // namespace
+
+nlohmann::json read_json(const std::filesystem::path& path) {
+    nlohmann::json json = nlohmann::json::parse(std::ifstream(path), nullptr, false);
+    if (!json.is_object()) throw Error(fmt::format("{} is missing or is not JSON", path.string()), "write it again");
+    return json;
+}
+
+OwnJob::TemporaryFolder::TemporaryFolder() {
+    const char* chosen = getenv("TMPDIR");
+    std::string name = fmt::format("{}/jobmeter-XXXXXX", chosen ? chosen : "/tmp");
+    if (!mkdtemp(name.data())) {
+        throw Error(fmt::format("cannot create {} ({})", name, error_text(errno)), "set TMPDIR to a writable folder");
+    }
+    path = name;
+}
+
+OwnJob::TemporaryFolder::~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+}
+
+OwnJob::OwnJob(const Command& options, const Command& load) {
+    Command arguments{own_executable(), "run", "--alone", "-o", folder()};
+    arguments.insert(arguments.end(), options.begin(), options.end());
+    arguments.insert(arguments.end(), {"--", own_executable()});
+    arguments.insert(arguments.end(), load.begin(), load.end());
+    Finished finished = run_captured(arguments);
+    if (finished.exit_status != 0 || !std::filesystem::exists(folder() / "report.json")) {
+        // Its first message is the cause, and the line after it the remedy.
+        std::vector<std::string_view> lines = split(finished.errors, '\n');
+        lines.resize(2);
+        const auto after_label = [](std::string_view line) {
+            return std::string(trim(line.substr(line.find(':') + 1)));
+        };
+        if (lines[0].starts_with("jobmeter: ")) throw Error(after_label(lines[0]), after_label(lines[1]));
+        throw Error(fmt::format("jobmeter's own load ended with status {}", finished.exit_status),
+                    "check that the node has 2 GB of memory free");
+    }
+    report_ = read_json(folder() / "report.json");
+    output_ = std::move(finished.output);
+}
+
+LoadMarkers::LoadMarkers() {
+    void* library = dlopen(installed("lib/libjobmeter.so.0").c_str(), RTLD_NOW);
+    if (!library) throw Error(dlerror(), "install jobmeter again");
+    begin_ = reinterpret_cast<decltype(begin_)>(dlsym(library, "jobmeter_begin"));
+    end_ = reinterpret_cast<decltype(end_)>(dlsym(library, "jobmeter_end"));
+}
+
+LargeArray::LargeArray() : words_(large_array_words(), 1) {}
+
+// One word of each cache line moves the whole line.
+void LargeArray::read() const {
+    const volatile std::uint64_t* words = words_.data();
+    for (size_t at = 0; at < words_.size(); at += 8) words[at];
+}
+
+void LargeArray::write() {
+    volatile std::uint64_t* words = words_.data();
+    for (size_t at = 0; at < words_.size(); at += 8) words[at] = at;
+}
+
+}  // namespace jobmeter

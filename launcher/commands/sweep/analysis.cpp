@@ -1,0 +1,148 @@
+#include "launcher/commands/sweep/analysis.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/os/error.hpp"
+#include "launcher/options/frequency.hpp"
+
+namespace jobmeter {
+namespace {
+
+using nlohmann::json;
+
+// Of a difference that repeats exactly, and still is within what the counters can tell.
+constexpr double smallest_saving = 0.005;
+
+// Student's t that chance exceeds once in 200 times, one-sided: the best of ten settings then passes by chance in
+// about one sweep of twenty. Between two entries, the larger value serves.
+double critical_t(size_t freedom) {
+    constexpr std::pair<size_t, double> table[] = {{30, 2.750}, {20, 2.845}, {15, 2.947}, {12, 3.055},
+                                                   {10, 3.169}, {8, 3.355},  {6, 3.707},  {5, 4.032},
+                                                   {4, 4.604},  {3, 5.841},  {2, 9.925}};
+    for (const auto& [least, t] : table) {
+        if (freedom >= least) return t;
+    }
+    return 63.657;
+}
+
+std::optional<Spread> spread_of(const std::vector<std::optional<double>>& values, bool estimated) {
+    Spread spread{.runs = values.size(), .estimated = estimated};
+    for (const std::optional<double>& value : values) {
+        if (!value) return std::nullopt;
+        spread.mean += *value / values.size();
+    }
+    for (const std::optional<double>& value : values) spread.deviation += std::pow(*value - spread.mean, 2);
+    spread.deviation = std::sqrt(spread.deviation / std::max<size_t>(values.size() - 1, 1));
+    return spread;
+}
+
+Advice advise(const std::map<Setting, SweepRow>& rows, double max_slowdown) {
+    const auto is_usable = [](const SweepRow& row) {
+        return row[swept_time] && row[swept_energy] && row[swept_energy]->mean > 0;
+    };
+    if (!rows.contains(default_setting) || !is_usable(rows.at(default_setting)))
+        return {{}, "no advice without energy"};
+    const Spread &usual_time = *rows.at(default_setting)[swept_time], &usual = *rows.at(default_setting)[swept_energy];
+
+    // The settings share one estimate of the runs' scatter, as each has few runs.
+    double squares = 0;
+    size_t freedom = 0;
+    Setting best = default_setting;
+    for (const auto& [setting, row] : rows) {
+        if (!is_usable(row)) continue;
+        const Spread& energy = *row[swept_energy];
+        squares += (energy.runs - 1) * std::pow(energy.deviation, 2);
+        freedom += energy.runs - 1;
+        const bool is_fast_enough = row[swept_time]->mean <= (1 + max_slowdown) * usual_time.mean;
+        if (is_fast_enough && energy.mean < rows.at(best)[swept_energy]->mean) best = setting;
+    }
+    if (freedom == 0) return {{}, "no advice from single runs"};
+    const Spread &time = *rows.at(best)[swept_time], &energy = *rows.at(best)[swept_energy];
+    if (energy.estimated || usual.estimated) return {{}, "no advice from estimated energy"};
+    const double error = std::sqrt(squares / freedom * (1.0 / energy.runs + 1.0 / usual.runs));
+    if (usual.mean - energy.mean <= std::max(critical_t(freedom) * error, smallest_saving * usual.mean)) {
+        return {{}, "no clear difference from the default"};
+    }
+    return {best, fmt::format("best is {}: energy {:+.1f}%, time {:+.1f}%", ratio_text(best),
+                              100 * (energy.mean / usual.mean - 1), 100 * (time.mean / usual_time.mean - 1))};
+}
+
+double size_of(const Subject& subject) {
+    const SweepRow& row = subject.rows.begin()->second;
+    return row[swept_energy].value_or(row[swept_time].value_or(Spread{})).mean;
+}
+
+}  // namespace
+
+void SweepRuns::add(Setting setting, const json& report) {
+    std::set<std::string> hosts, processors;
+    for (const json& socket : report.at("sockets")) {
+        hosts.insert(socket.at("host").get<std::string>());
+        processors.insert(socket.at("processor").get<std::string>());
+    }
+    const std::string shape = fmt::format("{} ranks on {} sockets of {}", report.at("job").at("ranks").dump(),
+                                          report["sockets"].size(), fmt::join(processors, " and "));
+    if (shape_.empty()) shape_ = shape;
+    if (shape != shape_) {
+        throw Error(fmt::format("a run with {} cannot be compared with one of {}", shape, shape_),
+                    "start a new sweep with another -o, or remove the odd runs' folders");
+    }
+    host_sets_.insert(hosts);
+    const auto add_one = [&](const std::vector<std::string>& path, const json& figures) {
+        const auto metric = [&](const char* name) {
+            const json& value = figures.at("metrics").at(name);
+            return value.is_null() ? std::nullopt : std::optional(value.get<double>());
+        };
+        const json& estimated = figures.at("estimated");
+        samples_[path][setting].push_back({metric("time_s"), metric("package_energy_j"), metric("dram_energy_j"),
+                                           metric("uncore_frequency_hz"), report.at("job").at("nodes").get<double>(),
+                                           std::count(estimated.begin(), estimated.end(), "package_energy_j") > 0});
+    };
+    add_one({}, report.at("job"));
+    for (const json& region : report.at("regions")) add_one(region.at("path"), region);
+}
+
+SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
+    // The same boundary in every run, or the figures could not be compared.
+    bool with_dram = true;
+    for (const auto& [setting, samples] : samples_.at({})) {
+        for (const Sample& sample : samples) with_dram &= sample.dram.has_value();
+    }
+    SweepAnalysis analysis{with_dram ? "package and DRAM" : "package alone", {}, host_sets_.size() > 1};
+    if (terms.rest_of_node_w > 0)
+        analysis.boundary += fmt::format(", plus {} W for the rest of each node", terms.rest_of_node_w);
+
+    for (const auto& [path, by_setting] : samples_) {
+        Subject subject{path, {}, {}};
+        for (const auto& [setting, samples] : by_setting) {
+            std::array<std::vector<std::optional<double>>, sweep_figures> values;
+            bool estimated = false;
+            for (const Sample& sample : samples) {
+                std::optional<double> energy;
+                if (sample.time && sample.package && (sample.dram || !with_dram)) {
+                    energy = *sample.package + (with_dram ? *sample.dram : 0) +
+                             terms.rest_of_node_w * sample.nodes * *sample.time;
+                }
+                values[swept_time].push_back(sample.time);
+                values[swept_energy].push_back(energy);
+                values[swept_energy_delay].push_back(energy ? std::optional(*energy * *sample.time) : std::nullopt);
+                values[achieved_hz].push_back(sample.uncore_hz);
+                estimated |= sample.estimated;
+            }
+            for (size_t figure = 0; figure < sweep_figures; ++figure) {
+                const bool is_of_energy = figure == swept_energy || figure == swept_energy_delay;
+                subject.rows[setting][figure] = spread_of(values[figure], estimated && is_of_energy);
+            }
+        }
+        subject.advice = advise(subject.rows, terms.max_slowdown);
+        analysis.subjects.push_back(std::move(subject));
+    }
+    std::stable_sort(analysis.subjects.begin() + 1, analysis.subjects.end(),
+                     [](const Subject& a, const Subject& b) { return size_of(a) > size_of(b); });
+    return analysis;
+}
+
+}  // namespace jobmeter

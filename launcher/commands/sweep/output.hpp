@@ -1,0 +1,16 @@
+#pragma once
+
+#include "launcher/commands/sweep/analysis.hpp"
+
+namespace jobmeter {
+
+// The job and its largest regions, in 120 columns.
+std::string sweep_table(const SweepAnalysis& analysis, const SweepTerms& terms);
+std::string sweep_csv(const SweepAnalysis& analysis);
+// Time, energy and energy-delay against the frequency, as a change from the default.
+std::string sweep_svg(const SweepAnalysis& analysis);
+
+// "default", or "1.8GHz".
+std::string setting_text(Setting setting);
+
+}  // namespace jobmeter

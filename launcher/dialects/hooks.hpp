@@ -1,0 +1,25 @@
+// The words that put the wrapper in front of a rank, and Open MPI's hooks, which take them from an environment
+// variable, so that its launch line needs no change. Versions 4 and 5 each have their own, and ignore the other's.
+#pragma once
+
+#include "launcher/options/settings.hpp"
+#include "launcher/process/host.hpp"
+
+namespace jobmeter {
+
+// Where jobmeter is missing on a node, or cannot load there, these words run the program as it is, or fail if the
+// settings are binding. See starter.c.
+Command words_for_launch_line(const std::filesystem::path& installation, const Settings& settings);
+// The same without anything that a remote shell would change.
+Command words_for_hook(const std::filesystem::path& installation, const Settings& settings, bool fails_without);
+
+// A hook of the user's own stays, behind ours.
+void install_hooks(const Command& words);
+
+// For a rank, which is to have the user's own values again.
+void remove_hooks();
+
+// Whether a path survives in these words, which Open MPI splits at spaces and passes through a remote shell.
+bool survives_in_hook(std::string_view path);
+
+}  // namespace jobmeter

@@ -1,0 +1,133 @@
+#include "launcher/dialects/launch_line.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "common/os/text.hpp"
+#include "launcher/dialects/program_place.hpp"
+#include "launcher/process/program.hpp"
+
+namespace jobmeter {
+namespace {
+
+constexpr std::pair<std::string_view, LauncherKind> launcher_names[] = {
+    {"orterun", LauncherKind::open_mpi},
+    {"prterun", LauncherKind::open_mpi},
+    {"mpirun.openmpi", LauncherKind::open_mpi},
+    {"mpiexec.openmpi", LauncherKind::open_mpi},
+    {"mpiexec.hydra", LauncherKind::hydra},
+    {"mpirun.mpich", LauncherKind::hydra},
+    {"mpiexec.mpich", LauncherKind::hydra},
+    {"srun", LauncherKind::slurm},
+    {"mpirun", LauncherKind::other},
+    {"mpiexec", LauncherKind::other},
+    {"mpirun_rsh", LauncherKind::other},
+    {"aprun", LauncherKind::other},
+    {"jsrun", LauncherKind::other},
+    {"flux", LauncherKind::other},
+    {"ssh", LauncherKind::remote_shell},
+    {"rsh", LauncherKind::remote_shell},
+    {"sbatch", LauncherKind::remote_shell},
+    {"qsub", LauncherKind::remote_shell},
+    {"bsub", LauncherKind::remote_shell},
+};
+
+LauncherKind kind_named(std::string_view name) {
+    for (const auto& [known, kind] : launcher_names) {
+        if (name == known) return kind;
+    }
+    return LauncherKind::none;
+}
+
+// The value of Intel MPI's -path or -gpath among these options, or else `otherwise`.
+std::string path_option(std::span<const std::string> options, const std::string& name, std::string otherwise) {
+    for (size_t at = 0; at < options.size(); ++at) {
+        const std::string_view word = std::string_view(options[at]).substr(options[at].starts_with("--"));
+        if (word == name && at + 1 < options.size()) otherwise = options[at + 1];
+        if (word.starts_with(name + "=")) otherwise = word.substr(name.size() + 1);
+    }
+    return otherwise;
+}
+
+// srun looks in its own PATH, which --export may keep from the ranks.
+std::string as_srun_finds(const std::string& program, const Environment& environment) {
+    const auto found = find_program(program, "", environment);
+    return found && found->starts_with('/') ? *found : program;
+}
+
+LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Command& wrapper,
+                          const Environment& environment) {
+    const bool is_srun = launcher.kind == LauncherKind::slurm;
+    if (is_srun && (environment.contains("SLURM_BCAST") || environment.contains("SLURM_CONTAINER")))
+        return {command, "SLURM_BCAST or SLURM_CONTAINER is set"};
+    Command wrapped(command.begin(), command.begin() + launcher.position + 1);
+    std::string common_folder;
+    for (std::span<const std::string> rest = std::span(command).subspan(wrapped.size()); !rest.empty();) {
+        const ProgramPlace place = place_of_program(launcher.kind, rest, environment);
+        if (!place.obstacle.empty()) return {command, place.obstacle};
+        auto word = rest.begin() + place.position;
+        wrapped.insert(wrapped.end(), rest.begin(), word);
+        if (word != rest.end() && *word != ":") {
+            wrapped.insert(wrapped.end(), wrapper.begin(), wrapper.end());
+            // The launcher now looks for the wrapper, where it would have looked for the program.
+            common_folder = path_option(rest.first(place.position), "-gpath", common_folder);
+            const std::filesystem::path folder = path_option(rest.first(place.position), "-path", common_folder);
+            wrapped.push_back(is_srun ? as_srun_finds(*word, environment) : (folder / *word).native());
+            ++word;
+        }
+        const auto colon = std::find(word, rest.end(), ":"), end = colon + (colon != rest.end());
+        wrapped.insert(wrapped.end(), word, end);
+        rest = {end, rest.end()};
+    }
+    return {wrapped, ""};
+}
+
+}  // namespace
+
+LauncherKind launcher_at(const std::filesystem::path& program) {
+    std::error_code error;
+    const std::filesystem::path real = std::filesystem::canonical(program, error);
+    LauncherKind kind = kind_named(real.filename().native());
+    if (kind == LauncherKind::none) kind = kind_named(program.filename().native());
+    if (kind != LauncherKind::other || (real.filename() != "mpirun" && real.filename() != "mpiexec")) return kind;
+    // Open MPI 5's mpirun is a program of its own, and Intel MPI's is a script.
+    const auto has_beside = [&](const char* name) { return std::filesystem::exists(real.parent_path() / name, error); };
+    return has_beside("ompi_info") ? LauncherKind::open_mpi : has_beside("mpiexec.hydra") ? LauncherKind::hydra : kind;
+}
+
+bool is_launcher_name(std::string_view name) {
+    return kind_named(name) != LauncherKind::none && !is_remote_shell_name(name);
+}
+
+bool is_remote_shell_name(std::string_view name) { return kind_named(name) == LauncherKind::remote_shell; }
+
+Launcher find_launcher(const Command& command, const Environment& environment) {
+    constexpr std::string_view prefixes = "env time nice nohup setsid stdbuf timeout prlimit numactl taskset salloc";
+    const bool has_prefix = lists(prefixes, std::filesystem::path(command[0]).filename().native());
+    for (size_t at = 0; at < command.size() && (at == 0 || has_prefix); ++at) {
+        // The first word that names a program, and is no prefix itself.
+        const auto program = find_program(command[at], "", environment);
+        if (!program || !is_program(*program) || lists(prefixes, std::filesystem::path(*program).filename().native()))
+            continue;
+        return {launcher_at(*program), at};
+    }
+    return {};
+}
+
+LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper,
+                            Environment environment) {
+    for (const std::string& word : std::span(command).first(launcher.position)) {  // as in `env PATH=... srun`
+        for (const auto& [name, value] : parse_environment(word)) environment[name] = value;
+    }
+    switch (launcher.kind) {
+    case LauncherKind::hydra:
+    case LauncherKind::slurm: return insert_wrapper(launcher, command, wrapper, environment);
+    case LauncherKind::remote_shell: return {command, "they would start elsewhere"};
+    case LauncherKind::other: return {command, "its options are not known"};
+    default: return {command, ""};
+    }
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,189 @@
+#include "launcher/node/agents.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "common/os/error.hpp"
+#include "launcher/process/installation.hpp"
+
+namespace jobmeter {
+namespace {
+
+// Both leave an agent the time to give up reads that block.
+constexpr Nanoseconds start_patience = 15 * second, answer_patience = 10 * second;
+
+bool is_stopped(pid_t child) {
+    siginfo_t info{};
+    return waitid(P_PID, child, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid == child;
+}
+
+}  // namespace
+
+Agents::Agents(std::unique_ptr<RecordStore> store, const std::string& run, bool ticks_from_tsc,
+               const AgentRequest& request)
+    : arguments_(to_arguments(request)), store_(std::move(store)) {
+    message::Start start{.version = protocol_version,
+                         .run = run,
+                         .host = host_name(),
+                         .id = random_hex(12),
+                         .sockets = placement_.socket_count(),
+                         .ticks_from_tsc = ticks_from_tsc};
+    CpuSet everywhere;
+    for (const Site& site : placement_.sites()) {
+        agents_.push_back({.site = &site, .record = {.socket = site.socket, .id = start.id}, .bound_to = site.cpus});
+        start.measured_sockets.push_back(site.socket);
+        everywhere.insert(site.cpus.begin(), site.cpus.end());
+    }
+    placement_.bind(getpid(), everywhere);  // off the CPU of the rank that forked this process
+    try {
+        for (Agent& agent : agents_) store_->create(agent.record);
+        start_all(start);
+    } catch (const Error&) {
+        finish(false);
+        throw;
+    }
+}
+
+void Agents::spawn(Agent& agent, const std::string& program, const message::Start& start) {
+    Command command{program};
+    command.insert(command.end(), arguments_.begin(), arguments_.end());
+    auto [near_end, far_end] = socket_pair();
+    agent.pid = fork();
+    if (agent.pid == 0) {
+        // An agent takes the socket on which it finds itself, so one that cannot be bound must not start.
+        if (placement_.bind(getpid(), agent.site->cpus) && dup2(far_end.get(), STDIN_FILENO) == STDIN_FILENO) {
+            char* const no_environment[] = {nullptr};
+            execve(program.c_str(), as_argv(command).data(), no_environment);
+        }
+        _exit(1);
+    }
+    agent.channel = Channel(std::move(near_end));
+    message::Start own = start;
+    own.socket = agent.site->socket;
+    own.job_cpus = static_cast<int>(agent.site->cpus.size());
+    const int files[] = {agent.record.files[0].get(), agent.record.files[1].get()};
+    agent.channel.send(own, files);
+}
+
+// The site's own copy comes first, as only that may have capabilities.
+void Agents::start_all(const message::Start& start) {
+    const std::string own = installed(agent_file);
+    std::string passed_over;
+    for (const std::string& program : {std::string(JOBMETER_NODE_AGENT), own}) {
+        if (access(program.c_str(), X_OK) != 0) continue;
+        for (Agent& agent : agents_) spawn(agent, program, start);
+        const Nanoseconds deadline = clock_ns() + start_patience;
+        std::string fault;
+        missing_.clear();
+        for (Agent& agent : agents_) {
+            const auto ready = agent.channel.expect<message::AgentReady>(deadline - clock_ns());
+            if (!ready || ready->version != protocol_version) {
+                fault =
+                    ready ? fmt::format("is release {}, not {}", ready->version, protocol_version) : "does not start";
+            } else {
+                missing_.insert(missing_.end(), ready->missing.begin(), ready->missing.end());
+            }
+        }
+        if (fault.empty()) {
+            if (!passed_over.empty()) tell(0, message::Note{"node_agent_passed_over", passed_over});
+            return;
+        }
+        for (Agent& agent : agents_) give_up(agent);
+        passed_over = fmt::format("{} {}", program, fault);
+    }
+    throw Error(passed_over.empty() ? fmt::format("the agent {} is missing on {}", own, start.host)
+                                    : fmt::format("on {}, the agent {}", start.host, passed_over),
+                "install jobmeter again; an agent with capabilities does not start where they are forbidden");
+}
+
+void Agents::give_up(Agent& agent) {
+    // Only while it is a child, or its pid may have become another's.
+    if (siginfo_t info{}; agent.pid > 0 && waitid(P_PID, agent.pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
+        kill(agent.pid, SIGKILL);
+    agent.pid = -1;
+    agent.channel = {};
+}
+
+size_t Agents::home_for(const CpuSet& cpus, int rank) const {
+    size_t home = 0, most = 0;
+    for (size_t turn = 0; turn < agents_.size(); ++turn) {
+        const size_t index = (rank + turn) % agents_.size();  // so that unbound ranks are spread
+        const size_t count = agents_[index].channel ? 1 + intersection(cpus, agents_[index].site->cpus).size() : 0;
+        if (count > most) std::tie(home, most) = std::pair(index, count);
+    }
+    return home;
+}
+
+void Agents::tell(size_t agent, const Message& message, std::span<const int> fds) {
+    if (agents_[agent].channel && !agents_[agent].channel.send(message, fds)) give_up(agents_[agent]);
+}
+
+void Agents::tell_all(const Message& message, std::span<const int> fds) {
+    for (size_t agent = 0; agent < agents_.size(); ++agent) tell(agent, message, fds);
+}
+
+template <class Condition>
+void Agents::wait_for(size_t index, Nanoseconds deadline, Condition condition) {
+    Agent& agent = agents_[index];
+    while (agent.channel && !condition(agent)) {
+        if (agent.channel.wait_until(std::min(deadline, clock_ns() + 50 * millisecond))) {
+            hear(index);
+        } else if (clock_ns() >= deadline || is_stopped(agent.pid)) {
+            give_up(agent);
+        }
+    }
+}
+
+void Agents::resume() {
+    for (Agent& agent : agents_) agent.has_resumed = false;
+    tell_all(message::Resume{});
+    const Nanoseconds deadline = clock_ns() + answer_patience;
+    for (size_t index = 0; index < agents_.size(); ++index) {
+        wait_for(index, deadline, [](const Agent& agent) { return agent.has_resumed; });
+    }
+}
+
+void Agents::keep_clear_of(const CpuSet& rank_cpus) {
+    for (Agent& agent : agents_) {
+        const CpuSet quiet = agent.site->quietest(rank_cpus);
+        if (agent.channel && quiet != agent.bound_to && placement_.bind(agent.pid, quiet)) agent.bound_to = quiet;
+    }
+}
+
+void Agents::watch(std::vector<pollfd>& watched) const {
+    for (const Agent& agent : agents_) watched.push_back({agent.channel.fd(), POLLIN, 0});
+}
+
+void Agents::hear(size_t index) {
+    Agent& agent = agents_[index];
+    if (!agent.channel.wait_until(0)) return;
+    const std::optional<Received> received = agent.channel.receive();
+    if (!received) return give_up(agent);
+    agent.has_resumed |= std::holds_alternative<message::Resumed>(received->message);
+    if (const auto* saved = std::get_if<message::Saved>(&received->message)) {
+        agent.record.newest = saved->file;
+        if (saved->last) {
+            agent.record.has_last = true;
+            agent.channel = {};
+        } else if (saved->file >= 0) {
+            store_->saved(agent.record);
+        }
+    }
+}
+
+void Agents::finish(bool any_rank_started) {
+    for (size_t index = 0; index < agents_.size(); ++index) {
+        const Fd& spare = agents_[index].record.spare = Fd(memfd_create("jobmeter-record", MFD_CLOEXEC));
+        tell(index, message::Finish{}, spare ? std::vector{spare.get()} : std::vector<int>{});
+    }
+    const Nanoseconds deadline = clock_ns() + answer_patience;
+    for (size_t index = 0; index < agents_.size(); ++index) {
+        wait_for(index, deadline, [](const Agent&) { return false; });
+        store_->settle(agents_[index].record, any_rank_started);
+    }
+}
+
+}  // namespace jobmeter

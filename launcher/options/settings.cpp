@@ -1,0 +1,97 @@
+#include "launcher/options/settings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/os/error.hpp"
+#include "common/os/text.hpp"
+#include "launcher/options/frequency.hpp"
+
+namespace jobmeter {
+namespace {
+
+constexpr std::string_view unsafe_in_a_word = " !\"#$&'()*+,:;<=>?@[\\]^`{|}~";
+
+struct Requirement {
+    std::string_view word, counter;
+};
+
+constexpr Requirement requirements[] = {
+    {"energy", "package_energy"}, {"memory", "memory_read"}, {"uncore", "uncore_clock"}, {"tma", "topdown"}};
+
+}  // namespace
+
+std::string to_word(const Settings& settings) {
+    std::vector<std::string> fields;
+    const auto add = [&](std::string_view key, const std::string& value) {
+        if (!value.empty()) fields.push_back(fmt::format("{}={}", key, percent_encode(value, unsafe_in_a_word)));
+    };
+    add("run", settings.run);
+    add("folder", settings.folder);
+    for (const std::string& word : settings.required) add("require", word);
+    add("collector", settings.collector);
+    if (settings.mpi) add("mpi", "1");
+    if (settings.likwid) add("likwid", "1");
+    if (settings.mesh) add("mesh", "1");
+    for (const std::string& event : settings.events) add("event", event);
+    if (settings.uncore) add("uncore", ratio_text(settings.uncore->min) + ":" + ratio_text(settings.uncore->max));
+    add("installation", settings.installation);
+    add("origin", settings.origin);
+    return fmt::format("{}", fmt::join(fields, ","));
+}
+
+Settings settings_from_word(std::string_view word) {
+    Settings settings;
+    for (const std::string_view field : split(word, ',')) {
+        const size_t equals = field.find('=');
+        const std::string_view key = field.substr(0, equals);
+        const std::string value = percent_decode(field.substr(equals + 1));
+        if (key == "run") {
+            settings.run = value;
+        } else if (key == "folder") {
+            settings.folder = value;
+        } else if (key == "require") {
+            settings.required.push_back(value);
+        } else if (key == "collector") {
+            settings.collector = value;
+        } else if (key == "mpi") {
+            settings.mpi = true;
+        } else if (key == "likwid") {
+            settings.likwid = true;
+        } else if (key == "mesh") {
+            settings.mesh = true;
+        } else if (key == "event") {
+            settings.events.push_back(value);
+        } else if (key == "uncore") {
+            settings.uncore = parse_uncore_frequency(value);
+        } else if (key == "installation") {
+            settings.installation = value;
+        } else if (key == "origin") {
+            settings.origin = value;
+        } else {
+            throw Error(fmt::format("this node's jobmeter does not know the setting '{}'", key),
+                        "install the same release of jobmeter on every node");
+        }
+    }
+    return settings;
+}
+
+std::vector<std::string> requirable() {
+    std::vector<std::string> words;
+    for (const Requirement& requirement : requirements) words.emplace_back(requirement.word);
+    return words;
+}
+
+std::optional<Missing> unmet_requirement(const Settings& settings, const std::vector<Missing>& missing) {
+    for (const Requirement& requirement : requirements) {
+        if (!std::count(settings.required.begin(), settings.required.end(), requirement.word)) continue;
+        for (const Missing& entry : missing) {
+            if (entry.counter == requirement.counter)
+                return Missing{std::string(requirement.word), entry.reason, entry.remedy};
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,134 @@
+#include "launcher/process/processes.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+namespace jobmeter {
+namespace {
+
+constexpr size_t most_descendants = 100000, most_ancestors = 256;
+
+// Linux 6.15's PIDFD_GET_INFO, which older headers lack.
+struct PidfdInfo {
+    std::uint64_t mask, cgroup;
+    std::uint32_t ids[11];
+    std::int32_t wait_status;
+};
+constexpr std::uint64_t pidfd_info_exit = 1 << 3;
+constexpr unsigned long pidfd_get_info = _IOWR(0xff, 11, PidfdInfo);
+
+std::vector<std::string> threads_of(Kernel& kernel, pid_t pid) { return kernel.list(proc_file(pid, "task")); }
+
+}  // namespace
+
+std::string proc_file(pid_t pid, std::string_view name) {
+    static const bool proc_is_ours = [] {
+        std::error_code ignored;
+        return std::filesystem::read_symlink("/proc/self", ignored) == std::to_string(getpid());
+    }();
+    return fmt::format("/proc/{}/{}", proc_is_ours ? pid : 0, name);
+}
+
+std::optional<ProcessStatus> status_of(Kernel& kernel, pid_t pid) {
+    const std::string text = kernel.read_text(proc_file(pid, "stat")).value_or("");
+    const size_t open = text.find('('), close = text.rfind(") ");
+    if (open == std::string::npos || close == std::string::npos) return std::nullopt;
+    const std::vector<std::string_view> fields = split(std::string_view(text).substr(close + 2), ' ');
+    if (fields.size() < 50) return std::nullopt;
+    const auto field = [&](size_t number) {  // as proc(5) counts them
+        return parse_integer<std::int64_t>(fields[number - 3]).value_or(0);
+    };
+    return ProcessStatus{.name = text.substr(open + 1, close - open - 1),
+                         .state = fields[0][0],
+                         .parent = static_cast<pid_t>(field(4)),
+                         .threads = static_cast<int>(field(20)),
+                         .cpu_time = (field(14) + field(15) + field(16) + field(17)) * (second / sysconf(_SC_CLK_TCK)),
+                         .started = static_cast<std::uint64_t>(field(22)),
+                         .wait_status = static_cast<int>(field(52))};
+}
+
+Environment environment_of(Kernel& kernel, pid_t pid) {
+    return parse_environment(kernel.read_text(proc_file(pid, "environ")).value_or(""));
+}
+
+Command command_of(Kernel& kernel, pid_t pid) {
+    const std::string line = kernel.read_text(proc_file(pid, "cmdline")).value_or("");
+    const std::vector<std::string_view> words = split(line, '\0');
+    return {words.begin(), words.end()};
+}
+
+std::string unique_name_of(Kernel& kernel, pid_t pid) {
+    const auto status = status_of(kernel, pid);
+    return status && !status->has_ended() ? fmt::format("{}.{}", pid, status->started) : "";
+}
+
+std::vector<pid_t> ancestors_of(Kernel& kernel, pid_t pid) {
+    std::vector<pid_t> ancestors;
+    while (ancestors.size() < most_ancestors && (pid = status_of(kernel, pid).value_or(ProcessStatus{}).parent) > 0)
+        ancestors.push_back(pid);
+    return ancestors;
+}
+
+std::vector<pid_t> children_of(Kernel& kernel, pid_t pid) {
+    std::vector<pid_t> children;
+    for (const std::string& thread : threads_of(kernel, pid)) {
+        const std::string listed = kernel.read_text(proc_file(pid, "task/" + thread + "/children")).value_or("");
+        for (const std::string_view child : split(listed, ' ')) {
+            if (const auto number = parse_integer<pid_t>(child)) children.push_back(*number);
+        }
+    }
+    return children;
+}
+
+std::vector<pid_t> descendants_of(Kernel& kernel, pid_t pid) {
+    std::vector<pid_t> family = children_of(kernel, pid);
+    for (size_t next = 0; next < family.size() && family.size() < most_descendants; ++next) {
+        const std::vector<pid_t> children = children_of(kernel, family[next]);
+        family.insert(family.end(), children.begin(), children.end());
+    }
+    return family;
+}
+
+CpuSet cpus_of(Kernel& kernel, pid_t pid) {
+    CpuSet cpus;
+    for (const std::string& thread : threads_of(kernel, pid)) {
+        if (const auto number = parse_integer<pid_t>(thread)) cpus.merge(kernel.affinity(*number));
+    }
+    return cpus;
+}
+
+int exit_status_from(int wait_status) {
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+ProcessWatch::ProcessWatch(Kernel& kernel, pid_t pid, Fd pidfd)
+    : kernel_(&kernel),
+      pid_(pid),
+      pidfd_(pid > 0 ? kernel.open_process(pid) : std::move(pidfd)),
+      started_(status_of(kernel, pid).value_or(ProcessStatus{}).started) {}
+
+std::optional<ProcessStatus> ProcessWatch::status() const {
+    auto status = status_of(*kernel_, pid_);
+    return status && status->started == started_ ? status : std::nullopt;  // or the pid is another's by now
+}
+
+bool ProcessWatch::has_ended(bool thorough) const {
+    if (pollfd watched{pidfd_.get(), POLLIN, 0}; pidfd_) return poll(&watched, 1, 0) > 0;
+    if (pid_ <= 0) return false;
+    const auto now = thorough ? status_of(*kernel_, pid_) : std::nullopt;
+    // Last, so that a process which was collected just before the look at its status counts as ended.
+    return now ? now->has_ended() || now->started != started_ : kill(pid_, 0) != 0 && errno == ESRCH;
+}
+
+int ProcessWatch::exit_status() const {
+    if (const auto zombie = status(); zombie && zombie->has_ended()) return exit_status_from(zombie->wait_status);
+    PidfdInfo info{.mask = pidfd_info_exit};
+    const bool known = ioctl(pidfd_.get(), pidfd_get_info, &info) == 0 && info.mask & pidfd_info_exit;
+    return known ? exit_status_from(info.wait_status) : -1;
+}
+
+}  // namespace jobmeter

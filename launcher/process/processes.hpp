@@ -1,0 +1,64 @@
+// Other processes, as /proc shows them.
+#pragma once
+
+#include "common/os/kernel.hpp"
+#include "launcher/process/host.hpp"
+
+namespace jobmeter {
+
+struct ProcessStatus {
+    std::string name;
+    char state = '?';
+    pid_t parent = 0;
+    int threads = 0;
+    Nanoseconds cpu_time = 0;  // with the children that it has waited for
+    std::uint64_t started = 0;
+    int wait_status = 0;
+
+    bool has_ended() const { return state == 'Z' && threads <= 1; }
+};
+
+// Such as "/proc/7/maps". It names no file where /proc is that of another PID namespace, and so of other processes.
+std::string proc_file(pid_t pid, std::string_view name);
+
+std::optional<ProcessStatus> status_of(Kernel& kernel, pid_t pid);
+Environment environment_of(Kernel& kernel, pid_t pid);
+Command command_of(Kernel& kernel, pid_t pid);
+// The same for no other process of this boot. Empty for one that is gone.
+std::string unique_name_of(Kernel& kernel, pid_t pid);
+// The parent first.
+std::vector<pid_t> ancestors_of(Kernel& kernel, pid_t pid);
+std::vector<pid_t> children_of(Kernel& kernel, pid_t pid);
+// Parents come before their children.
+std::vector<pid_t> descendants_of(Kernel& kernel, pid_t pid);
+// Of all its threads together: an OpenMP runtime binds the main thread to a single core.
+CpuSet cpus_of(Kernel& kernel, pid_t pid);
+
+// As a shell gives it: 128 + N for signal N.
+int exit_status_from(int wait_status);
+
+// Notices the end of a process that is not a child.
+class ProcessWatch {
+public:
+    // A process in a PID namespace that is out of sight has the pid 0, and is watched only by its `pidfd`.
+    ProcessWatch(Kernel& kernel, pid_t pid, Fd pidfd = {});
+
+    pid_t pid() const { return pid_; }
+    // Becomes readable at the end. It is -1 before Linux 5.3, and then has_ended() must be asked at intervals.
+    int fd() const { return pidfd_.get(); }
+    // Without `thorough`, an end counts only once the parent has collected it, which is far cheaper to see.
+    bool has_ended(bool thorough) const;
+
+    // While it lives, and after its end until the parent collects it.
+    std::optional<ProcessStatus> status() const;
+    // -1 if the parent was quicker, on a kernel before 6.15.
+    int exit_status() const;
+
+private:
+    Kernel* kernel_;
+    pid_t pid_;
+    Fd pidfd_;
+    std::uint64_t started_;
+};
+
+}  // namespace jobmeter

@@ -1,0 +1,263 @@
+#include "launcher/rank/core_counters.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "common/hardware/core_events.hpp"
+#include "common/protocol/tables.hpp"
+
+namespace jobmeter {
+namespace {
+
+using Group = std::vector<CoreEvent>;
+
+// Not errno values: a group that opens and never gets the hardware, and one that runs and counts nothing.
+constexpr int never_runs = -1, counts_nothing = -2;
+constexpr Nanoseconds shortest_probe = 20 * microsecond, several_turns = 25 * millisecond;
+
+struct CoreKind {
+    std::optional<Pmu> pmu;
+    CoreDesign design;
+};
+
+perf_event_attr task_attr(std::uint32_t type, std::uint64_t config, bool leads, bool for_exec) {
+    perf_event_attr attr{};
+    attr.type = type;
+    attr.config = config;
+    attr.read_format = group_read_format;
+    attr.disabled = leads;
+    attr.inherit = for_exec;
+    attr.enable_on_exec = leads && for_exec;
+    // Always, so that runs with and without privilege can be compared.
+    attr.exclude_kernel = attr.exclude_hv = true;
+    return attr;
+}
+
+Missing explain_core_error(Kernel& kernel, const std::string& counter, int error) {
+    if (error == EACCES) {
+        const auto paranoid = kernel.read_integer("/proc/sys/kernel/perf_event_paranoid").value_or(3);
+        if (paranoid <= 2 && counter != "cycles") {
+            return {counter, "counting both threads of a core needs a privilege",
+                    "run as root, or ask an administrator to run: sysctl kernel.perf_event_paranoid=0"};
+        }
+        return {counter,
+                fmt::format("kernel.perf_event_paranoid is {}, which denies a user's own core counters", paranoid),
+                "ask an administrator to run: sysctl kernel.perf_event_paranoid=2 (above that, not even cap_perfmon "
+                "helps)"};
+    }
+    if (error == EPERM || error == ENOSYS) {
+        return {counter, "perf_event_open is not permitted", "allow perf_event_open in the container"};
+    }
+    if (error == never_runs) {
+        return {counter, "the core's counters open but never run, as something else holds them",
+                "stop the other profiler, or ask an administrator to run: sysctl kernel.nmi_watchdog=0"};
+    }
+    if (error == EMFILE) return {counter, "there are too many open files for the core's counters", "raise ulimit -Hn"};
+    if (counter != "cycles") {
+        return {counter, "the kernel does not offer its events on this core", "none on this machine"};
+    }
+    return {counter, "the kernel offers no core counters, as in most virtual machines",
+            "run on bare metal, or let the hypervisor pass the PMU through"};
+}
+
+// Finds groups that really run on one kind of core. That a group opens proves nothing: the kernel checks it against
+// an empty PMU, where the NMI watchdog may hold a counter.
+class GroupPacker {
+public:
+    GroupPacker(Kernel& kernel, const CoreKind& kind, bool is_hybrid)
+        : kernel_(kernel), kind_(kind), is_hybrid_(is_hybrid) {}
+
+    // These return an errno, or one of the values above.
+    int start() {
+        groups_ = {{cycles_event()}};
+        return probe(groups_[0]);
+    }
+
+    // The quick way, where everything fits at once.
+    bool add_all(const std::vector<Feature>& features) {
+        Group all = groups_[0];
+        for (const Feature& feature : features) {
+            for (const Bundle& bundle : feature.bundles) all = joined(all, bundle.events);
+        }
+        if (probe(all) != 0) return false;
+        groups_ = {all};
+        return true;
+    }
+
+    int add(const Feature& feature) {
+        std::vector<Group> groups = groups_;
+        for (const Bundle& bundle : feature.bundles) {
+            int error = place(groups, bundle.events);
+            if (error == EACCES && !bundle.without_privilege.empty()) error = place(groups, bundle.without_privilege);
+            if (error) return error;
+        }
+        groups_ = std::move(groups);
+        return 0;
+    }
+
+    const std::vector<Group>& groups() const { return groups_; }
+
+    int open(const Group& group, bool for_exec, std::vector<Fd>& fds) const {
+        const size_t leader = fds.size();
+        const std::uint32_t own_type = kind_.pmu ? kind_.pmu->type() : std::uint32_t{PERF_TYPE_RAW};
+        for (const CoreEvent& event : group) {
+            const std::uint64_t which_pmu = event.is_generic && is_hybrid_ ? std::uint64_t{own_type} << 32 : 0;
+            const bool leads = fds.size() == leader;
+            perf_event_attr attr = task_attr(event.is_generic ? std::uint32_t{PERF_TYPE_HARDWARE} : own_type,
+                                             event.config | which_pmu, leads, for_exec);
+            attr.config1 = event.config1;
+            attr.config2 = event.config2;
+            Opened opened = kernel_.open_event(attr, 0, -1, leads ? -1 : fds[leader].get());
+            if (!opened.fd) return opened.error;
+            fds.push_back(std::move(opened.fd));
+        }
+        return 0;
+    }
+
+private:
+    static Group joined(Group group, const Group& events) {
+        group.insert(events[0].name == "slots" ? group.begin() : group.end(), events.begin(), events.end());
+        return group;
+    }
+
+    int place(std::vector<Group>& groups, const Group& events) {
+        size_t values = events.size();
+        for (const Group& group : groups) values += 2 + group.size();
+        if (values + 3 > marker::max_values) return never_runs;
+        int error = 0;
+        for (Group& group : groups) {
+            const Group larger = joined(group, events);
+            if ((error = probe(larger)) == 0) group = larger;
+            if (error == 0 || error == EACCES) return error;
+        }
+        // Groups that take turns each have the cycles, by which the merge relates them.
+        if (is_hybrid_ || groups.size() == marker::max_groups || groups[0].size() == 1) return error;
+        const Group apart = joined({cycles_event()}, events);
+        if ((error = probe(apart)) == 0) groups.push_back(apart);
+        return error;
+    }
+
+    int probe(const Group& group) {
+        std::vector<Fd> fds;
+        if (const int error = open(group, false, fds)) return error;
+        if (is_hybrid_) return 0;  // it runs only on its own kind of core, where this process may never be
+        kernel_.enable_group(fds[0].get(), true);
+        const Nanoseconds began = kernel_.now();
+        const bool is_first = group.size() == 1;
+        for (Nanoseconds next = began + shortest_probe;; next = kernel_.now() + 10 * shortest_probe) {
+            while (kernel_.now() < next) continue;
+            std::vector<std::uint64_t> values;
+            if (const int error = read_group(kernel_, fds[0].get(), group.size(), values)) return error;
+            const std::uint64_t enabled = values[0], running = values[1];
+            if (is_first) is_contended_ = running < enabled;
+            const bool metrics_count = group[0].name != "slots" || values[3] || values[4] || values[5] || values[6];
+            if (running && values[2] && metrics_count) return 0;
+            // Where nobody else takes turns on the counters, a group that does not run at once never will.
+            if ((!running && !is_first && !is_contended_) || next - began > several_turns) {
+                return running ? counts_nothing : never_runs;
+            }
+        }
+    }
+
+    Kernel& kernel_;
+    const CoreKind& kind_;
+    bool is_hybrid_, is_contended_ = false;
+    std::vector<Group> groups_;
+};
+
+// A hybrid processor has a PMU for each kind of core, which lists its CPUs.
+std::vector<CoreKind> core_kinds(Kernel& kernel, const Processor* row) {
+    if (auto only = Pmu::find(kernel, "cpu")) return {{std::move(only), row ? row->core : CoreDesign::unknown}};
+    std::vector<CoreKind> kinds;
+    for (const std::string& name : kernel.list(std::string(pmu_directory))) {
+        if (kernel.read_cpus(fmt::format("{}/{}/cpus", pmu_directory, name)).empty()) continue;
+        CoreKind kind{Pmu::find(kernel, name), CoreDesign::unknown};
+        if (row && name == "cpu_core") kind.design = row->core;
+        if (row && name == "cpu_atom") kind.design = row->efficient_core;
+        if (row && name == "cpu_lowpower") kind.design = row->low_power_core;
+        kinds.push_back(std::move(kind));
+    }
+    if (kinds.empty()) kinds.push_back({std::nullopt, CoreDesign::unknown});
+    return kinds;
+}
+
+Feature feature_of(const UserEvent& event, const std::vector<CoreKind>& kinds) {
+    const std::string name = event_prefix + event.name;
+    if (kinds.size() > 1 || !kinds[0].pmu)
+        return {name, {}, "an event's code means something else on each kind of core", "none on this processor"};
+    const perf_event_attr attr = kinds[0].pmu->encode(event.terms);
+    return {name, {{{{name, attr.config, false, attr.config1, attr.config2}}}}};
+}
+
+bool is_listed(const std::vector<Missing>& missing, std::string_view counter) {
+    return std::any_of(missing.begin(), missing.end(), [&](const Missing& entry) { return entry.counter == counter; });
+}
+
+CoreCounters no_counters(const Missing& why, const std::vector<UserEvent>& own_events) {
+    CorePlan plan = CorePlan::without_counters(why.reason, why.remedy);
+    for (const UserEvent& event : own_events)
+        plan.unavailable.push_back({event_prefix + event.name, why.reason, why.remedy});
+    return {plan, {}};
+}
+
+}  // namespace
+
+CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& own_events) {
+    const CpuIdentity cpu = identify_cpu(kernel);
+    const CpuSet cpus = kernel.affinity(0);
+    const std::string siblings =
+        fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpus.empty() ? 0 : *cpus.begin());
+    CoreCounters counters{{.smt = kernel.read_cpus(siblings).size() > 1, .nominal_hz = cpu.nominal_hz}, {}};
+    std::vector<Missing>& missing = counters.plan.unavailable;
+
+    // A feature is worth counting only if every kind of core has it.
+    const std::vector<CoreKind> kinds = core_kinds(kernel, cpu.row);
+    std::vector<CoreRecipe> recipes;
+    for (const CoreKind& kind : kinds) {
+        CoreRecipe& recipe = recipes.emplace_back(recipe_for(kind.design, cpu.vendor, kind.pmu, counters.plan.smt));
+        for (const UserEvent& event : own_events) recipe.features.push_back(feature_of(event, kinds));
+        for (const Feature& feature : recipe.features) {
+            if (feature.bundles.empty() && !is_listed(missing, feature.counter)) {
+                missing.push_back({feature.counter, feature.reason, feature.remedy});
+            }
+        }
+    }
+
+    std::vector<GroupPacker> packers;
+    for (size_t index = 0; index < kinds.size(); ++index) {
+        GroupPacker& packer = packers.emplace_back(kernel, kinds[index], kinds.size() > 1);
+        if (const int error = packer.start())
+            return no_counters(explain_core_error(kernel, "cycles", error), own_events);
+        std::vector<Feature>& features = recipes[index].features;
+        std::erase_if(features, [&](const Feature& feature) { return is_listed(missing, feature.counter); });
+        if (packer.add_all(features)) continue;
+        for (const Feature& feature : features) {
+            if (const int error = packer.add(feature))
+                missing.push_back(explain_core_error(kernel, feature.counter, error));
+        }
+    }
+
+    for (size_t index = 0; index < kinds.size(); ++index) {
+        const bool has_topdown = !is_listed(missing, "topdown");
+        CorePlan::Unit& unit = counters.plan.units.emplace_back(
+            CorePlan::Unit{has_topdown ? recipes[index].method : "none", has_topdown ? recipes[index].width : 0, {}});
+        for (const Group& group : packers[index].groups()) {
+            if (const int error = packers[index].open(group, true, counters.fds)) {
+                return no_counters(explain_core_error(kernel, "cycles", error), own_events);
+            }
+            std::vector<std::string>& names = unit.groups.emplace_back();
+            for (const CoreEvent& event : group) names.push_back(event.name);
+        }
+    }
+    return counters;
+}
+
+Fd open_cpu_clock(Kernel& kernel) {
+    perf_event_attr attr = task_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, true, true);
+    attr.read_format = 0;  // a lone event can be read while threads come and go, which a group cannot
+    return kernel.open_event(attr, 0, -1, -1).fd;
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,82 @@
+#include "launcher/store/record_store.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include "common/os/error.hpp"
+#include "common/os/kernel.hpp"
+
+namespace jobmeter {
+namespace {
+
+off_t size_of(const Fd& file) { return lseek(file.get(), 0, SEEK_END); }
+
+// Empty unless it is a whole record.
+std::string record_in(const Fd& memory) {
+    std::string text(std::max<off_t>(size_of(memory), 0), '\0');
+    return pread(memory.get(), text.data(), text.size(), 0) == std::ssize(text) && text.ends_with('\n') ? text : "";
+}
+
+// Under another name first, so that it is whole or not there.
+bool write_anew(const std::filesystem::path& path, std::string_view text) {
+    if (text.empty()) return false;
+    std::error_code ignored;
+    std::filesystem::create_directories(path.parent_path(), ignored);
+    const std::filesystem::path arriving = path.parent_path() / ("." + path.filename().native());
+    return create_file(arriving, text) == 0 && rename(arriving.c_str(), path.c_str()) == 0;
+}
+
+class FolderStore : public RecordStore {
+public:
+    FolderStore(const RunFolder& folder, SettledRecords& settled) : records_(folder.records()), settled_(settled) {}
+
+    void create(RecordPair& pair) override {
+        for (const int index : {0, 1}) {
+            const std::string path = path_of(pair, working_suffixes[index]);
+            pair.files[index] = Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+            if (!pair.files[index]) {
+                throw Error(fmt::format("cannot create {} ({})", path, error_text(errno)),
+                            "choose another folder with -o");
+            }
+        }
+    }
+
+    void saved(const RecordPair&) override {}
+
+    // An agent that never saved leaves an empty record, by which the merge names it.
+    void settle(RecordPair& pair, bool keep) override {
+        std::string last = record_in(pair.spare);
+        const Fd& file = pair.files[pair.newest == 1];
+        // On NFS, closing is what sends the data.
+        const bool is_on_disk = pair.has_last && size_of(file) == std::ssize(last) && close(dup(file.get())) == 0;
+        pair.files = {};
+        const std::string newest = path_of(pair, working_suffixes[pair.newest == 1]);
+        const std::string settled = path_of(pair, settled_suffix);
+        const auto move_newest = [&] { return rename(newest.c_str(), settled.c_str()) == 0; };
+        if (keep && !(is_on_disk && move_newest()) && !write_anew(settled, last) && !move_newest()) return;
+        if (keep) settled_[settled] = std::move(last);
+        for (const char* suffix : working_suffixes) unlink(path_of(pair, suffix).c_str());
+    }
+
+private:
+    std::string path_of(const RecordPair& pair, const char* suffix) const {
+        return records_ / (record_stem(host_name(), pair.socket, pair.id) + suffix);
+    }
+
+    std::filesystem::path records_;
+    SettledRecords& settled_;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, SettledRecords& settled) {
+    return std::make_unique<FolderStore>(folder, settled);
+}
+
+void restore_removed(const SettledRecords& settled) {
+    for (const auto& [path, text] : settled) {
+        if (access(path.c_str(), F_OK) != 0) write_anew(path, text);
+    }
+}
+
+}  // namespace jobmeter

@@ -1,0 +1,41 @@
+// Where the agents' records go. The leader opens the files, so an agent never writes by a name.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "common/os/fd.hpp"
+#include "launcher/store/run_folder.hpp"
+
+namespace jobmeter {
+
+struct RecordPair {
+    int socket = 0;
+    std::string id;  // the leader's
+    std::array<Fd, 2> files;
+    int newest = -1;
+    // The last record once more, in memory, for when the disk stalls or the job has removed the files.
+    Fd spare;
+    bool has_last = false;  // the agent is done with the files
+};
+
+class RecordStore {
+public:
+    virtual ~RecordStore() = default;
+
+    // Opens the pair's files. Throws Error.
+    virtual void create(RecordPair& pair) = 0;
+    virtual void saved(const RecordPair& pair) = 0;
+    // The agent writes no more. Without `keep`, no rank ever started and nothing is to be left behind.
+    virtual void settle(RecordPair& pair, bool keep) = 0;
+};
+
+// The last records that a leader has put in a folder, by their paths.
+using SettledRecords = std::map<std::filesystem::path, std::string>;
+
+std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, SettledRecords& settled);
+
+// Writes those again that the job has removed.
+void restore_removed(const SettledRecords& settled);
+
+}  // namespace jobmeter
