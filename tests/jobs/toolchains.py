@@ -30,6 +30,10 @@ MARKED_PROGRAM = """
     }"""
 
 
+def installed_binaries():
+    return [file for file in Path("prefix").rglob("*") if file.is_file() and file.read_bytes()[:4] == b"\x7fELF"]
+
+
 def build_and_measure(name, options, env=None):
     """Installs a build without warnings in ./prefix, and has it measure a C program. The build folder is kept."""
     build = f"{BUILD}-toolchains/{name}"
@@ -42,8 +46,7 @@ def build_and_measure(name, options, env=None):
          "-Lprefix/lib", "-Wl,-rpath,$ORIGIN/prefix/lib", "-ljobmeter"])
     job = Job(["./a.out", "+work", "50", "-work"], jobmeter="prefix/bin/jobmeter", options=["--mpi", "--likwid"])
     assert job.job["complete"] and job.calls() == {"work": 1}
-    for library in Path("prefix/lib").rglob("libjobmeter*.so"):
-        assert "libstdc++" not in run(["readelf", "-d", library]).stdout or "hwloc" in library.name
+    assert "libstdc++" not in run(["readelf", "-d", *installed_binaries()]).stdout
 
 
 class Test_debian:
@@ -61,9 +64,8 @@ class Test_newest:
                                              f"-DCMAKE_CXX_COMPILER={tools}-g++", f"-DCMAKE_PREFIX_PATH={NEWEST}"])
         cache = Path(f"{BUILD}-toolchains/newest-{kind}/CMakeCache.txt").read_text()
         assert all(f"{package}_DIR:PATH={NEWEST}" in cache for package in ("fmt", "Eigen3", "nlohmann_json", "CLI11"))
-        binaries = [file for file in Path("prefix").rglob("*") if file.is_file()
-                    and file.read_bytes()[:4] == b"\x7fELF"]
-        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", run(["readelf", "-V", *binaries]).stdout))) <= 28
+        versions = run(["readelf", "-V", *installed_binaries()]).stdout
+        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", versions))) <= 28
 
 
 class Test_module:
@@ -75,10 +77,8 @@ class Test_module:
         (lib / "pkgconfig/hwloc.pc").write_text(f"Name: hwloc\nDescription:\nVersion: 2.0\nLibs: -L{lib} -lhwloc\n")
         module = {"PKG_CONFIG_PATH": f"{lib}/pkgconfig", "LIBRARY_PATH": str(lib), "LD_LIBRARY_PATH": str(lib)}
         build_and_measure("module", BUILD_TYPES["debug"], module)
-        loading = run(["prefix/bin/jobmeter", "run", "--", "true"],
-                      env={"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": f"{os.getcwd()}/loading"})
-        logs = loading.stderr + "".join(path.read_text() for path in Path().glob("loading.*"))
-        assert set(re.findall(r"calling init: (.*)/libhwloc\.so", logs)) == {str(lib)}
+        loaded = run(["ldd", *installed_binaries()], env={"LD_LIBRARY_PATH": ""}).stdout
+        assert set(re.findall(r"=> (.*)/libhwloc\.so", loaded)) == {str(lib)}
 
 
 def compile_marked_program(headers, library):
