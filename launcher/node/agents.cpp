@@ -32,10 +32,11 @@ Agents::Agents(std::unique_ptr<RecordStore> store, const std::string& run, bool 
                          .sockets = placement_.socket_count(),
                          .ticks_from_tsc = ticks_from_tsc};
     CpuSet everywhere;
-    for (const Site& site : placement_.sites()) {
-        agents_.push_back({.site = &site, .record = {.socket = site.socket, .id = start.id}, .bound_to = site.cpus});
-        start.measured_sockets.push_back(site.socket);
-        everywhere.insert(site.cpus.begin(), site.cpus.end());
+    for (const SocketCpus& place : placement_.sockets()) {
+        agents_.push_back(
+            {.place = &place, .record = {.socket = place.socket, .id = start.id}, .bound_to = place.cpus});
+        start.measured_sockets.push_back(place.socket);
+        everywhere.insert(place.cpus.begin(), place.cpus.end());
     }
     placement_.bind(getpid(), everywhere);  // off the CPU of the rank that forked this process
     try {
@@ -54,7 +55,7 @@ void Agents::spawn(Agent& agent, const std::string& program, const message::Star
     agent.pid = fork();
     if (agent.pid == 0) {
         // An agent takes the socket on which it finds itself, so one that cannot be bound must not start.
-        if (placement_.bind(getpid(), agent.site->cpus) && dup2(far_end.get(), STDIN_FILENO) == STDIN_FILENO) {
+        if (placement_.bind(getpid(), agent.place->cpus) && dup2(far_end.get(), STDIN_FILENO) == STDIN_FILENO) {
             char* const no_environment[] = {nullptr};
             execve(program.c_str(), as_argv(command).data(), no_environment);
         }
@@ -62,8 +63,8 @@ void Agents::spawn(Agent& agent, const std::string& program, const message::Star
     }
     agent.channel = Channel(std::move(near_end));
     message::Start own = start;
-    own.socket = agent.site->socket;
-    own.job_cpus = static_cast<int>(agent.site->cpus.size());
+    own.socket = agent.place->socket;
+    own.job_cpus = static_cast<int>(agent.place->cpus.size());
     const int files[] = {agent.record.files[0].get(), agent.record.files[1].get()};
     agent.channel.send(own, files);
 }
@@ -111,7 +112,7 @@ size_t Agents::home_for(const CpuSet& cpus, int rank) const {
     size_t home = 0, most = 0;
     for (size_t turn = 0; turn < agents_.size(); ++turn) {
         const size_t index = (rank + turn) % agents_.size();  // so that unbound ranks are spread
-        const size_t count = agents_[index].channel ? 1 + intersection(cpus, agents_[index].site->cpus).size() : 0;
+        const size_t count = agents_[index].channel ? 1 + intersection(cpus, agents_[index].place->cpus).size() : 0;
         if (count > most) std::tie(home, most) = std::pair(index, count);
     }
     return home;
@@ -148,7 +149,7 @@ void Agents::resume() {
 
 void Agents::keep_clear_of(const CpuSet& rank_cpus) {
     for (Agent& agent : agents_) {
-        const CpuSet quiet = agent.site->quietest(rank_cpus);
+        const CpuSet quiet = agent.place->quietest(rank_cpus);
         if (agent.channel && quiet != agent.bound_to && placement_.bind(agent.pid, quiet)) agent.bound_to = quiet;
     }
 }

@@ -37,7 +37,7 @@ public:
 
 private:
     struct Agent {
-        const Site* site;
+        const SocketCpus* place;
         RecordPair record;
         pid_t pid = -1;
         Channel channel;

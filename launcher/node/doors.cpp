@@ -53,7 +53,7 @@ void Doors::watch(std::vector<pollfd>& watched) const {
 }
 
 std::vector<Channel> Doors::accept(const std::set<int>& readable) {
-    std::vector<Channel> visitors;
+    std::vector<Channel> clients;
     for (const Fd& listener : listeners_) {
         if (!readable.contains(listener.get())) continue;
         Fd connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
@@ -62,9 +62,9 @@ std::vector<Channel> Doors::accept(const std::set<int>& readable) {
             break;
         }
         // Any user can connect to an abstract socket.
-        if (Channel visitor(std::move(connection)); visitor.peer_of_same_user()) visitors.push_back(std::move(visitor));
+        if (Channel client(std::move(connection)); client.peer_of_same_user()) clients.push_back(std::move(client));
     }
-    return visitors;
+    return clients;
 }
 
 }  // namespace jobmeter

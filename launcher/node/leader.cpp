@@ -98,7 +98,7 @@ private:
     // At which a problem came.
     enum class Stage { checking_events, opening_folder, measuring };
 
-    struct Visitor {
+    struct Client {
         Channel channel;
         pid_t pid;  // 0 in a PID namespace that is out of sight
         Nanoseconds deadline;
@@ -155,7 +155,7 @@ private:
     }
 
     bool is_over() const {
-        if (!visitors_.empty() || (ranks_ && ranks_->any_live())) return false;
+        if (!clients_.empty() || (ranks_ && ranks_->any_live())) return false;
         const auto is_complete = [](const auto& world) {
             // Several launches may have one id.
             return world.second.expected > 0 && world.second.came % world.second.expected == 0;
@@ -168,11 +168,11 @@ private:
         std::vector<pollfd> watched;
         Nanoseconds deadline =
             ranks_ && ranks_->any_live() ? ranks_->next_update() : last_arrival_ + straggler_patience;
-        if (!visitors_.empty() && !(ranks_ && ranks_->any_live())) deadline = visitors_.front().deadline;
+        if (!clients_.empty() && !(ranks_ && ranks_->any_live())) deadline = clients_.front().deadline;
         if (agents_) agents_->watch(watched);
         if (ranks_) ranks_->watch(watched);
         doors_.watch(watched);
-        for (const Visitor& visitor : visitors_) watched.push_back({visitor.channel.fd(), POLLIN, 0});
+        for (const Client& client : clients_) watched.push_back({client.channel.fd(), POLLIN, 0});
         poll(watched.data(), watched.size(), milliseconds_until(deadline));
         std::set<int> readable;
         for (const pollfd& entry : watched) {
@@ -184,26 +184,25 @@ private:
         for (size_t agent = 0; agents_ && agent < agents_->size(); ++agent) {
             if (watched[agent].revents) agents_->hear(agent);
         }
-        for (auto visitor = visitors_.begin(); visitor != visitors_.end();) {
-            const bool stays =
-                readable.contains(visitor->channel.fd()) ? hear(*visitor) : clock_ns() < visitor->deadline;
-            visitor = stays ? std::next(visitor) : visitors_.erase(visitor);
+        for (auto client = clients_.begin(); client != clients_.end();) {
+            const bool stays = readable.contains(client->channel.fd()) ? hear(*client) : clock_ns() < client->deadline;
+            client = stays ? std::next(client) : clients_.erase(client);
         }
         for (Channel& channel : doors_.accept(readable)) {
             const pid_t pid = channel.peer_of_same_user().value_or(0);
-            visitors_.push_back({std::move(channel), pid, clock_ns() + handshake_patience});
+            clients_.push_back({std::move(channel), pid, clock_ns() + handshake_patience});
         }
     }
 
-    // Returns whether more is to come from this visitor.
-    bool hear(Visitor& visitor) {
-        std::optional<Received> received = visitor.channel.receive();
+    // Returns whether more is to come from this client.
+    bool hear(Client& client) {
+        std::optional<Received> received = client.channel.receive();
         if (!received) return false;
         if (const auto* hello = std::get_if<message::Hello>(&received->message))
-            return welcome(visitor, *hello, std::move(received->fds));
-        if (const auto* hello = std::get_if<message::MarkerHello>(&received->message)) grant_tables(visitor, *hello);
-        if (auto* ready = std::get_if<message::Ready>(&received->message); ready && visitor.arrival) {
-            visitor.channel.send(admit(std::move(*visitor.arrival), std::move(*ready), std::move(received->fds)));
+            return welcome(client, *hello, std::move(received->fds));
+        if (const auto* hello = std::get_if<message::MarkerHello>(&received->message)) grant_tables(client, *hello);
+        if (auto* ready = std::get_if<message::Ready>(&received->message); ready && client.arrival) {
+            client.channel.send(admit(std::move(*client.arrival), std::move(*ready), std::move(received->fds)));
         }
         return false;
     }
@@ -215,18 +214,18 @@ private:
         last_arrival_ = clock_ns();
     }
 
-    bool welcome(Visitor& visitor, const message::Hello& hello, std::vector<Fd> fds) {
+    bool welcome(Client& client, const message::Hello& hello, std::vector<Fd> fds) {
         // Its end could not be noticed.
-        if (hello.version != protocol_version || (visitor.pid == 0 && fds.empty())) return false;
+        if (hello.version != protocol_version || (client.pid == 0 && fds.empty())) return false;
         fds.resize(1);
-        visitor.arrival = Arrival{.identity = {hello.world, hello.rank, hello.local_size},
-                                  .pid = visitor.pid,
-                                  .token = random_hex(16),
-                                  .pidfd = std::move(fds[0]),
-                                  .cpus = hello.cpus};
-        note_arrival(visitor.arrival->identity);
+        client.arrival = Arrival{.identity = {hello.world, hello.rank, hello.local_size},
+                                 .pid = client.pid,
+                                 .token = random_hex(16),
+                                 .pidfd = std::move(fds[0]),
+                                 .cpus = hello.cpus};
+        note_arrival(client.arrival->identity);
         if (ranks_) ranks_->retire_script();
-        return visitor.channel.send(message::Welcome{visitor.arrival->token});
+        return client.channel.send(message::Welcome{client.arrival->token});
     }
 
     std::optional<Error> obstacle_to(const CorePlan& plan) const {
@@ -276,9 +275,9 @@ private:
         return {.measured = true, .complaint = std::exchange(advice_, "")};
     }
 
-    void grant_tables(const Visitor& visitor, const message::MarkerHello& hello) {
-        const std::string token = ranks_ && hello.token.empty() ? ranks_->token_of_ancestor(visitor.pid) : hello.token;
-        if (!ranks_ || token.empty() || (script_ && token == script_->token() && script_->is_in_successor(visitor.pid)))
+    void grant_tables(const Client& client, const message::MarkerHello& hello) {
+        const std::string token = ranks_ && hello.token.empty() ? ranks_->token_of_ancestor(client.pid) : hello.token;
+        if (!ranks_ || token.empty() || (script_ && token == script_->token() && script_->is_in_successor(client.pid)))
             return;
         const Fd tables = hello.layout == marker::layout_version ? new_tables() : Fd();
         if (!tables) {
@@ -287,13 +286,13 @@ private:
                                                           ? "the leader could not make them: raise ulimit -f and -Hn"
                                                           : "the program uses the libjobmeter of another release"});
         }
-        const auto adopted = ranks_->adopt(token, visitor.pid);
+        const auto adopted = ranks_->adopt(token, client.pid);
         if (adopted) note_arrival(*adopted);
-        ProcessWatch process(kernel_, visitor.pid, visitor.pid > 0 ? Fd() : pidfd_of_peer(visitor.channel));
+        ProcessWatch process(kernel_, client.pid, client.pid > 0 ? Fd() : pidfd_of_peer(client.channel));
         const std::vector<int> fds =
             ranks_->admit_process(adopted ? adopted->label() : token, std::move(process), tables);
         const char answer = ticks_from_tsc_ ? marker::ticks_from_tsc : marker::ticks_from_clock;
-        if (!fds.empty()) visitor.channel.send_bytes({&answer, 1}, fds);
+        if (!fds.empty()) client.channel.send_bytes({&answer, 1}, fds);
     }
 
     Kernel kernel_;
@@ -311,7 +310,7 @@ private:
     Stage stage_ = Stage::checking_events;
     bool has_complained_ = false, is_too_late_ = false;
     std::string advice_;
-    std::list<Visitor> visitors_;
+    std::list<Client> clients_;
     std::map<std::string, Attendance> worlds_;
     Nanoseconds last_arrival_ = 0;
 };

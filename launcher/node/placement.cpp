@@ -30,7 +30,7 @@ const TopologyModule& load_module() {
 
 }  // namespace
 
-CpuSet Site::quietest(const CpuSet& taken) const {
+CpuSet SocketCpus::quietest(const CpuSet& taken) const {
     CpuSet free_cores, free_cpus;
     for (const CpuSet& core : cores) {
         if (intersection(core, taken).empty()) free_cores.insert(core.begin(), core.end());
@@ -52,10 +52,10 @@ Placement::Placement() : module_(load_module()), topology_(module_.load(), modul
     socket_count_ = static_cast<int>(sockets.size());
     for (const auto& [socket, cores] : sockets) {
         if (cores.empty()) continue;
-        Site& site = sites_.emplace_back(Site{socket, {}, {}});
+        SocketCpus& place = sockets_.emplace_back(SocketCpus{socket, {}, {}});
         for (const auto& [core, cpus] : cores) {
-            site.cpus.insert(cpus.begin(), cpus.end());
-            site.cores.push_back(cpus);
+            place.cpus.insert(cpus.begin(), cpus.end());
+            place.cores.push_back(cpus);
         }
     }
 }

@@ -12,7 +12,7 @@
 namespace jobmeter {
 
 // A socket that the job's cpuset touches.
-struct Site {
+struct SocketCpus {
     int socket;
     CpuSet cpus;                // those in the cpuset
     std::vector<CpuSet> cores;  // the same, by core
@@ -27,7 +27,7 @@ public:
     Placement();
 
     int socket_count() const { return socket_count_; }
-    const std::vector<Site>& sites() const { return sites_; }
+    const std::vector<SocketCpus>& sockets() const { return sockets_; }
 
     bool bind(pid_t process, const CpuSet& cpus) const;
 
@@ -35,7 +35,7 @@ private:
     const TopologyModule& module_;
     std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> topology_;
     int socket_count_ = 0;
-    std::vector<Site> sites_;
+    std::vector<SocketCpus> sockets_;
 };
 
 }  // namespace jobmeter

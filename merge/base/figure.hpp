@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "common/record/missing.hpp"
+
 namespace jobmeter::merge {
 
 using Count = unsigned __int128;
@@ -19,14 +21,15 @@ inline double to_double(Count count) {
 inline double to_seconds(Count nanoseconds) { return to_double(nanoseconds) / 1e9; }
 
 // Why a figure is missing. Figures point to it, so it is a constant or belongs to the run.
-struct Gap {
+struct Absent {
     std::string reason;
     std::string remedy;
     std::vector<std::string> hosts;  // where the figure itself belongs to no host
     bool by_chance = false;          // sampling passed it by, so others like it may stand in
+    Cause cause = Cause::unknown;
 };
 
-inline const Gap too_large{"the figure is too large to hold", "check the records: no hardware counts that far"};
+inline const Absent too_large{"the figure is too large to hold", "check the records: no hardware counts that far"};
 
 class Figure {
 public:
@@ -39,13 +42,13 @@ public:
     static Figure real(double value) {
         return std::isfinite(value) ? Figure{is_real, std::bit_cast<uint64_t>(value)} : missing(too_large);
     }
-    static Figure missing(const Gap& gap) { return {is_missing, reinterpret_cast<uintptr_t>(&gap)}; }
+    static Figure missing(const Absent& absent) { return {is_missing, reinterpret_cast<uintptr_t>(&absent)}; }
 
     bool exists() const { return flags_ != 0; }
     bool known() const { return flags_ & (is_whole | is_real); }
     bool is_count() const { return flags_ & is_whole; }
     bool estimated() const { return flags_ & is_estimated; }
-    const Gap* gap() const { return flags_ & is_missing ? reinterpret_cast<const Gap*>(low_) : nullptr; }
+    const Absent* why_absent() const { return flags_ & is_missing ? reinterpret_cast<const Absent*>(low_) : nullptr; }
     Count count() const { return is_count() ? Count{high_} << 64 | low_ : 0; }
     double value() const { return flags_ & is_real ? std::bit_cast<double>(low_) : to_double(count()); }
 
@@ -74,8 +77,8 @@ public:
     }
 
     [[gnu::always_inline]] friend Figure operator+(const Figure& a, const Figure& b) {
-        if (!a.exists() || b.gap()) return a.gap() ? a : b;
-        if (!b.exists() || a.gap()) return a;
+        if (!a.exists() || b.why_absent()) return a.why_absent() ? a : b;
+        if (!b.exists() || a.why_absent()) return a;
         if (!a.is_count() || !b.is_count()) return combine(a, b, a.value() + b.value());
         const Count sum = a.count() + b.count();
         return sum < a.count() ? missing(too_large) : whole(sum).estimated_if(a.estimated() || b.estimated());
@@ -92,7 +95,7 @@ public:
     [[gnu::always_inline]] friend Figure operator*(double factor, const Figure& a) {
         return combine(a, a, factor * a.value());
     }
-    [[gnu::always_inline]] friend Figure ratio(const Figure& a, const Figure& b, const Gap& if_zero) {
+    [[gnu::always_inline]] friend Figure ratio(const Figure& a, const Figure& b, const Absent& if_zero) {
         if (a.known() && b.known() && b.value() <= 0) return missing(if_zero);
         return combine(a, b, b.known() ? a.value() / b.value() : 0);
     }
@@ -105,7 +108,7 @@ private:
     [[gnu::always_inline]] static Figure combine(const Figure& a, const Figure& b, double result) {
         if (a.known() && b.known()) return real(result).estimated_if(a.estimated() || b.estimated());
         if (!a.exists() || !b.exists()) return {};
-        return a.gap() ? a : b;
+        return a.why_absent() ? a : b;
     }
 
     // Plain words stay in registers, which a union or a variant does not, and a large merge makes a billion figures.

@@ -5,7 +5,7 @@
 
 namespace jobmeter::merge {
 
-const Gap impossible_shares{
+const Absent impossible_shares{
     "a top-down share came out far outside 0 to 1, so the counts do not fit this core's formula",
     "measure a longer stretch; if it stays, report it with the output of `jobmeter doctor`"};
 
@@ -14,9 +14,9 @@ namespace {
 using Q = Quantity;
 using K = MetricKind;
 
-const Gap no_time{"no time was spent there", "mark a longer stretch of the program"};
-const Gap no_cycles{"the cores did no work there", "mark a longer stretch of the program"};
-const Gap no_traffic{"no memory traffic fell there", "mark a longer stretch of the program"};
+const Absent no_time{"no time was spent there", "mark a longer stretch of the program"};
+const Absent no_cycles{"the cores did no work there", "mark a longer stretch of the program"};
+const Absent no_traffic{"no memory traffic fell there", "mark a longer stretch of the program"};
 
 // Rounding in the hardware and groups that take turns move a share by a little. More is an error, which clamping
 // would hide.
@@ -40,7 +40,7 @@ Figure other_share(const Sums& sums) {
     return share_of_slots(sums[parent] - sums[sibling], sums);
 }
 
-template <Q above, Q below, const Gap& if_zero>
+template <Q above, Q below, const Absent& if_zero>
 Figure quotient(const Sums& sums) {
     return ratio(sums[above], sums[below], if_zero);
 }

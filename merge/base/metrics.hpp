@@ -48,6 +48,6 @@ std::string_view name_of(MetricKind kind);
 
 // Whether the top-down counts give a level-1 share far outside 0 to 1, which means that the formula does not fit.
 bool shares_are_impossible(const Sums& sums);
-extern const Gap impossible_shares;
+extern const Absent impossible_shares;
 
 }  // namespace jobmeter::merge

@@ -13,7 +13,7 @@ namespace jobmeter::merge {
 namespace {
 
 constexpr size_t most_regions_compared = 60;
-const Gap only_one_side{"only one run has it", ""};
+const Absent only_one_side{"only one run has it", ""};
 
 bool is_of_kind(std::string_view name, MetricKind kind) {
     const auto metrics = built_in_metrics();

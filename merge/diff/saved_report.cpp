@@ -10,7 +10,7 @@ namespace jobmeter::merge {
 namespace {
 
 constexpr size_t max_report_bytes = size_t{2} << 30;
-const Gap null_in_report{"the report does not have it", "see the report's `unavailable`"};
+const Absent null_in_report{"the report does not have it", "see the report's `unavailable`"};
 
 NamedFigures read_figures(const Field& owner, std::string_view key, std::string_view estimated_key) {
     const std::vector<std::string> estimated = owner[estimated_key].list(&Field::plain_text);

@@ -79,7 +79,7 @@ public:
     }
     std::string text() const { return percent_decode(plain_text()); }
     // A report's figure.
-    Figure figure(const Gap& if_null) const {
+    Figure figure(const Absent& if_null) const {
         if (value_.is_null()) return Figure::missing(if_null);
         return value_.is_number_unsigned() ? Figure::whole(count()) : Figure::real(amount());
     }

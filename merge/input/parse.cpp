@@ -104,7 +104,7 @@ Mesh parse_mesh(const Field& field) {
         mesh.layout->memory_controllers =
             controllers.list([&](const Field& pair) { return tile(pair.of_size(2).at(0), pair.at(1)); });
     } else if (const auto why = field.find("why_no_layout")) {
-        mesh.why_no_layout = Gap{(*why)["reason"].text(), (*why)["remedy"].text()};
+        mesh.why_no_layout = Absent{(*why)["reason"].text(), (*why)["remedy"].text()};
     }
     mesh.bytes_per_count = field["scale"].number();
     if (!mesh.bytes_per_count) field["scale"].refuse("above 0");
@@ -123,11 +123,11 @@ RecordTimeline parse_timeline(const Field& field, size_t columns) {
             field["columns"].list([&](const Field& column) { return static_cast<unsigned>(column.below(columns)); })};
 }
 
-std::map<std::string, Gap, std::less<>> parse_unavailable(const Field& list) {
-    std::map<std::string, Gap, std::less<>> gaps;
+std::map<std::string, Absent, std::less<>> parse_unavailable(const Field& list) {
+    std::map<std::string, Absent, std::less<>> gaps;
     for (size_t i = 0; i < list.size(); ++i) {
         const Field field = list.at(i);
-        Gap gap{field["reason"].text(), field["remedy"].text()};
+        Absent gap{field["reason"].text(), field["remedy"].text()};
         if (gap.reason.empty()) gap.reason = "the agent could not count it, and gave no reason";
         check_event_name(field["counter"].text(), field["counter"]);
         gaps.emplace(field["counter"].text(), std::move(gap));

@@ -50,7 +50,7 @@ struct Counter {
     Count count = 0;
     double scale = 1;
     uint64_t gap_ns = 0;
-    Gap stall;  // why it did not count in gap_ns
+    Absent stall;  // why it did not count in gap_ns
     double counted_fraction = 1;
     bool unconfirmed = false;
     double peak_per_s = 0;
@@ -84,7 +84,7 @@ struct Cha {
 struct Mesh {
     std::optional<std::string> capid6;
     std::optional<DieLayout> layout;
-    std::optional<Gap> why_no_layout;
+    std::optional<Absent> why_no_layout;
     unsigned bytes_per_count = 0;
     std::vector<Cha> chas;
 };
@@ -127,7 +127,7 @@ struct CorePlan {
     std::vector<CoreUnit> units;
     bool smt = false, exclude_kernel = false;
     std::optional<double> nominal_hz;
-    std::map<std::string, Gap, std::less<>> unavailable;
+    std::map<std::string, Absent, std::less<>> unavailable;
     size_t value_count = 0;
 };
 
@@ -171,7 +171,7 @@ struct Record {
     std::map<std::string, Counter> events;  // until taking stock of the run gives each its place in `counters`
     std::optional<Mesh> mesh;
     RecordTimeline timeline;
-    std::map<std::string, Gap, std::less<>> unavailable;
+    std::map<std::string, Absent, std::less<>> unavailable;
     Split split;
     std::vector<World> worlds;
     std::vector<RankId> members;

@@ -188,20 +188,20 @@ void account_for_sockets(Run& run, const std::vector<AgentId>& unusable) {
     for (const AgentId& agent : unusable) lost.add(agent.host, agent.socket);
     if (!lost) return;
     run.lost_sockets =
-        std::make_unique<Gap>(Gap{"there is no usable record of " + lost.names(),
-                                  "restore it from a copy and merge again, or run the job again", lost.hosts()});
+        std::make_unique<Absent>(Absent{"there is no usable record of " + lost.names(),
+                                        "restore it from a copy and merge again, or run the job again", lost.hosts()});
     // The worlds' sizes tell whether ranks were lost with it, unless a size or a whole world is unknown.
     const auto unknown_leader = [&](const AgentId& agent) { return !leaders.contains({agent.host, agent.leader}); };
     if (std::ranges::any_of(unusable, unknown_leader) ||
         std::ranges::any_of(run.worlds, [](const World& world) { return !world.size; })) {
-        run.lost_ranks = std::make_unique<Gap>(*run.lost_sockets);
+        run.lost_ranks = std::make_unique<Absent>(*run.lost_sockets);
     }
 }
 
-void lose_ranks(Run& run, const std::string& kind, const Gap& gap) {
+void lose_ranks(Run& run, const std::string& kind, const Absent& gap) {
     run.warnings.push_back({kind, fmt::format("{}; {}", gap.reason, gap.remedy)});
-    if (!run.lost_sockets) run.lost_sockets = std::make_unique<Gap>(gap);
-    if (!run.lost_ranks) run.lost_ranks = std::make_unique<Gap>(*run.lost_sockets);
+    if (!run.lost_sockets) run.lost_sockets = std::make_unique<Absent>(gap);
+    if (!run.lost_ranks) run.lost_ranks = std::make_unique<Absent>(*run.lost_sockets);
 }
 
 void account_for_ranks(Run& run) {

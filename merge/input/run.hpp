@@ -43,7 +43,7 @@ struct Run {
     bool complete = true;
     bool uneven = false;  // some records tell of much less of the run than others do
     bool has_separate_launches = false;
-    std::unique_ptr<Gap> lost_sockets, lost_ranks;
+    std::unique_ptr<Absent> lost_sockets, lost_ranks;
 
     const Record& first_record(const RunSocket& socket) const { return records[socket.records.front()]; }
 };

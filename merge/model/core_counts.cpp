@@ -7,15 +7,15 @@
 namespace jobmeter::merge {
 namespace {
 
-const Gap not_counted{"the rank's counters did not include it", "run `jobmeter doctor` on that host"};
-const Gap not_on_every_core{"a kind of core that the rank ran on does not count it",
-                            "bind the ranks to the performance cores"};
-const Gap no_level2{"not every core in the job has top-down level 2", "run on one kind of core"};
-const Gap no_nominal_rate{"the rate of the core's reference clock is unknown", "run `jobmeter doctor` on that host"};
-const Gap no_turn{"its counters got no turn on the hardware there",
-                  "mark a longer stretch, stop other profilers, or set kernel.nmi_watchdog=0",
-                  {},
-                  true};
+const Absent not_counted{"the rank's counters did not include it", "run `jobmeter doctor` on that host"};
+const Absent not_on_every_core{"a kind of core that the rank ran on does not count it",
+                               "bind the ranks to the performance cores"};
+const Absent no_level2{"not every core in the job has top-down level 2", "run on one kind of core"};
+const Absent no_nominal_rate{"the rate of the core's reference clock is unknown", "run `jobmeter doctor` on that host"};
+const Absent no_turn{"its counters got no turn on the hardware there",
+                     "mark a longer stretch, stop other profilers, or set kernel.nmi_watchdog=0",
+                     {},
+                     true};
 
 // The kernel lets groups take turns every 1 to 4 ms, and a handful of turns may all fall into one phase.
 constexpr double few_turns_ns = 20e6;
@@ -24,7 +24,7 @@ bool is_thin(double running_ns, double enabled_ns) {
     return running_ns < 0.95 * enabled_ns && (running_ns < few_turns_ns || running_ns < 0.05 * enabled_ns);
 }
 
-const Gap* stated_gap(const CorePlan& plan, std::string_view counter) {
+const Absent* stated_absence(const CorePlan& plan, std::string_view counter) {
     const auto found = plan.unavailable.find(counter);
     return found == plan.unavailable.end() ? nullptr : &found->second;
 }
@@ -87,17 +87,17 @@ bool counts_level2(const CorePlan& plan) {
 CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, bool level2_expected)
     : nominal_hz_(plan.nominal_hz),
       level2_expected_(level2_expected),
-      no_cycles_(stated_gap(plan, "cycles")),
-      no_ref_cycles_(stated_gap(plan, "ref_cycles")),
-      no_topdown_(stated_gap(plan, "topdown")),
-      no_flops_(stated_gap(plan, "flops")) {
+      no_cycles_(stated_absence(plan, "cycles")),
+      no_ref_cycles_(stated_absence(plan, "ref_cycles")),
+      no_topdown_(stated_absence(plan, "topdown")),
+      no_flops_(stated_absence(plan, "flops")) {
     constexpr std::string_view flops_prefix = "flops_";
     std::map<std::string, Quantity, std::less<>> user_events;
     for (const Quantity quantity : quantities.of_cores) {
         if (!is_event(quantity)) continue;
         const std::string name = counter_name(quantities, quantity);
         user_events.emplace(name, quantity);
-        user_events_.emplace_back(quantity, stated_gap(plan, name));
+        user_events_.emplace_back(quantity, stated_absence(plan, name));
     }
     size_t value = 0;
     for (const CoreUnit& unit : plan.units) {
@@ -176,8 +176,8 @@ bool CoreDecoder::decode_hybrid(std::span<const Count> values, Sums& sums) const
 }
 
 void CoreDecoder::explain_absent(Sums& sums) const {
-    const Gap& fallback = no_cycles_ ? *no_cycles_ : kinds_.size() > 1 ? not_on_every_core : not_counted;
-    const auto explain = [&](Quantity quantity, const Gap* stated) {
+    const Absent& fallback = no_cycles_ ? *no_cycles_ : kinds_.size() > 1 ? not_on_every_core : not_counted;
+    const auto explain = [&](Quantity quantity, const Absent* stated) {
         if (stated || !sums[quantity].exists()) sums[quantity] = Figure::missing(stated ? *stated : fallback);
     };
     explain(Quantity::cycles, no_cycles_);
@@ -187,10 +187,10 @@ void CoreDecoder::explain_absent(Sums& sums) const {
     for (const auto& [quantity, stated] : user_events_) explain(quantity, stated);
 
     // Level 1 is all or nothing, so that every share of a sum has the same slots below it.
-    const Gap* level1_gap = no_topdown_;
+    const Absent* level1_gap = no_topdown_;
     constexpr auto level1 = quantities_from<Quantity::slots, Quantity::backend_bound>();
     for (const Quantity quantity : level1) {
-        if (!level1_gap) level1_gap = sums[quantity].exists() ? sums[quantity].gap() : &fallback;
+        if (!level1_gap) level1_gap = sums[quantity].exists() ? sums[quantity].why_absent() : &fallback;
     }
     for (const Quantity quantity : level2_quantities) {
         if (level2_expected_ && !sums[quantity].exists()) sums[quantity] = Figure::missing(no_level2);

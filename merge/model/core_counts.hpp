@@ -50,10 +50,10 @@ private:
     void explain_absent(Sums& sums) const;
 
     std::vector<CoreKind> kinds_;
-    std::vector<std::pair<Quantity, const Gap*>> user_events_;  // of the run, with why the plan lacks each
+    std::vector<std::pair<Quantity, const Absent*>> user_events_;  // of the run, with why the plan lacks each
     std::optional<double> nominal_hz_;
     bool level2_expected_;
-    const Gap *no_cycles_, *no_ref_cycles_, *no_topdown_, *no_flops_;  // as the plan says; else null
+    const Absent *no_cycles_, *no_ref_cycles_, *no_topdown_, *no_flops_;  // as the plan says; else null
 };
 
 }  // namespace jobmeter::merge

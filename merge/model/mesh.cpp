@@ -78,7 +78,7 @@ std::vector<ChaTraffic> cha_traffic(const Run& run, const RunSocket& socket, Mir
             for (size_t way = 0; way < mesh_directions.size(); ++way) {
                 const Count count = cha.counts[swapped && way >= leftwards ? leftwards + rightwards - way : way];
                 const Figure& total = totals[mesh_directions[way]];
-                traffic.bytes[way] += total.gap() ? total : Figure::whole(count).times(mesh->bytes_per_count);
+                traffic.bytes[way] += total.why_absent() ? total : Figure::whole(count).times(mesh->bytes_per_count);
             }
         }
     }

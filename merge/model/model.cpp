@@ -9,19 +9,19 @@
 namespace jobmeter::merge {
 namespace {
 
-const Gap never_entered{"no rank that was measured entered the region itself", "look at the regions nested in it"};
+const Absent never_entered{"no rank that was measured entered the region itself", "look at the regions nested in it"};
 
 constexpr std::array rate_checked_quantities = {Quantity::package_energy, Quantity::dram_energy, Quantity::memory};
 constexpr double peak_tolerance = 1.05;
 
 // The gaps met in one record's ranks. Noting each of millions of nulls by its text would take longer than the merge.
-class RankGaps {
+class RankAbsences {
 public:
-    explicit RankGaps(const std::vector<const Metric*>& metrics) : metrics_(metrics), gaps_(metrics.size()) {}
+    explicit RankAbsences(const std::vector<const Metric*>& metrics) : metrics_(metrics), gaps_(metrics.size()) {}
 
     void look_at(const Sums& sums, Scope scope) {
         for (size_t i = 0; i < metrics_.size(); ++i) {
-            if (const Gap* gap = metrics_[i]->of(sums).gap()) gaps_[i].emplace(gap, scope);
+            if (const Absent* gap = metrics_[i]->of(sums).why_absent()) gaps_[i].emplace(gap, scope);
         }
     }
 
@@ -33,12 +33,12 @@ public:
 
 private:
     const std::vector<const Metric*>& metrics_;
-    std::vector<std::set<std::pair<const Gap*, Scope>>> gaps_;
+    std::vector<std::set<std::pair<const Absent*, Scope>>> gaps_;
 };
 
 struct Contribution {
     std::vector<RegionTallies> regions;  // by the record's region
-    RankGaps gaps;
+    RankAbsences gaps;
 };
 
 // The rates that a region's sockets together were seen to reach.
@@ -112,7 +112,7 @@ private:
 
     Contribution contribution_of(size_t index) const {
         const Record& record = run_.records[index];
-        Contribution contribution{std::vector<RegionTallies>(record.regions.size()), RankGaps{model_.rank_metrics}};
+        Contribution contribution{std::vector<RegionTallies>(record.regions.size()), RankAbsences{model_.rank_metrics}};
         socket_figures_.add_parts(index, contribution.regions);
         std::vector<RankRegion> parts;
         for (const Rank& rank : record.ranks) {
@@ -231,7 +231,7 @@ private:
         }
         check_rates(region.exclusive, ceilings_[index]);
         for (const Metric& metric : model_.metrics) {
-            if (metric.kind != MetricKind::sum || !metric.of(region.inclusive).gap()) continue;
+            if (metric.kind != MetricKind::sum || !metric.of(region.inclusive).why_absent()) continue;
             const Tally& tally = tallies.inclusive[*metric.quantity];
             const bool of_ranks = std::ranges::count(quantities_.of_ranks, *metric.quantity) > 0;
             if (tally.so_far().known()) region.partial.push_back({&metric, tally.so_far(), tally.parts(), of_ranks});

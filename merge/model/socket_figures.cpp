@@ -7,12 +7,12 @@
 namespace jobmeter::merge {
 namespace {
 
-const Gap not_in_record{"the socket's record does not have it", "run `jobmeter doctor` on that host"};
-const Gap not_everywhere{"not every processor in the job counts it", "run on one kind of node"};
-const Gap never_advanced{"the counter never advanced",
-                         "run `jobmeter doctor` on that host: firmware, a hypervisor or another tool may hold it"};
-const Gap measured_twice{"two agents measured the socket at the same time",
-                         "give job steps that run at the same time folders of their own"};
+const Absent not_in_record{"the socket's record does not have it", "run `jobmeter doctor` on that host"};
+const Absent not_everywhere{"not every processor in the job counts it", "run on one kind of node"};
+const Absent never_advanced{"the counter never advanced",
+                            "run `jobmeter doctor` on that host: firmware, a hypervisor or another tool may hold it"};
+const Absent measured_twice{"two agents measured the socket at the same time",
+                            "give job steps that run at the same time folders of their own"};
 
 constexpr uint64_t surely_advances_ns = 50'000'000;
 constexpr uint64_t ten_energy_steps_ns = 10'000'000;

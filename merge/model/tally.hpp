@@ -22,7 +22,7 @@ public:
 
     Tally& operator+=(const Tally& other) {
         sum_ += other.sum_;
-        if (other.gap_) keep(*other.gap_);
+        if (other.absent_) keep(*other.absent_);
         parts_ += other.parts_;
         weight_ += other.weight_;
         doubt_ += other.doubt_;
@@ -31,9 +31,9 @@ public:
     }
 
     // `lost`: why parts are absent that were never added; may be null.
-    Figure total(const Gap* lost) const {
-        const bool patchable = gap_ && gap_->by_chance && unsampled_ <= most_unsampled * (weight_ + unsampled_);
-        if (gap_ && !patchable) return Figure::missing(*gap_);
+    Figure total(const Absent* lost) const {
+        const bool patchable = absent_ && absent_->by_chance && unsampled_ <= most_unsampled * (weight_ + unsampled_);
+        if (absent_ && !patchable) return Figure::missing(*absent_);
         if (lost && sum_.exists()) return Figure::missing(*lost);
         if (patchable) return sum_.scaled(1 + unsampled_ / weight_).estimated_if(true);
         return so_far();
@@ -50,17 +50,17 @@ private:
             ++parts_;
             weight_ += weight;
             doubt_ += doubt;
-        } else if (const Gap* gap = part.gap()) {
-            keep(*gap);
+        } else if (const Absent* absent = part.why_absent()) {
+            keep(*absent);
             unsampled_ += weight;
         }
     }
-    void keep(const Gap& gap) {
-        if (!gap_ || (gap_->by_chance && !gap.by_chance)) gap_ = &gap;
+    void keep(const Absent& absent) {
+        if (!absent_ || (absent_->by_chance && !absent.by_chance)) absent_ = &absent;
     }
 
     Figure sum_;
-    const Gap* gap_ = nullptr;
+    const Absent* absent_ = nullptr;
     size_t parts_ = 0;
     double weight_ = 0, doubt_ = 0, unsampled_ = 0;
 };

@@ -6,7 +6,7 @@
 namespace jobmeter::merge {
 namespace {
 
-const Gap no_timeline{"the record has no timeline of it", ""};
+const Absent no_timeline{"the record has no timeline of it", ""};
 
 // Records are sorted by host.
 uint64_t node_start_ns(const Run& run, const Record& record) {

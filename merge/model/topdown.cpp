@@ -29,7 +29,7 @@ constexpr std::array<std::string_view, event_count> event_names = {"cycles",
                                                                    "fetch_latency",
                                                                    "memory_bound"};
 
-const Gap too_few_slots{
+const Absent too_few_slots{
     "too little ran there for the top-down counters to move", "mark a longer stretch of the program", {}, true};
 
 Figure or_zero(const Figure& figure) { return figure.exists() ? figure : Figure::real(0); }

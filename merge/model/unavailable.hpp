@@ -31,16 +31,16 @@ public:
     };
 
     // `host` may be null.
-    void note(const Metric& metric, const Gap& gap, Scope scope, const std::string* host) {
-        Extent& extent = entries_[{&metric, gap.reason, gap.remedy}];
+    void note(const Metric& metric, const Absent& absent, Scope scope, const std::string* host) {
+        Extent& extent = entries_[{&metric, absent.reason, absent.remedy}];
         extent.scope = std::min(extent.scope, scope);
-        extent.hosts.insert(gap.hosts.begin(), gap.hosts.end());
+        extent.hosts.insert(absent.hosts.begin(), absent.hosts.end());
         if (host) extent.hosts.insert(*host);
     }
 
     void note_all(std::span<const Metric> metrics, const Sums& sums, Scope scope, const std::string* host = nullptr) {
         for (const Metric& metric : metrics) {
-            if (const Gap* gap = metric.of(sums).gap()) note(metric, *gap, scope, host);
+            if (const Absent* absent = metric.of(sums).why_absent()) note(metric, *absent, scope, host);
         }
     }
 

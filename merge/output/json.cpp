@@ -200,7 +200,7 @@ void write_mesh(JsonWriter& json, const Model& model, size_t socket) {
             json.array(std::array{tile.row, tile.column});
         });
     };
-    const auto write_why = [&](const Gap& why) {
+    const auto write_why = [&](const Absent& why) {
         json.key("reason").value(why.reason);
         json.key("remedy").value(why.remedy);
     };

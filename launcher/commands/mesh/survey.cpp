@@ -110,10 +110,10 @@ std::vector<DieMap> survey_dies() {
     const Placement placement;
     std::list<SocketSurvey> surveys;
     size_t cores = 0;
-    for (const Site& site : placement.sites()) {
+    for (const SocketCpus& place : placement.sockets()) {
         SocketSurvey& survey = surveys.emplace_back();
-        survey.die.socket = site.socket;
-        for (const CpuSet& cpus : site.cores) {
+        survey.die.socket = place.socket;
+        for (const CpuSet& cpus : place.cores) {
             if (!cpus.empty()) survey.waiting.push_back({cpus});
         }
         cores += survey.waiting.size();

@@ -158,10 +158,10 @@ TEST_F(RankIdentity, ProcessStatusSurvivesAnyName) {
 }
 
 TEST(AgentPlace, IsAFreeCoreElseAFreeThreadElseAnywhere) {
-    const Site site{0, {0, 1, 4, 5}, {{0, 4}, {1, 5}}};
-    EXPECT_EQ(site.quietest({0}), (CpuSet{1, 5}));
-    EXPECT_EQ(site.quietest({0, 1}), (CpuSet{4, 5}));
-    EXPECT_EQ(site.quietest({0, 1, 4, 5}), site.cpus);
+    const SocketCpus place{0, {0, 1, 4, 5}, {{0, 4}, {1, 5}}};
+    EXPECT_EQ(place.quietest({0}), (CpuSet{1, 5}));
+    EXPECT_EQ(place.quietest({0, 1}), (CpuSet{4, 5}));
+    EXPECT_EQ(place.quietest({0, 1, 4, 5}), place.cpus);
 }
 
 }  // namespace

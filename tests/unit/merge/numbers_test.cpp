@@ -122,16 +122,16 @@ TEST(Apportion, PartsOfACountAddUpToItExactly) {
 }
 
 TEST(Figures, MissingSurvivesEveryOperation) {
-    const Gap gap{"denied", "ask"}, zero{"zero", ""};
+    const Absent gap{"denied", "ask"}, zero{"zero", ""};
     const Figure missing = Figure::missing(gap);
     for (const Figure known : {Figure::whole(0), Figure::real(2)}) {
         for (const Figure result : {missing + known, known + missing, known - missing, missing * known, 0 * missing,
                                     missing.scaled(2), ratio(known, missing, zero), ratio(missing, known, zero)}) {
-            EXPECT_EQ(result.gap(), &gap);
+            EXPECT_EQ(result.why_absent(), &gap);
         }
     }
-    EXPECT_EQ(ratio(Figure::whole(0), Figure::whole(0), zero).gap(), &zero);
-    EXPECT_EQ((Figure{} + missing).gap(), &gap);
+    EXPECT_EQ(ratio(Figure::whole(0), Figure::whole(0), zero).why_absent(), &zero);
+    EXPECT_EQ((Figure{} + missing).why_absent(), &gap);
 }
 
 TEST_F(Numbers, TheSameRecordsGiveTheSameBytesWhateverTheThreadsAndFileNames) {
