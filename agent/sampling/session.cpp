@@ -90,6 +90,8 @@ void Session::add(const Steps& steps, bool raggedly) {
         counters_.resize(steps.counters.size());
         return;
     }
+    busy_at_end_.reset();
+    if (!has_live_ranks()) busy_at_end_ = busy_time();
     mesh_links_.resize(std::max(mesh_links_.size(), steps.mesh_links.size()));
     for (size_t link = 0; link < steps.mesh_links.size(); ++link) mesh_links_[link] += steps.mesh_links[link];
     for (size_t index = 0; index < steps.counters.size(); ++index) {
@@ -134,6 +136,7 @@ void Session::split() {
 }
 
 std::optional<Nanoseconds> Session::busy_time() const {
+    if (busy_at_end_) return busy_at_end_;
     const std::string text = kernel_.read_text("/proc/stat").value_or("");
     std::optional<Nanoseconds> busy;
     for (const std::string_view line : jobmeter::split(text, '\n')) {

@@ -43,6 +43,7 @@ private:
     void end_rank(Rank& rank, const message::RankEnded& ended);
     void choose_followed();
     void split();
+    // Of all processes on the socket. Like elapsed(), it stands still once the last rank has ended.
     std::optional<Nanoseconds> busy_time() const;
 
     Kernel& kernel_;
@@ -57,7 +58,7 @@ private:
 
     Instant looked_at_;
     Nanoseconds start_ = 0, sampled_at_ = 0, split_at_ = 0, moved_at_ = 0;
-    std::optional<Nanoseconds> busy_at_start_;
+    std::optional<Nanoseconds> busy_at_start_, busy_at_end_;
     std::vector<CounterSums> counters_;
     std::vector<WideCount> mesh_links_;
     Occupancy occupancy_;

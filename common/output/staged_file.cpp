@@ -10,6 +10,23 @@
 #include "common/os/text.hpp"
 
 namespace jobmeter {
+namespace {
+
+const char* remedy_for(int error) {
+    switch (error) {
+    case ENOSPC: return "make room there";
+    case EDQUOT: return "make room within your quota";
+    case EFBIG: return "raise ulimit -f";
+    case EMFILE: return "raise ulimit -n";
+    case EACCES:
+    case EPERM: return "get permission to write to that folder";
+    case EROFS: return "mount that file system for writing";
+    case EISDIR: return "move the folder of that name away";
+    default: return "check that folder and its file system";
+    }
+}
+
+}  // namespace
 
 StagedFile::StagedFile(std::filesystem::path target) : target_(std::move(target)) {
     // Random, since processes on several hosts may merge one folder at once.
@@ -38,9 +55,12 @@ void StagedFile::replace_target() {
 }
 
 void StagedFile::fail() const {
-    const std::string cause = std::generic_category().message(errno);
-    throw Error(fmt::format("cannot write {}: {}", for_terminal(target_.string()), cause),
-                "make room there, or copy the run folder to where you may write, and run `jobmeter merge` on it");
+    const int error = errno;
+    // A limit of this process would follow it to any other folder.
+    const char* otherwise = error == EFBIG || error == EMFILE ? "" : ", or copy the run folder to where you may write";
+    throw Error(
+        fmt::format("cannot write {}: {}", for_terminal(target_.string()), std::generic_category().message(error)),
+        fmt::format("{}{}, and run `jobmeter merge` on the run folder", remedy_for(error), otherwise));
 }
 
 }  // namespace jobmeter
