@@ -45,7 +45,39 @@ std::string merge_and_write(const std::vector<std::filesystem::path>& folders, c
     return text;
 }
 
+MetricInView describe(const Shown& shown) {
+    const Metric& metric = *shown.metric;
+    MetricInView described{
+        .name = std::string{metric.name},
+        .label = std::string{shown.label},
+        .phrase = std::string{shown.phrase},
+        .factor = metric.scaled(1),
+        .unit = metric.scaled_unit(),
+        .explained_by = std::string{std::ranges::find(built_in_metrics(), metric.quantity, &Metric::quantity)->name},
+        .low = metric.display.low,
+        .high = metric.display.high,
+        .adds_over_sockets = metric.kind == MetricKind::rate,
+        .while_reading = (shown.views & view::check_reads) != 0};
+    const Quantities quantities;
+    if (const auto parts = parts_of(metric.quantity); !parts.empty())
+        described.counters.push_back(counter_name(quantities, parts.front()));
+    if (std::ranges::count(quantities.counters, metric.quantity))
+        described.counters.push_back(counter_name(quantities, metric.quantity));
+    return described;
+}
+
+std::vector<MetricInView> describe_all(unsigned views) {
+    std::vector<MetricInView> all;
+    std::ranges::transform(shown_in(built_in_metrics(), views), std::back_inserter(all), describe);
+    return all;
+}
+
 }  // namespace
+
+std::vector<MetricInView> doctor_readings() { return describe_all(view::doctor_line); }
+std::vector<MetricInView> doctor_checks() { return describe_all(view::check_reads | view::check_flops); }
+std::vector<MetricInView> sweep_energies() { return describe_all(view::sweep_energy); }
+std::string held_metric_name() { return std::string{held_metric().name}; }
 
 std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) {
     return minding_memory([&] { return merge_and_write(folders, options); }, options.last_status);

@@ -24,4 +24,22 @@ std::string diff(const std::filesystem::path& a, const std::filesystem::path& b,
 // Whether a metric or a CSV column has this name, so that an event of the user's cannot.
 bool is_reserved_name(std::string_view name);
 
+// What the table of metrics says of one, to a command that shows it.
+struct MetricInView {
+    std::string name, label;
+    std::string phrase = "{}";  // {} stands for the figure with its unit
+    double factor = 1;          // from the report's unit to this one:
+    std::string unit;
+    std::vector<std::string> counters;  // of a socket, whose routes lead to it; none if the ranks count it
+    std::string explained_by;           // the metric whose entry in `unavailable` says why it is missing
+    double low = 0, high = 0;           // what is plausible, in `unit`,
+    bool adds_over_sockets = false;     // of one socket,
+    bool while_reading = false;         // while a load reads memory, or else computes
+};
+
+std::vector<MetricInView> doctor_readings();
+std::vector<MetricInView> doctor_checks();
+std::vector<MetricInView> sweep_energies();  // a sweep needs the first, and adds those that every run has
+std::string held_metric_name();              // what --uncore-frequency holds
+
 }  // namespace jobmeter::merge

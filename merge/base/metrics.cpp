@@ -11,10 +11,11 @@ const Absent impossible_shares{
 
 namespace {
 
+using namespace view;
 using Q = Quantity;
 using K = MetricKind;
 
-const Absent no_time{"no time was spent there", "mark a longer stretch of the program"};
+const Absent no_time{"no time was spent there", "mark a longer stretch of the program", {}, Cause::unsampled};
 const Absent no_cycles{"the cores did no work there", "mark a longer stretch of the program"};
 const Absent no_traffic{"no memory traffic fell there", "mark a longer stretch of the program"};
 
@@ -30,99 +31,145 @@ Figure share_of_slots(const Figure& part, const Sums& sums) {
     return Figure::real(clamped).estimated_if(share.estimated() || excess > share_noise);
 }
 
-template <Q part>
-Figure share(const Sums& sums) {
-    return share_of_slots(sums[part], sums);
-}
+Figure share(const Sums& sums, Q part) { return share_of_slots(sums[part], sums); }
 
-template <Q parent, Q sibling>
-Figure other_share(const Sums& sums) {
+template <Q sibling>
+Figure share_without(const Sums& sums, Q parent) {
     return share_of_slots(sums[parent] - sums[sibling], sums);
 }
 
-template <Q above, Q below, const Absent& if_zero>
-Figure quotient(const Sums& sums) {
+template <Q below, const Absent& if_zero>
+Figure divided_by(const Sums& sums, Q above) {
     return ratio(sums[above], sums[below], if_zero);
 }
 
-template <Q sum>
-Figure per_second(const Sums& sums) {
-    return ratio(sums[sum], sums[Q::time], no_time);
+template <Q above>
+Figure dividing(const Sums& sums, Q below) {
+    return ratio(sums[above], sums[below], no_cycles);
 }
 
-Figure imbalance(const Sums& sums) {
-    const Figure excess = sums[Q::time_max] - sums[Q::time];
+Figure imbalance(const Sums& sums, Q longest) {
+    const Figure excess = sums[longest] - sums[Q::time];
     return excess.known() && excess.value() <= 0 ? Figure::real(0) : ratio(excess, sums[Q::time], no_time);
 }
 
-Figure power_limited(const Sums& sums) {
-    return sums[Q::power_limited] * ratio(sums[Q::time], sums[Q::socket_seconds], no_time);
+Figure mean_of_sockets(const Sums& sums, Q seconds) {
+    return sums[seconds] * ratio(sums[Q::time], sums[Q::socket_seconds], no_time);
 }
 
-constexpr std::nullopt_t derived = std::nullopt;
+constexpr auto per_second = divided_by<Q::time, no_time>;
+constexpr std::nullptr_t as_is = nullptr;
+constexpr Display plain, giga{Display::giga}, percent{Display::percent};
 
+// A row is: name, unit, kind, topic and formula; then its quantity, how it follows from that, and its display; and then
+// where it is shown. The order of the rows is that of the files' columns.
+// clang-format off
 constexpr Metric metric_table[] = {
-    {"time_s", "s", K::time, "time", "mean over ranks; of the job, the longest socket's", Q::time},
-    {"time_min_s", "s", K::time, "", "shortest time of a rank", Q::time_min},
+    {"time_s", "s", K::time, "time", "mean over ranks; of the job, the longest socket's", Q::time, as_is, plain,
+     {{headline, "Time"}, {main_table | diff_main | over_nodes, "time"}, {main_table | as_share | if_room, "share"},
+      {page_table | as_share, "Time"}}},
+    {"time_min_s", "s", K::time, "", "shortest time of a rank", Q::time_min, as_is, plain,
+     {{main_table | if_room | if_ranks, "min"}, {page_table | if_room | if_ranks, "Shortest"}}},
     {"time_min_rank", "", K::index, "", "the rank of time_min_s", Q::time_min_rank},
     {"time_min_world", "", K::index, "", "the world of time_min_rank", Q::time_min_world},
-    {"time_max_s", "s", K::time, "", "longest time of a rank", Q::time_max},
-    {"time_max_rank", "", K::index, "", "the rank of time_max_s", Q::time_max_rank},
+    {"time_max_s", "s", K::time, "", "longest time of a rank", Q::time_max, as_is, plain,
+     {{main_table | if_room | if_ranks, "max"}, {page_table | if_room | if_ranks, "Longest"}}},
+    {"time_max_rank", "", K::index, "", "the rank of time_max_s", Q::time_max_rank, as_is, {Display::plain, "rank"},
+     {{main_table | if_room | if_ranks, "slowest"}, {page_table | if_room | if_ranks, "On rank"}}},
     {"time_max_world", "", K::index, "", "the world of time_max_rank", Q::time_max_world},
-    {"imbalance", "", K::ratio, "", "time_max_s / time_s - 1", derived, imbalance},
-    {"cpu_time_s", "s", K::sum, "CPU time", "user and system time of ranks, threads and children", Q::cpu_time},
+    {"imbalance", "", K::ratio, "", "time_max_s / time_s - 1", Q::time_max, imbalance, percent,
+     {{main_table | if_ranks, "imbal."}, {page_table | if_ranks, "Imbalance"}}},
+    {"cpu_time_s", "s", K::sum, "CPU time", "user and system time of ranks, threads and children", Q::cpu_time, as_is,
+     plain, {{headline, "Time", "CPU time {}"}}},
 
-    {"package_energy_j", "J", K::sum, "package energy", "count x scale", Q::package_energy},
-    {"package_power_w", "W", K::rate, "", "package_energy_j / time_s", derived, per_second<Q::package_energy>},
-    {"dram_energy_j", "J", K::sum, "DRAM energy", "count x scale", Q::dram_energy},
-    {"dram_power_w", "W", K::rate, "", "dram_energy_j / time_s", derived, per_second<Q::dram_energy>},
-    {"core_energy_j", "J", K::sum, "core energy", "count x scale", Q::core_energy},
+    {"package_energy_j", "J", K::sum, "package energy", "count x scale", Q::package_energy, as_is, plain,
+     {{headline, "Energy", "package {}"}, {main_table | diff_main | over_nodes | sweep_energy, "package"},
+      {main_table | as_share, "share"}, {page_tile | page_table | as_share, "Package energy"}}},
+    {"package_power_w", "W", K::rate, "", "package_energy_j / time_s", Q::package_energy, per_second,
+     {.low = 1, .high = 700},
+     {{main_table | over_nodes, "power"}, {page_table, "Power"}, {tile_detail, "Package energy", "{} on average"},
+      {over_time, "Power", "package"}, {socket_heat, "Package power"}, {doctor_line, "Package energy"},
+      {check_flops, "package power of a socket"}}},
+    {"dram_energy_j", "J", K::sum, "DRAM energy", "count x scale", Q::dram_energy, as_is, plain,
+     {{headline, "Energy", "DRAM {}", 1}, {main_table | page_table | diff_extra | sweep_energy, "DRAM"},
+      {page_tile, "DRAM energy"}}},
+    {"dram_power_w", "W", K::rate, "", "dram_energy_j / time_s", Q::dram_energy, per_second, {.low = 0.1, .high = 200},
+     {{tile_detail, "DRAM energy", "{} on average"}, {over_time, "Power", "DRAM"},
+      {socket_heat | over_nodes, "DRAM power"}, {doctor_line, "DRAM energy"}, {check_reads, "DRAM power of a socket"}}},
+    {"core_energy_j", "J", K::sum, "core energy", "count x scale", Q::core_energy, as_is, plain,
+     {{headline, "Energy", "of which cores {}"}, {doctor_line, "Core energy"}}},
     {"power_limited_s", "s", K::time, "power-limited time", "time_s x limited seconds / seconds of the sockets",
-     derived, power_limited},
+     Q::power_limited, mean_of_sockets, plain,
+     {{headline | if_positive | quiet_if_denied, "Time", "power-limited for {}"},
+      {tile_detail | if_positive, "Time", "throttled for {}"}, {doctor_line, "Power-limited time"}}},
 
     {"memory_read_bytes", "B", K::sum, "memory reads", "count x scale", Q::memory_read},
     {"memory_write_bytes", "B", K::sum, "memory writes", "count x scale", Q::memory_write},
-    {"memory_bytes", "B", K::sum, "memory bandwidth", "reads + writes", Q::memory},
-    {"memory_bandwidth_bytes_per_s", "B/s", K::rate, "", "memory_bytes / time_s", derived, per_second<Q::memory>},
-    {"hbm_read_bytes", "B", K::sum, "HBM traffic", "count x scale", Q::hbm_read},
-    {"hbm_write_bytes", "B", K::sum, "HBM traffic", "count x scale", Q::hbm_write},
-    {"mesh_up_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed upwards", Q::mesh_up},
-    {"mesh_down_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed downwards", Q::mesh_down},
-    {"mesh_left_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed leftwards", Q::mesh_left},
-    {"mesh_right_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed rightwards", Q::mesh_right},
+    {"memory_bytes", "B", K::sum, "memory bandwidth", "reads + writes", Q::memory, as_is, plain,
+     {{headline, "Work", "memory {}"}, {tile_detail, "Memory", "{} in all"}}},
+    {"memory_bandwidth_bytes_per_s", "B/s", K::rate, "", "memory_bytes / time_s", Q::memory, per_second, giga,
+     {{main_table | diff_main | over_nodes, "memory"}, {page_tile | page_table, "Memory"},
+      {over_time | socket_heat, "Memory bandwidth", "memory"}, {doctor_line, "Memory traffic"}}},
+    {"hbm_read_bytes", "B", K::sum, "HBM traffic", "count x scale", Q::hbm_read, as_is, {Display::mega},
+     {{headline, "Work", "HBM read {}"}, {doctor_line, "HBM reads"}}},
+    {"hbm_write_bytes", "B", K::sum, "HBM traffic", "count x scale", Q::hbm_write, as_is, plain,
+     {{headline, "Work", "HBM written {}"}}},
+    {"mesh_up_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed upwards", Q::mesh_up, as_is, giga,
+     {{extra_table, "mesh_up"}, {page_extra, "Mesh up"}, {diff_extra, "mesh up", "", 1}}},
+    {"mesh_down_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed downwards", Q::mesh_down, as_is, giga,
+     {{extra_table, "mesh_down"}, {page_extra, "Mesh down"}, {diff_extra, "mesh down", "", 1}}},
+    {"mesh_left_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed leftwards", Q::mesh_left, as_is, giga,
+     {{extra_table, "mesh_left"}, {page_extra, "Mesh left"}, {diff_extra, "mesh left", "", 1}}},
+    {"mesh_right_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed rightwards", Q::mesh_right, as_is, giga,
+     {{extra_table, "mesh_right"}, {page_extra, "Mesh right"}, {diff_extra, "mesh right", "", 1}}},
     {"uncore_frequency_hz", "Hz", K::ratio, "uncore frequency", "uncore clocks / seconds of the sockets with ranks",
-     derived, quotient<Q::uncore_clock, Q::uncore_seconds, no_time>},
+     Q::uncore_clock, divided_by<Q::uncore_seconds, no_time>, {Display::giga, "", 0.4, 5.5},
+     {{main_table | diff_extra | over_nodes | achieved, "uncore"}, {page_tile | page_table, "Uncore"},
+      {over_time, "Uncore frequency", "uncore"}, {socket_heat | doctor_line, "Uncore frequency"},
+      {check_reads, "uncore frequency"}}},
 
     {"cycles", "", K::sum, "cycles", "unhalted core cycles", Q::cycles},
     {"instructions", "", K::sum, "instructions", "instructions retired", Q::instructions},
-    {"ipc", "", K::ratio, "", "instructions / cycles", derived, quotient<Q::instructions, Q::cycles, no_cycles>},
-    {"core_frequency_hz", "Hz", K::ratio, "core frequency", "nominal_hz x cycles / ref_cycles", derived,
-     quotient<Q::cycles, Q::unhalted_seconds, no_cycles>},
+    {"ipc", "", K::ratio, "", "instructions / cycles", Q::cycles, dividing<Q::instructions>, plain,
+     {{headline, "Work", "IPC {}", 1}, {main_table | if_room, "IPC"}, {page_table, "IPC"},
+      {tile_detail, "Arithmetic", "IPC {}"}, {doctor_line, "Cycles", "{} instructions a cycle"}}},
+    {"core_frequency_hz", "Hz", K::ratio, "core frequency", "nominal_hz x cycles / ref_cycles", Q::unhalted_seconds,
+     dividing<Q::cycles>, {Display::giga, "", 0.4, 6.5},
+     {{headline, "Work", "cores at {}", 1}, {tile_detail, "Uncore", "cores at {}"}, {doctor_line, "Core frequency"},
+      {check_flops, "core frequency"}}},
     {"flops", "", K::sum, "FLOPs", "sum of N x flops_N", Q::flops},
-    {"flops_per_s", "1/s", K::rate, "", "flops / time_s", derived, per_second<Q::flops>},
-    {"flops_per_byte", "1/B", K::ratio, "", "flops / memory_bytes", derived, quotient<Q::flops, Q::memory, no_traffic>},
+    {"flops_per_s", "1/s", K::rate, "", "flops / time_s", Q::flops, per_second, {Display::giga, "FLOP/s"},
+     {{headline | if_positive, "Work"}, {page_tile | if_positive, "Arithmetic"}, {doctor_line, "FLOPs", "{}", 1}}},
+    {"flops_per_byte", "1/B", K::ratio, "", "flops / memory_bytes", Q::flops, divided_by<Q::memory, no_traffic>,
+     {Display::plain, "FLOP/B"}},
 
-    {"tma_retiring", "", K::share, "top-down", "retiring slots / slots", derived, share<Q::retiring>},
-    {"tma_bad_speculation", "", K::share, "top-down", "wasted slots / slots", derived, share<Q::bad_speculation>},
-    {"tma_frontend_bound", "", K::share, "top-down", "slots left unfed / slots", derived, share<Q::frontend_bound>},
-    {"tma_backend_bound", "", K::share, "top-down", "slots stalled / slots", derived, share<Q::backend_bound>},
-    {"tma_smt_contention", "", K::share, "", "slots of the sibling / slots", derived, share<Q::smt_contention>},
-    {"tma_heavy_operations", "", K::share, "", "slots of heavy operations / slots", derived,
-     share<Q::heavy_operations>},
-    {"tma_light_operations", "", K::share, "", "tma_retiring - tma_heavy_operations", derived,
-     other_share<Q::retiring, Q::heavy_operations>},
-    {"tma_branch_mispredicts", "", K::share, "", "slots lost to wrong branches / slots", derived,
-     share<Q::branch_mispredicts>},
-    {"tma_machine_clears", "", K::share, "", "tma_bad_speculation - tma_branch_mispredicts", derived,
-     other_share<Q::bad_speculation, Q::branch_mispredicts>},
-    {"tma_fetch_latency", "", K::share, "", "slots waiting for a fetch / slots", derived, share<Q::fetch_latency>},
-    {"tma_fetch_bandwidth", "", K::share, "", "tma_frontend_bound - tma_fetch_latency", derived,
-     other_share<Q::frontend_bound, Q::fetch_latency>},
-    {"tma_memory_bound", "", K::share, "top-down level 2", "slots waiting for memory / slots", derived,
-     share<Q::memory_bound>},
-    {"tma_core_bound", "", K::share, "", "tma_backend_bound - tma_memory_bound", derived,
-     other_share<Q::backend_bound, Q::memory_bound>},
+    {"tma_retiring", "", K::share, "top-down", "retiring slots / slots", Q::retiring, share, percent,
+     {{main_table | diff_slots, "ret"}, {doctor_line, "Top-down", "{} retiring"}}},
+    {"tma_bad_speculation", "", K::share, "top-down", "wasted slots / slots", Q::bad_speculation, share, percent,
+     {{main_table | diff_slots, "spec"}}},
+    {"tma_frontend_bound", "", K::share, "top-down", "slots left unfed / slots", Q::frontend_bound, share, percent,
+     {{main_table | diff_slots, "front"}}},
+    {"tma_backend_bound", "", K::share, "top-down", "slots stalled / slots", Q::backend_bound, share, percent,
+     {{main_table | diff_slots, "back"}, {page_table, "Top-down"}}},
+    {"tma_smt_contention", "", K::share, "", "slots of the sibling / slots", Q::smt_contention, share, percent,
+     {{main_table, "SMT"}}},
+    {"tma_heavy_operations", "", K::share, "", "slots of heavy operations / slots", Q::heavy_operations, share,
+     percent},
+    {"tma_light_operations", "", K::share, "", "tma_retiring - tma_heavy_operations", Q::retiring,
+     share_without<Q::heavy_operations>, percent},
+    {"tma_branch_mispredicts", "", K::share, "", "slots lost to wrong branches / slots", Q::branch_mispredicts, share,
+     percent},
+    {"tma_machine_clears", "", K::share, "", "tma_bad_speculation - tma_branch_mispredicts", Q::bad_speculation,
+     share_without<Q::branch_mispredicts>, percent},
+    {"tma_fetch_latency", "", K::share, "", "slots waiting for a fetch / slots", Q::fetch_latency, share, percent},
+    {"tma_fetch_bandwidth", "", K::share, "", "tma_frontend_bound - tma_fetch_latency", Q::frontend_bound,
+     share_without<Q::fetch_latency>, percent},
+    {"tma_memory_bound", "", K::share, "top-down level 2", "slots waiting for memory / slots", Q::memory_bound, share,
+     percent, {{doctor_line, "Top-down level 2", "{} memory-bound"}}},
+    {"tma_core_bound", "", K::share, "", "tma_backend_bound - tma_memory_bound", Q::backend_bound,
+     share_without<Q::memory_bound>, percent},
 };
+// clang-format on
 
 }  // namespace
 
@@ -137,17 +184,57 @@ std::vector<Metric> metrics_of_run(const Quantities& quantities) {
     return metrics;
 }
 
+double Metric::scaled(double value) const {
+    if (display.scale == Display::percent) return 100 * value;
+    return value / (display.scale == Display::giga ? 1e9 : display.scale == Display::mega ? 1e6 : 1);
+}
+
+std::string Metric::scaled_unit() const {
+    constexpr const char* prefixes[] = {"", "M", "G", "%"};
+    return prefixes[display.scale] + std::string{spoken_unit()};
+}
+
+bool Metric::has(view::View one) const {
+    return std::ranges::any_of(showings, [&](const Showing& showing) { return showing.views & one; });
+}
+
+std::vector<Shown> shown_in(std::span<const Metric> metrics, unsigned views) {
+    constexpr unsigned of_strangers = extra_table | page_extra | diff_extra;
+    constexpr int last_place = 100;
+    std::vector<Shown> shown;
+    for (const Metric& metric : metrics) {
+        for (const Showing& showing : metric.showings) {
+            if (showing.views & views) shown.push_back({showing, &metric});
+        }
+        if ((views & of_strangers) && !metric.showings[0].views && !find_metric(metric_table, metric.name))
+            shown.push_back({{of_strangers, metric.name, "{}", last_place}, &metric});
+    }
+    std::ranges::stable_sort(shown, {}, &Shown::place);
+    return shown;
+}
+
+const Metric& held_metric() { return *shown_in(metric_table, achieved).front().metric; }
+
+std::span<const Quantity> parts_of(Quantity counter) {
+    static constexpr Q of_memory[] = {Q::memory_read, Q::memory_write};
+    return counter == Q::memory ? of_memory : std::span<const Q>{};
+}
+
+const Metric* find_metric(std::span<const Metric> metrics, std::string_view name) {
+    const auto found = std::ranges::find(metrics, name, &Metric::name);
+    return found == metrics.end() ? nullptr : &*found;
+}
+
 const Metric& metric_named(std::string_view name) {
-    const auto* found = std::ranges::find(metric_table, name, &Metric::name);
-    if (found == std::end(metric_table)) throw std::logic_error("no metric is called " + std::string{name});
-    return *found;
+    if (const Metric* found = find_metric(metric_table, name)) return *found;
+    throw std::logic_error("no metric is called " + std::string{name});
 }
 
 bool names_a_metric_or_column(std::string_view name) {
     constexpr std::string_view columns[] = {"region", "calls", "ranks", "depth",  "estimated",
                                             "rank",   "host",  "world", "socket", "start_s"};
     return name.starts_with(exclusive_prefix) || std::ranges::count(columns, name) > 0 ||
-           std::ranges::count(built_in_metrics(), name, &Metric::name) > 0;
+           find_metric(metric_table, name);
 }
 
 std::string_view name_of(MetricKind kind) {

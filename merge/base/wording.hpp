@@ -31,12 +31,12 @@ std::string listed(const Texts& texts, size_t most = 6) {
     return list;
 }
 
-// "1.80 GHz", "1.20 to 1.80 GHz"
 // "~12.3 kJ" if it is estimated.
 inline std::string with_unit(const Figure& figure, std::string_view unit) {
     return (figure.estimated() ? "~" : "") + jobmeter::with_unit(figure.value(), unit);
 }
 
+// "1.80 GHz", "1.20 to 1.80 GHz"
 inline std::string gigahertz_range(double low_hz, double high_hz) {
     const std::string high = fmt::format("{:.2f} GHz", high_hz / 1e9);
     return low_hz == high_hz ? high : fmt::format("{:.2f} to {}", low_hz / 1e9, high);

@@ -16,9 +16,8 @@ constexpr size_t most_regions_compared = 60;
 const Absent only_one_side{"only one run has it", ""};
 
 bool is_of_kind(std::string_view name, MetricKind kind) {
-    const auto metrics = built_in_metrics();
-    const auto found = std::ranges::find(metrics, name, &Metric::name);
-    return found != metrics.end() && found->kind == kind;
+    const Metric* metric = find_metric(built_in_metrics(), name);
+    return metric && metric->kind == kind;
 }
 
 struct Change {
@@ -138,43 +137,26 @@ std::string comparison_as_json(const Comparison& comparison) {
     return text + '\n';
 }
 
-struct ComparedMetric {
-    std::string_view name, heading, unit;
-    double factor = 1;
-};
-
-constexpr ComparedMetric main_metrics[] = {{"time_s", "time", "s"},
-                                           {"package_energy_j", "package", "J"},
-                                           {"memory_bandwidth_bytes_per_s", "memory", "GB/s", 1e-9}};
-constexpr ComparedMetric slot_metrics[] = {{"tma_retiring", "ret", "%", 100},
-                                           {"tma_bad_speculation", "spec", "%", 100},
-                                           {"tma_frontend_bound", "front", "%", 100},
-                                           {"tma_backend_bound", "back", "%", 100}};
-constexpr ComparedMetric further_metrics[] = {{"dram_energy_j", "DRAM", "J"},
-                                              {"uncore_frequency_hz", "uncore", "GHz", 1e-9},
-                                              {"mesh_up_bytes", "mesh up", "GB", 1e-9},
-                                              {"mesh_down_bytes", "mesh down", "GB", 1e-9},
-                                              {"mesh_left_bytes", "mesh left", "GB", 1e-9},
-                                              {"mesh_right_bytes", "mesh right", "GB", 1e-9}};
-
 std::string path_for_terminal(const RegionPath& path) { return for_terminal(fmt::to_string(fmt::join(path, "/"))); }
 
-std::vector<TableColumn> columns_of(const ComparedMetric& metric, const std::vector<ComparedRow>& rows) {
-    constexpr size_t longest_heading = 40;
-    const bool share = is_of_kind(metric.name, MetricKind::share);
+std::vector<TableColumn> columns_of(const Shown& shown, const std::vector<ComparedRow>& rows) {
+    constexpr size_t longest_heading = 40, longest_unit = 12;
+    const Metric& metric = *shown.metric;
+    const bool share = metric.kind == MetricKind::share;
     const auto cell = [](const Figure& figure, const std::string& text) {
         return !figure.known() ? "-" : figure.estimated() ? "~" + text : text;
     };
     const auto amount = [&](const Figure& figure) {
-        const double value = figure.value() * metric.factor;
+        const double value = metric.scaled(figure.value());
         return cell(figure, share ? fmt::format("{:.0f}", value) : rounded(value));
     };
-    const std::string unit = metric.unit.empty() ? "" : fmt::format(" {}", metric.unit);
-    std::vector<TableColumn> columns{{shortened(for_terminal(metric.heading), longest_heading), "A" + unit},
+    const std::string unit =
+        metric.scaled_unit().empty() ? "" : ' ' + shortened(for_terminal(metric.scaled_unit()), longest_unit);
+    std::vector<TableColumn> columns{{shortened(for_terminal(shown.label), longest_heading), "A" + unit},
                                      {"", "B" + unit},
                                      {"", share ? "points" : "change"}};
     // Only the main metrics are worth their columns where just one run has them.
-    const bool is_main = std::ranges::count(main_metrics, metric.name, &ComparedMetric::name) > 0;
+    const bool is_main = shown.views & view::diff_main;
     bool any_known = false;
     for (const ComparedRow& row : rows) {
         const Change change = row.of(metric.name);
@@ -192,11 +174,11 @@ std::vector<TableColumn> columns_of(const ComparedMetric& metric, const std::vec
 }
 
 // As many tables as the metrics need.
-std::string compared_tables(std::span<const ComparedMetric> metrics, const std::vector<ComparedRow>& rows) {
+std::string compared_tables(const std::vector<Shown>& metrics, const std::vector<ComparedRow>& rows) {
     TableColumn names{"region"};
     for (const ComparedRow& row : rows) names.cells.push_back(path_for_terminal(row.path));
     std::vector<std::vector<TableColumn>> groups;
-    for (const ComparedMetric& metric : metrics) groups.push_back(columns_of(metric, rows));
+    for (const Shown& shown : metrics) groups.push_back(columns_of(shown, rows));
     return lay_out_all(names, groups);
 }
 
@@ -228,10 +210,10 @@ std::string comparison_as_text(const Comparison& comparison) {
     rows.resize(std::min(rows.size(), most_regions_compared));
     if (!comparison.a.regions.empty() || !comparison.b.regions.empty()) rows.push_back(comparison.unmarked());
     rows.push_back(comparison.job());
-    std::vector<ComparedMetric> further{std::begin(further_metrics), std::end(further_metrics)};
-    std::set<std::string> events = comparison.a.events;
-    events.insert(comparison.b.events.begin(), comparison.b.events.end());
-    for (const std::string& event : events) further.push_back({event, event});
+    std::vector<Metric> metrics{built_in_metrics().begin(), built_in_metrics().end()};
+    auto other_units = comparison.a.other_units;
+    other_units.insert(comparison.b.other_units.begin(), comparison.b.other_units.end());
+    for (const auto& [name, unit] : other_units) metrics.push_back({name, unit, MetricKind::sum});
 
     std::string footer = regions_of_one_run('A', comparison.a, comparison.only_in_a) +
                          regions_of_one_run('B', comparison.b, comparison.only_in_b);
@@ -239,8 +221,9 @@ std::string comparison_as_text(const Comparison& comparison) {
         footer += fmt::format("Shown are the {} longest of {} regions; --json has all.\n", most_regions_compared,
                               comparison.shared.size());
     }
-    const std::string tables =
-        compared_tables(main_metrics, rows) + compared_tables(slot_metrics, rows) + compared_tables(further, rows);
+    std::string tables;
+    for (const view::View table : {view::diff_main, view::diff_slots, view::diff_extra})
+        tables += compared_tables(shown_in(metrics, table), rows);
     if (tables.find('~') != std::string::npos) footer += "~ rests on a figure that may be off by more than 10%.\n";
     return text + tables + (footer.empty() ? "" : '\n' + footer);
 }

@@ -55,8 +55,8 @@ SavedReport parse_report(std::string_view text) {
     }
     for (size_t i = 0; i < definitions.size(); ++i) {
         const Field definition = definitions.at(i);
-        if (definition["formula"].plain_text() == event_formula)
-            report.events.insert(definition["metric"].plain_text());
+        const std::string name = definition["metric"].plain_text();
+        if (!find_metric(built_in_metrics(), name)) report.other_units[name] = definition["unit"].plain_text();
     }
     read_machines(root["sockets"], report);
     return report;

@@ -22,7 +22,7 @@ struct SavedReport {
     bool complete = false;
     std::optional<int> exit_status;
     std::set<std::string> processors, uncore_requests;
-    std::set<std::string> events;  // the user's own
+    std::map<std::string, std::string> other_units;  // by name, of the metrics that the table lacks
     NamedFigures job, unmarked;
     std::map<RegionPath, NamedFigures> regions;
 };

@@ -15,7 +15,7 @@ const Absent no_nominal_rate{"the rate of the core's reference clock is unknown"
 const Absent no_turn{"its counters got no turn on the hardware there",
                      "mark a longer stretch, stop other profilers, or set kernel.nmi_watchdog=0",
                      {},
-                     true};
+                     Cause::unsampled};
 
 // The kernel lets groups take turns every 1 to 4 ms, and a handful of turns may all fall into one phase.
 constexpr double few_turns_ns = 20e6;
@@ -145,7 +145,7 @@ void CoreDecoder::decode_kind(const CoreKind& kind, const Stretch& stretch, Sums
 bool CoreDecoder::decode_hybrid(std::span<const Count> values, Sums& sums) const {
     double enabled = 0, running = 0;
     std::vector<Quantity> core_quantities = quantity_list<Quantity::cycles, Quantity::memory_bound>();
-    for (const auto& [quantity, gap] : user_events_) core_quantities.push_back(quantity);
+    for (const auto& [quantity, stated] : user_events_) core_quantities.push_back(quantity);
     std::vector<size_t> kinds_with(core_quantities.size());
     size_t kinds_used = 0;
     for (const CoreKind& kind : kinds_) {
@@ -187,17 +187,17 @@ void CoreDecoder::explain_absent(Sums& sums) const {
     for (const auto& [quantity, stated] : user_events_) explain(quantity, stated);
 
     // Level 1 is all or nothing, so that every share of a sum has the same slots below it.
-    const Absent* level1_gap = no_topdown_;
+    const Absent* level1_absent = no_topdown_;
     constexpr auto level1 = quantities_from<Quantity::slots, Quantity::backend_bound>();
     for (const Quantity quantity : level1) {
-        if (!level1_gap) level1_gap = sums[quantity].exists() ? sums[quantity].why_absent() : &fallback;
+        if (!level1_absent) level1_absent = sums[quantity].exists() ? sums[quantity].why_absent() : &fallback;
     }
     for (const Quantity quantity : level2_quantities) {
         if (level2_expected_ && !sums[quantity].exists()) sums[quantity] = Figure::missing(no_level2);
     }
-    if (!level1_gap) return;
+    if (!level1_absent) return;
     for (const Quantity quantity : topdown_quantities) {
-        if (quantity <= level1.back() || sums[quantity].exists()) sums[quantity] = Figure::missing(*level1_gap);
+        if (quantity <= level1.back() || sums[quantity].exists()) sums[quantity] = Figure::missing(*level1_absent);
     }
 }
 

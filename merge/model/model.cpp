@@ -9,41 +9,41 @@
 namespace jobmeter::merge {
 namespace {
 
-const Absent never_entered{"no rank that was measured entered the region itself", "look at the regions nested in it"};
+const Absent never_entered{
+    "no rank that was measured entered the region itself", "look at the regions nested in it", {}, Cause::lost};
 
-constexpr std::array rate_checked_quantities = {Quantity::package_energy, Quantity::dram_energy, Quantity::memory};
 constexpr double peak_tolerance = 1.05;
 
-// The gaps met in one record's ranks. Noting each of millions of nulls by its text would take longer than the merge.
+// What one record's ranks lack. Noting each of millions of nulls by its text would take longer than the merge.
 class RankAbsences {
 public:
-    explicit RankAbsences(const std::vector<const Metric*>& metrics) : metrics_(metrics), gaps_(metrics.size()) {}
+    explicit RankAbsences(const std::vector<const Metric*>& metrics) : metrics_(metrics), absences_(metrics.size()) {}
 
     void look_at(const Sums& sums, Scope scope) {
         for (size_t i = 0; i < metrics_.size(); ++i) {
-            if (const Absent* gap = metrics_[i]->of(sums).why_absent()) gaps_[i].emplace(gap, scope);
+            if (const Absent* absent = metrics_[i]->of(sums).why_absent()) absences_[i].emplace(absent, scope);
         }
     }
 
     void add_to(Unavailable& unavailable, const std::string& host) const {
         for (size_t i = 0; i < metrics_.size(); ++i) {
-            for (const auto& [gap, scope] : gaps_[i]) unavailable.note(*metrics_[i], *gap, scope, &host);
+            for (const auto& [absent, scope] : absences_[i]) unavailable.note(*metrics_[i], *absent, scope, &host);
         }
     }
 
 private:
     const std::vector<const Metric*>& metrics_;
-    std::vector<std::set<std::pair<const Absent*, Scope>>> gaps_;
+    std::vector<std::set<std::pair<const Absent*, Scope>>> absences_;
 };
 
 struct Contribution {
     std::vector<RegionTallies> regions;  // by the record's region
-    RankAbsences gaps;
+    RankAbsences absences;
 };
 
 // The rates that a region's sockets together were seen to reach.
 struct Ceiling {
-    std::array<double, rate_checked_quantities.size()> per_second{};
+    ByCounter<double> per_second;
     std::optional<size_t> last_socket;
     size_t sockets_with_ranks = 0;
 };
@@ -56,7 +56,12 @@ public:
           quantities_(run_.quantities),
           socket_figures_(run_, model.mirrored),
           tallies_(model.tree.regions.size()),
-          ceilings_(tallies_.size()) {}
+          ceilings_(tallies_.size()) {
+        for (const Metric& metric : model.metrics) {
+            if (metric.kind == MetricKind::rate && std::ranges::count(quantities_.counters, metric.quantity))
+                counters_with_rates_.insert(metric.quantity);
+        }
+    }
 
     void build(Workers& workers) {
         choose_rank_metrics();
@@ -121,7 +126,7 @@ private:
                 RegionTallies& region = contribution.regions[part.region];
                 region.calls += Figure::whole(part.calls);
                 add_rank_part(region.inclusive, rank, part);
-                contribution.gaps.look_at(part.sums, part.region ? Scope::details : Scope::run);
+                contribution.absences.look_at(part.sums, part.region ? Scope::details : Scope::run);
             }
             model_.rank_figures.make_exclusive(record, rank, parts);
             for (const RankRegion& part : parts) add_rank_part(contribution.regions[part.region].exclusive, rank, part);
@@ -130,7 +135,7 @@ private:
     }
 
     void add(size_t record, const Contribution& contribution) {
-        contribution.gaps.add_to(model_.unavailable, run_.records[record].host);
+        contribution.absences.add_to(model_.unavailable, run_.records[record].host);
         const size_t socket = run_.socket_of[record];
         for (size_t i = 0; i < contribution.regions.size(); ++i) {
             const auto [region, present] = model_.tree.places[record][i];
@@ -142,9 +147,8 @@ private:
             Ceiling& ceiling = ceilings_[region];
             if (std::exchange(ceiling.last_socket, socket) == socket) continue;
             ceiling.sockets_with_ranks += !run_.sockets[socket].members.empty();
-            for (size_t k = 0; k < rate_checked_quantities.size(); ++k) {
-                ceiling.per_second[k] += socket_figures_.peak(run_.sockets[socket], rate_checked_quantities[k]);
-            }
+            for (const Quantity counter : counters_with_rates_)
+                ceiling.per_second[counter] += socket_figures_.peak(run_.sockets[socket], counter);
         }
     }
 
@@ -205,10 +209,10 @@ private:
             Figure::real(tallies_.size() == 1 ? longest_s_ : unmarked / weights).estimated_if(doubtful);
     }
 
-    static void check_rates(Sums& sums, const Ceiling& ceiling) {
-        for (size_t k = 0; k < rate_checked_quantities.size(); ++k) {
-            const double most = peak_tolerance * ceiling.per_second[k] * sums[Quantity::time].value();
-            if (sums[rate_checked_quantities[k]].value() > most) sums.ranks_took_turns = true;
+    void check_rates(Sums& sums, const Ceiling& ceiling) const {
+        for (const Quantity counter : counters_with_rates_) {
+            const double most = peak_tolerance * ceiling.per_second[counter] * sums[Quantity::time].value();
+            if (sums[counter].value() > most) sums.ranks_took_turns = true;
         }
     }
 
@@ -222,7 +226,8 @@ private:
         } else {
             set_times(region.inclusive, tallies.inclusive.times);
             set_times(region.exclusive, tallies.exclusive.times);
-            if (region.inclusive[Quantity::socket_seconds].value() == 0) {  // it fell between the samples' cracks
+            // The region was too short to appear in any sample.
+            if (region.inclusive[Quantity::socket_seconds].value() == 0) {
                 for (const Quantity quantity : quantities_.counters) {
                     region.inclusive[quantity] = region.inclusive[quantity].estimated_if(true);
                 }
@@ -232,8 +237,8 @@ private:
         check_rates(region.exclusive, ceilings_[index]);
         for (const Metric& metric : model_.metrics) {
             if (metric.kind != MetricKind::sum || !metric.of(region.inclusive).why_absent()) continue;
-            const Tally& tally = tallies.inclusive[*metric.quantity];
-            const bool of_ranks = std::ranges::count(quantities_.of_ranks, *metric.quantity) > 0;
+            const Tally& tally = tallies.inclusive[metric.quantity];
+            const bool of_ranks = std::ranges::count(quantities_.of_ranks, metric.quantity) > 0;
             if (tally.so_far().known()) region.partial.push_back({&metric, tally.so_far(), tally.parts(), of_ranks});
         }
         return region;
@@ -245,6 +250,7 @@ private:
     SocketFigures socket_figures_;
     std::vector<RegionTallies> tallies_;
     std::vector<Ceiling> ceilings_;
+    std::set<Quantity> counters_with_rates_;
     double longest_s_ = 0;
 };
 
@@ -290,7 +296,7 @@ Model build_model(Run run, Workers& workers) {
     model.mirrored = find_mirrored_columns(model.run);
     ModelBuilder{model}.build(workers);
     measure_overhead(model);
-    model.spreads = spread_over_nodes(model.run, model.sockets);
+    model.spreads = spread_over_nodes(model);
     model.warnings = all_warnings(model.run, model.sockets);
     model.findings = find_limits(model);
     return model;

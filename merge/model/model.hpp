@@ -75,7 +75,7 @@ struct Model {
 Model build_model(Run run, Workers& workers);
 
 // Parts of build_model.
-std::vector<Spread> spread_over_nodes(const Run& run, const std::vector<Sums>& sockets);
+std::vector<Spread> spread_over_nodes(const Model& model);
 std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& sockets);
 
 }  // namespace jobmeter::merge

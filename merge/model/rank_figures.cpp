@@ -11,7 +11,8 @@ const CorePlan no_plan;
 const Absent no_cpu_time{"the rank ended before its CPU time could be read", "measure a longer run"};
 const Absent never_scheduled{"the rank's counters never got onto the hardware",
                              "stop other profilers, set kernel.nmi_watchdog=0, or measure a longer run"};
-const Absent stood_still{"the rank's counters never advanced", "run `jobmeter doctor` on that host"};
+const Absent stood_still{
+    "the rank's counters never advanced", "run `jobmeter doctor` on that host", {}, Cause::stalled};
 const Absent detached{
     "the rank's counters were on for under half of its CPU time, as after it runs a setuid or "
     "execute-only program, from which the kernel detaches them",
@@ -21,11 +22,11 @@ const Absent not_read{
     "too frequent for one to be sampled",
     "mark it on the main thread, around a longer stretch",
     {},
-    true};
+    Cause::unsampled};
 const Absent nested_not_read{"core counters were not read in the regions nested in it",
                              "mark those on the main thread, around longer stretches",
                              {},
-                             true};
+                             Cause::unsampled};
 
 constexpr uint64_t thin_sample_visits = 30;
 constexpr double short_visit_ns = 5000;       // the reads themselves then show in the counts
@@ -117,7 +118,8 @@ RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
         const bool topdown = quantity >= Quantity::slots && !is_event(quantity);
         const bool may_be_zero = quantity == Quantity::flops || is_event(quantity);
         const bool stuck = never_cycled || (topdown ? no_slots : !may_be_zero && is_zero(quantity));
-        if (figure.why_absent() && figure.why_absent()->by_chance) figure = Figure::missing(never_scheduled);
+        if (figure.why_absent() && figure.why_absent()->cause == Cause::unsampled)
+            figure = Figure::missing(never_scheduled);
         if (figure.known() && stuck) figure = Figure::missing(stood_still);
         if (figure.known() && topdown && impossible) figure = Figure::missing(impossible_shares);
     }

@@ -2,21 +2,30 @@
 
 #include <algorithm>
 
+#include "merge/base/metrics.hpp"
 #include "merge/model/split.hpp"
 
 namespace jobmeter::merge {
 namespace {
 
-const Absent not_in_record{"the socket's record does not have it", "run `jobmeter doctor` on that host"};
-const Absent not_everywhere{"not every processor in the job counts it", "run on one kind of node"};
+const Absent not_in_record{
+    "the socket's record does not have it", "run `jobmeter doctor` on that host", {}, Cause::lost};
+const Absent not_everywhere{
+    "not every processor in the job counts it", "run on one kind of node", {}, Cause::unsupported};
 const Absent never_advanced{"the counter never advanced",
-                            "run `jobmeter doctor` on that host: firmware, a hypervisor or another tool may hold it"};
+                            "run `jobmeter doctor` on that host: firmware, a hypervisor or another tool may hold it",
+                            {},
+                            Cause::stalled};
 const Absent measured_twice{"two agents measured the socket at the same time",
-                            "give job steps that run at the same time folders of their own"};
+                            "give job steps that run at the same time folders of their own",
+                            {},
+                            Cause::lost};
 
 constexpr uint64_t surely_advances_ns = 50'000'000;
 constexpr uint64_t ten_energy_steps_ns = 10'000'000;
 constexpr double mostly_counted = 0.9;
+// A stall for this share of the time makes a counter estimated, and then missing.
+constexpr double tolerable_stall = 0.02, ruinous_stall = 0.1;
 
 Figure in_units(const Counter& counter, Unit unit) {
     if (unit != Unit::bytes && unit != Unit::counts) return Figure::real(to_double(counter.count) * counter.scale);
@@ -24,18 +33,15 @@ Figure in_units(const Counter& counter, Unit unit) {
 }
 
 Figure judged(const Counter& counter, const CounterKind& kind, uint64_t time_ns) {
-    const double gap = to_double(counter.gap_ns), time = to_double(time_ns);
-    if (gap > ruinous_gap * time) return Figure::missing(counter.stall);
+    const double stalled = to_double(counter.gap_ns), time = to_double(time_ns);
+    if (stalled > ruinous_stall * time) return Figure::missing(counter.stall);
     const bool stuck = kind.always_advances && counter.count == 0;
     if (stuck && (time_ns > surely_advances_ns || kind.unit == Unit::ticks)) return Figure::missing(never_advanced);
     const bool coarse = kind.unit == Unit::joules && time_ns < ten_energy_steps_ns;
     return in_units(counter, kind.unit)
-        .estimated_if(stuck || coarse || counter.unconfirmed || gap > tolerable_gap * time ||
+        .estimated_if(stuck || coarse || counter.unconfirmed || stalled > tolerable_stall * time ||
                       counter.counted_fraction < mostly_counted);
 }
-
-// A socket that cannot tell reads from writes has a counter for both together.
-bool memory_is_summed(const Record& record) { return !record.counters[Quantity::memory]; }
 
 }  // namespace
 
@@ -76,9 +82,9 @@ Figure SocketFigures::counter_total(size_t index, Quantity quantity) const {
         stated != record.unavailable.end()) {
         return Figure::missing(stated->second);
     }
-    if (quantity == Quantity::memory) {
-        return counter_total(index, Quantity::memory_read) + counter_total(index, Quantity::memory_write);
-    }
+    Figure sum;
+    for (const Quantity part : parts_of(quantity)) sum += counter_total(index, part);
+    if (sum.exists()) return sum;
     if (kind.silence == Silence::missing) return Figure::missing(not_in_record);
     const bool expected = kind.silence == Silence::missing_if_others_have_it && somewhere_.contains(quantity);
     return expected ? Figure::missing(not_everywhere) : Figure{};
@@ -101,10 +107,10 @@ Sums SocketFigures::total(const RunSocket& socket) const {
 }
 
 double SocketFigures::peak(const RunSocket& socket, Quantity quantity) const {
-    if (quantity == Quantity::memory && memory_is_summed(run_.first_record(socket))) {
-        return peak(socket, Quantity::memory_read) + peak(socket, Quantity::memory_write);
-    }
     double highest = 0;
+    if (!run_.first_record(socket).counters[quantity]) {
+        for (const Quantity part : parts_of(quantity)) highest += peak(socket, part);
+    }
     for (const size_t index : socket.records) {
         const Record& record = run_.records[index];
         const auto& counter = record.counters[quantity];
@@ -137,7 +143,8 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
     add(Quantity::socket_seconds, seconds, undivided, 0);
     if (holds_ranks) add(Quantity::uncore_seconds, seconds, undivided, 0);
 
-    const bool sum_memory = memory_is_summed(record) && counter_total(index, Quantity::memory).known();
+    // Only a socket that cannot tell reads from writes has a counter for both together.
+    const bool sum_memory = !record.counters[Quantity::memory] && counter_total(index, Quantity::memory).known();
     for (const Quantity quantity : run_.quantities.counters) {
         if ((quantity == Quantity::uncore_clock && !holds_ranks) || (quantity == Quantity::memory && sum_memory)) {
             continue;
@@ -149,7 +156,7 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
             total.known() ? splitter.divide(*record.counters[quantity], kind_of(quantity).unit) : undivided;
         const std::vector<Figure> parts = apportion(total, division.fractions);
         add(true_quantity(quantity, mirrored_[run_.socket_of[index]]), parts, division, total.value());
-        if (sum_memory && (quantity == Quantity::memory_read || quantity == Quantity::memory_write)) {
+        if (sum_memory && std::ranges::count(parts_of(Quantity::memory), quantity)) {
             add(Quantity::memory, parts, division, total.value());
         }
     }

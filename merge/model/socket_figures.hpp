@@ -38,7 +38,4 @@ inline bool counts_for_job(const RunSocket& socket, Quantity quantity) {
 // Parts in proportion to `fractions`. Those of a count add up to it exactly.
 std::vector<Figure> apportion(const Figure& total, const std::vector<double>& fractions);
 
-// A gap of this share of the time makes a counter estimated, and then missing.
-inline constexpr double tolerable_gap = 0.02, ruinous_gap = 0.1;
-
 }  // namespace jobmeter::merge

@@ -10,6 +10,9 @@ namespace {
 constexpr double energy_step_s = 1e-3;     // RAPL counters move this often, so they lag by half of it
 constexpr double shortest_visit_s = 1e-3;  // below it, a region's rate is mostly that of its surroundings
 constexpr double saturation_error = 0.4;   // of the time apart, so that a quarter of the time makes 10%
+constexpr double coverage = 2;             // an error is this many standard errors
+constexpr double instant_s = 1e-9;         // stands in for a visit of no length
+constexpr double sums_tolerance = 0.1;     // by which the split's sums may differ from the record's totals
 
 double sum_of(const std::vector<double>& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 
@@ -25,7 +28,24 @@ struct Splitter::Fitted {
     Unit unit;
     Rates rates;
     std::vector<double> amounts, by_time_share;  // by region
-    double highest_rate, gap_seconds;
+    double highest_rate, stalled_seconds;
+
+    double lag_s() const { return unit == Unit::joules ? energy_step_s / 2 : 0; }
+    // All that a stalled counter missed may have fallen into one part.
+    double stalled_within(double seconds) const { return std::min(seconds, stalled_seconds); }
+};
+
+// A region's own code, or the region with what is nested in it.
+struct Splitter::Part {
+    double amount, by_time_share, seconds, mixed_seconds, entries_per_s;
+    double standard_error, bias;
+
+    double error(const Fitted& fitted) const {
+        // However the fit fares, the time share is right but for the seconds in which the part was mixed with the rest.
+        const double lagged = coverage * fitted.lag_s() * entries_per_s * std::abs(amount - seconds);
+        const double most = std::abs(amount - by_time_share) + mixed_seconds * fitted.highest_rate + lagged;
+        return std::min(std::hypot(coverage * standard_error, bias), most);
+    }
 };
 
 Splitter::Splitter(const Record& record)
@@ -88,48 +108,55 @@ std::vector<double> Splitter::standard_errors(const Rates& rates, bool inclusive
     return errors;
 }
 
+// No standard error shows this: the counter lags behind a visit, or the visit is too short to have a rate of its own.
+double Splitter::bias_of_short_visits(const Fitted& fitted, size_t region) const {
+    const double seconds = seconds_[region], visit = visit_seconds_[region], lag_s = fitted.lag_s();
+    const double lagged = lag_s / std::max(visit, lag_s + instant_s) * std::abs(fitted.amounts[region] - seconds);
+    const double between_regions = record_.split.seconds[Split::gaps_column];
+    const double unresolved = region == 0 ? between_regions / coverage : (visit < shortest_visit_s ? seconds : 0);
+    return coverage * std::hypot(lagged, unresolved);
+}
+
+// One rate for a region is wrong where bandwidth saturates, and the fit knows nothing of the pairs that it left out.
+double Splitter::error_where_the_model_fails(const Fitted& fitted, size_t region) const {
+    const bool can_saturate = fitted.unit == Unit::bytes || fitted.unit == Unit::counts;
+    const double saturated = can_saturate ? saturation_error * apart_[region] : 0;
+    return std::max(saturated, left_out_[region]) * std::max(fitted.amounts[region] / seconds_[region], 1.0);
+}
+
 void Splitter::judge(const Fitted& fitted, Division& division) const {
     const size_t regions = seconds_.size();
-    const double lag_s = fitted.unit == Unit::joules ? energy_step_s / 2 : 0;
-
-    // What no standard error shows: `bias` from visits too short to resolve, and `least` where the model itself fails.
-    std::vector<double> bias(regions), least(regions), both(regions);
+    std::vector<double> bias(regions), least_error(regions), systematic(regions);
     for (size_t region = 0; region < regions; ++region) {
-        const double seconds = seconds_[region], amount = fitted.amounts[region];
-        if (seconds <= 0) continue;
-        const double visit = visit_seconds_[region];
-        const double lagged = lag_s / std::max(visit, lag_s + 1e-9) * std::abs(amount - seconds);
-        const double short_seconds =
-            region == 0 ? record_.split.seconds[Split::gaps_column] / 2 : (visit < shortest_visit_s ? seconds : 0);
-        bias[region] = 2 * std::hypot(lagged, short_seconds);
-        const double saturated =
-            fitted.unit == Unit::bytes || fitted.unit == Unit::counts ? saturation_error * apart_[region] : 0;
-        least[region] = std::max(saturated, left_out_[region]) * std::max(amount / seconds, 1.0);
-        both[region] = std::max(bias[region], least[region]);
+        if (seconds_[region] <= 0) continue;
+        bias[region] = bias_of_short_visits(fitted, region);
+        least_error[region] = error_where_the_model_fails(fitted, region);
+        systematic[region] = std::max(bias[region], least_error[region]);
     }
-
-    // However the fit fares, the time share is right but for the seconds in which the part was mixed with the rest.
-    const auto bound = [&](double amount, double by_time_share, double mixed, double seconds, double entries_per_s) {
-        const double lagged = 2 * lag_s * entries_per_s * std::abs(amount - seconds);
-        return std::abs(amount - by_time_share) + mixed * fitted.highest_rate + lagged;
-    };
-    const auto in_gaps = [&](double seconds) { return std::min(seconds, fitted.gap_seconds); };
 
     const auto alone = standard_errors(fitted.rates, false), together = standard_errors(fitted.rates, true);
     const auto all_amounts = with_nested(record_, fitted.amounts), all_seconds = with_nested(record_, seconds_);
-    const auto all_by_time = with_nested(record_, fitted.by_time_share), all_bias = with_nested(record_, both);
+    const auto all_by_time = with_nested(record_, fitted.by_time_share), all_bias = with_nested(record_, systematic);
     for (size_t region = 0; region < regions; ++region) {
-        const double stays_per_s = 1 / std::max(visit_seconds_[region], 1e-9);
-        const double own = std::min(std::hypot(2 * alone[region], bias[region]),
-                                    bound(fitted.amounts[region], fitted.by_time_share[region], mixed_alone_[region],
-                                          seconds_[region], stays_per_s));
-        const double all = std::min(std::hypot(2 * together[region], inside_or_outside(all_bias, region)),
-                                    bound(all_amounts[region], all_by_time[region], mixed_with_nested_[region],
-                                          all_seconds[region], entries_per_s_[region]));
-        const double exclusive = std::max(own, least[region]) + in_gaps(seconds_[region]);
-        const bool leaf = all_seconds[region] == seconds_[region];
+        const Part own{.amount = fitted.amounts[region],
+                       .by_time_share = fitted.by_time_share[region],
+                       .seconds = seconds_[region],
+                       .mixed_seconds = mixed_alone_[region],
+                       .entries_per_s = 1 / std::max(visit_seconds_[region], instant_s),
+                       .standard_error = alone[region],
+                       .bias = bias[region]};
+        const Part whole{.amount = all_amounts[region],
+                         .by_time_share = all_by_time[region],
+                         .seconds = all_seconds[region],
+                         .mixed_seconds = mixed_with_nested_[region],
+                         .entries_per_s = entries_per_s_[region],
+                         .standard_error = together[region],
+                         .bias = inside_or_outside(all_bias, region)};
+        const double exclusive = std::max(own.error(fitted), least_error[region]) + fitted.stalled_within(own.seconds);
+        const bool is_leaf = whole.seconds == own.seconds;
+        const double inclusive = is_leaf ? exclusive : whole.error(fitted) + fitted.stalled_within(whole.seconds);
         division.exclusive_errors[region] = exclusive / all_seconds[0];
-        division.inclusive_errors[region] = (leaf ? exclusive : all + in_gaps(all_seconds[region])) / all_seconds[0];
+        division.inclusive_errors[region] = inclusive / all_seconds[0];
     }
 }
 
@@ -141,7 +168,7 @@ Division Splitter::divide(const Counter& counter, Unit unit) {
                       std::vector(regions, 1.0)};
     if (counted <= 0 && time <= 0) division.fractions[0] = 1;
 
-    const auto agrees = [](double a, double b) { return std::abs(a - b) <= 0.1 * b; };
+    const auto agrees = [](double a, double b) { return std::abs(a - b) <= sums_tolerance * b; };
     const bool sums_cover_the_run =
         agrees(time, to_seconds(record_.time_ns)) && agrees(counted, to_double(counter.count));
     if (counted > 0 && time > 0 && regions > 1) {

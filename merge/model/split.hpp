@@ -33,9 +33,12 @@ public:
 
 private:
     struct Fitted;
+    struct Part;
 
     std::vector<double> by_region(const std::vector<double>& by_column) const;
     void measure_mixing();
+    double bias_of_short_visits(const Fitted& fitted, size_t region) const;
+    double error_where_the_model_fails(const Fitted& fitted, size_t region) const;
     void judge(const Fitted& fitted, Division& division) const;
     std::vector<double> standard_errors(const Rates& rates, bool inclusive) const;
 
@@ -44,7 +47,7 @@ private:
     std::vector<double> seconds_, left_out_, apart_;
     std::vector<double> visit_seconds_;                    // of one stay with nothing nested; infinite if unknown
     std::vector<double> entries_per_s_;                    // of the region with what is nested in it
-    std::vector<double> mixed_alone_, mixed_with_nested_;  // seconds of A shared with everything else
+    std::vector<double> mixed_alone_, mixed_with_nested_;  // seconds for which it shared samples with other regions
 };
 
 }  // namespace jobmeter::merge

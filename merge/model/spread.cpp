@@ -7,13 +7,6 @@
 namespace jobmeter::merge {
 namespace {
 
-constexpr std::string_view spread_metrics[] = {"time_s",
-                                               "package_energy_j",
-                                               "package_power_w",
-                                               "dram_power_w",
-                                               "memory_bandwidth_bytes_per_s",
-                                               "uncore_frequency_hz"};
-
 // An outlier is far from the median both in plain terms and for this job: five median deviations are about 3.4 sigma.
 constexpr double outlier_distance = 0.1, outlier_deviations = 5;
 
@@ -40,7 +33,9 @@ Spread spread_of(const Metric& metric, const std::vector<NodeValue>& nodes) {
 
 }  // namespace
 
-std::vector<Spread> spread_over_nodes(const Run& run, const std::vector<Sums>& sockets) {
+std::vector<Spread> spread_over_nodes(const Model& model) {
+    const Run& run = model.run;
+    const std::vector<Sums>& sockets = model.sockets;
     std::map<std::string, Sums> nodes;
     for (size_t i = 0; i < sockets.size(); ++i) {
         Sums& node = nodes[run.first_record(run.sockets[i]).host];
@@ -54,8 +49,8 @@ std::vector<Spread> spread_over_nodes(const Run& run, const std::vector<Sums>& s
         for (const std::string& host : run.lost_sockets->hosts) nodes.erase(host);
     }
     std::vector<Spread> spreads;
-    for (const std::string_view name : spread_metrics) {
-        const Metric& metric = metric_named(name);
+    for (const Shown& shown : shown_in(model.metrics, view::over_nodes)) {
+        const Metric& metric = *shown.metric;
         std::vector<NodeValue> values;
         for (const auto& [host, sums] : nodes) {
             if (const Figure figure = metric.of(sums); figure.known()) values.push_back({host, figure.value()});

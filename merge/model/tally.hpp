@@ -32,7 +32,8 @@ public:
 
     // `lost`: why parts are absent that were never added; may be null.
     Figure total(const Absent* lost) const {
-        const bool patchable = absent_ && absent_->by_chance && unsampled_ <= most_unsampled * (weight_ + unsampled_);
+        const bool patchable =
+            absent_ && absent_->cause == Cause::unsampled && unsampled_ <= most_unsampled * (weight_ + unsampled_);
         if (absent_ && !patchable) return Figure::missing(*absent_);
         if (lost && sum_.exists()) return Figure::missing(*lost);
         if (patchable) return sum_.scaled(1 + unsampled_ / weight_).estimated_if(true);
@@ -44,7 +45,7 @@ public:
 private:
     static constexpr double tolerable_error = 0.1, most_unsampled = 0.2;
 
-    void add(const Figure& part, double weight, double doubt) {
+    [[gnu::always_inline]] void add(const Figure& part, double weight, double doubt) {
         if (part.known()) {
             sum_ += part;
             ++parts_;
@@ -56,7 +57,7 @@ private:
         }
     }
     void keep(const Absent& absent) {
-        if (!absent_ || (absent_->by_chance && !absent.by_chance)) absent_ = &absent;
+        if (!absent_ || (absent_->cause == Cause::unsampled && absent.cause != Cause::unsampled)) absent_ = &absent;
     }
 
     Figure sum_;

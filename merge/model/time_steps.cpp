@@ -21,9 +21,10 @@ uint64_t node_start_ns(const Run& run, const Record& record) {
 // In units, from step `first` up to `end`.
 Figure amount_in_steps(const Record& record, Quantity quantity, size_t first, size_t end) {
     const auto& counter = record.counters[quantity];
-    if (!counter && quantity == Quantity::memory) {
-        return amount_in_steps(record, Quantity::memory_read, first, end) +
-               amount_in_steps(record, Quantity::memory_write, first, end);
+    if (!counter && !parts_of(quantity).empty()) {
+        Figure sum;
+        for (const Quantity part : parts_of(quantity)) sum += amount_in_steps(record, part, first, end);
+        return sum;
     }
     if (!counter || counter->timeline.size() != record.timeline.columns.size()) return Figure::missing(no_timeline);
     return Figure::real(counter->scale *
@@ -34,9 +35,10 @@ void add_time_steps(const Model& model, size_t index, std::vector<TimeStep>& ste
     const Record& record = model.run.records[index];
     const auto& [step_ns, columns] = record.timeline;
     if (!step_ns || !record.time_ns || columns.empty()) return;
-    std::array<Figure, time_series.size()> totals;
-    for (size_t k = 0; k < totals.size(); ++k)
-        totals[k] = metric_named(time_series[k].metric).of(model.sockets[model.run.socket_of[index]]);
+    const std::vector<Shown> series = shown_in(model.metrics, view::over_time);
+    std::vector<Figure> totals;
+    totals.reserve(series.size());
+    for (const Shown& shown : series) totals.push_back(shown.metric->of(model.sockets[model.run.socket_of[index]]));
     // A short rest joins the step before it: over a moment, a counter's own steps would pass for a peak.
     const size_t count = std::clamp<uint64_t>((record.time_ns + step_ns / 2) / step_ns, 1, columns.size());
     const uint64_t offset_ns = record.start_ns - node_start_ns(model.run, record);
@@ -46,11 +48,12 @@ void add_time_steps(const Model& model, size_t index, std::vector<TimeStep>& ste
         step.start_ns = offset_ns + i * step_ns;
         step.time_ns = last ? record.time_ns - i * step_ns : step_ns;
         step.region = model.tree.places[index][Split::region_of(columns[i])].region;
+        step.rates = totals;
         for (size_t k = 0; k < totals.size(); ++k) {
-            const Figure amount = amount_in_steps(record, time_series[k].counter, i, last ? columns.size() : i + 1);
-            step.rates[k] = !totals[k].known() ? totals[k]
-                                               : ratio(amount, Figure::real(to_seconds(step.time_ns)), no_timeline)
-                                                     .estimated_if(totals[k].estimated());
+            if (!totals[k].known()) continue;
+            const Figure amount = amount_in_steps(record, series[k].metric->quantity, i, last ? columns.size() : i + 1);
+            step.rates[k] =
+                ratio(amount, Figure::real(to_seconds(step.time_ns)), no_timeline).estimated_if(totals[k].estimated());
         }
     }
 }

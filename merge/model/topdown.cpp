@@ -29,8 +29,10 @@ constexpr std::array<std::string_view, event_count> event_names = {"cycles",
                                                                    "fetch_latency",
                                                                    "memory_bound"};
 
-const Absent too_few_slots{
-    "too little ran there for the top-down counters to move", "mark a longer stretch of the program", {}, true};
+const Absent too_few_slots{"too little ran there for the top-down counters to move",
+                           "mark a longer stretch of the program",
+                           {},
+                           Cause::unsampled};
 
 Figure or_zero(const Figure& figure) { return figure.exists() ? figure : Figure::real(0); }
 

@@ -28,12 +28,14 @@ public:
     struct Extent {
         Scope scope = Scope::details;
         std::set<std::string> hosts;
+        Cause cause = Cause::unknown;
     };
 
     // `host` may be null.
     void note(const Metric& metric, const Absent& absent, Scope scope, const std::string* host) {
         Extent& extent = entries_[{&metric, absent.reason, absent.remedy}];
         extent.scope = std::min(extent.scope, scope);
+        extent.cause = absent.cause;
         extent.hosts.insert(absent.hosts.begin(), absent.hosts.end());
         if (host) extent.hosts.insert(*host);
     }

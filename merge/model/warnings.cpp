@@ -113,7 +113,7 @@ void warn_of_idle_option(const Run& run, const std::string& option, std::vector<
         {"no_" + option + "_regions", fmt::format("--{} gave no regions in {}: {}", option, where, cause)});
 }
 
-void warn_of_counter_gaps(const Run& run, std::vector<Warning>& warnings) {
+void warn_of_stalls(const Run& run, std::vector<Warning>& warnings) {
     for (const Quantity quantity : run.quantities.counters) {
         std::map<std::string, std::pair<Concerned, double>> reasons;
         for (const Record& record : run.records) {
@@ -170,7 +170,9 @@ void warn_of_other_work(const Run& run, std::vector<Warning>& warnings) {
         const Record& record = run.records[i];
         Load& load = leaders[{record.host, record.id}];
         load.known = load.known && record.busy_ns && record.finished && run.overlaps[i] == Overlap::none;
-        load.busy_s += to_seconds(record.busy_ns.value_or(0));
+        // The kernel counts in ticks, and an older agent went on counting while it waited for absent ranks.
+        const double capacity_s = record.machine.cpus * to_seconds(record.time_ns);
+        load.busy_s += std::min(to_seconds(record.busy_ns.value_or(0)), capacity_s);
         load.own_s += to_seconds(record.agent_cpu_ns);
         load.time_s = std::max(load.time_s, to_seconds(record.time_ns));
         for (const Rank& rank : record.ranks) {
@@ -197,7 +199,7 @@ void warn_of_other_work(const Run& run, std::vector<Warning>& warnings) {
          {hosts.begin(), hosts.end()}});
 }
 
-void warn_of_uncore_frequency(const Run& run, const std::vector<Sums>& sockets, std::vector<Warning>& warnings) {
+void warn_of_missed_request(const Run& run, const std::vector<Sums>& sockets, std::vector<Warning>& warnings) {
     constexpr double tolerance = 0.02;
     Concerned astray;
     double farthest = 0;
@@ -205,7 +207,7 @@ void warn_of_uncore_frequency(const Run& run, const std::vector<Sums>& sockets, 
     for (size_t i = 0; i < sockets.size(); ++i) {
         const Record& record = run.first_record(run.sockets[i]);
         const auto &low = record.machine.requested_uncore_min_hz, &high = record.machine.requested_uncore_max_hz;
-        const Figure achieved = metric_named("uncore_frequency_hz").of(sockets[i]);
+        const Figure achieved = held_metric().of(sockets[i]);
         if (!low || !high || !achieved.known() || run.sockets[i].members.empty()) continue;
         const double distance = std::max(1 - achieved.value() / *low, achieved.value() / *high - 1);
         if (!(distance > tolerance)) continue;
@@ -231,8 +233,8 @@ std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& socke
     std::vector<Warning> warnings = run.warnings;
     warn_of_notes(run, warnings);
     for (const char* option : {"mpi", "likwid"}) warn_of_idle_option(run, option, warnings);
-    warn_of_counter_gaps(run, warnings);
-    warn_of_uncore_frequency(run, sockets, warnings);
+    warn_of_stalls(run, warnings);
+    warn_of_missed_request(run, sockets, warnings);
     warn_of_coverage(run, warnings);
     warn_of_other_work(run, warnings);
     return warnings;

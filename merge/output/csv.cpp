@@ -61,7 +61,8 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
 
 void write_timeline_csv(const Model& model, StagedFile& file, Workers& workers) {
     std::string header = "host,socket,start_s,time_s,region";
-    for (const TimeSeries& series : time_series) header.append(",").append(series.metric);
+    const std::vector<Shown> series = shown_in(model.metrics, view::over_time);
+    for (const Shown& shown : series) header.append(",").append(shown.metric->name);
     file.write(header.append(",estimated").append(row_end));
     const std::vector<std::string> region_cells = all_region_cells(model);
     write_each(file, workers, "writing timeline.csv", model.sockets.size(), 16, [&](std::string& text, size_t socket) {
@@ -73,10 +74,10 @@ void write_timeline_csv(const Model& model, StagedFile& file, Workers& workers) 
             append_cell(text, Figure::real(to_seconds(step.start_ns)));
             append_cell(text, Figure::real(to_seconds(step.time_ns)));
             text.append(",").append(region_cells[step.region]);
-            for (size_t k = 0; k < time_series.size(); ++k) {
+            for (size_t k = 0; k < series.size(); ++k) {
                 append_cell(text, step.rates[k]);
                 if (step.rates[k].estimated())
-                    estimated.append(estimated.empty() ? "" : " ").append(time_series[k].metric);
+                    estimated.append(estimated.empty() ? "" : " ").append(series[k].metric->name);
             }
             text.append(",").append(estimated).append(row_end);
         }

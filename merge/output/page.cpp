@@ -32,14 +32,32 @@ void write_page_job(JsonWriter& json, const Model& model) {
     json.key("regionCount").value(model.regions.size() - 1);
 }
 
-void write_page_regions(JsonWriter& json, const Model& model, const PageRegions& regions) {
+void write_page_metrics(JsonWriter& json, const Model& model) {
     json.key("metrics").objects(model.metrics, [&](const Metric& metric) {
         json.key("name").value(metric.name);
-        json.key("unit").value(metric.unit);
+        json.key("unit").value(metric.display.scale == Display::percent ? "%" : metric.spoken_unit());
         json.key("kind").value(name_of(metric.kind));
         json.key("formula").value(metric.formula);
-        json.key("event").value(metric.quantity && is_event(*metric.quantity));
     });
+    json.key("heldMetric").value(held_metric().name);
+    using namespace view;
+    constexpr std::pair<const char*, View> lists[] = {{"tiles", page_tile},    {"tileDetails", tile_detail},
+                                                      {"columns", page_table}, {"extraColumns", page_extra},
+                                                      {"lines", over_time},    {"heatRows", socket_heat}};
+    for (const auto& [key, list] : lists) {
+        json.line(0).key(key).objects(shown_in(model.metrics, list), [&](const Shown& shown) {
+            json.key("metric").value(shown.metric->name);
+            json.key("label").value(shown.label);
+            json.key("phrase").value(shown.phrase);
+            json.key("asShare").value((shown.views & as_share) != 0);
+            json.key("ifRoom").value((shown.views & if_room) != 0);
+            json.key("ifRanks").value((shown.views & if_ranks) != 0);
+            json.key("ifPositive").value((shown.views & if_positive) != 0);
+        });
+    }
+}
+
+void write_page_regions(JsonWriter& json, const Model& model, const PageRegions& regions) {
     const auto write_all = [&](std::string_view key, const Sums& sums) {
         json.key(key).array(model.metrics, [&](const Metric& metric) {
             const Figure figure = metric.of(sums);
@@ -76,9 +94,9 @@ void write_page_messages(JsonWriter& json, const Model& model, const PageRegions
         text("advice", finding.advice);
     });
     json.key("caveats").array(caveats(model));
-    const std::vector<Cause> causes = causes_of_missing(model, Scope::details);
+    const std::vector<MissingTopics> causes = missing_topics(model, Scope::details);
     json.key("missingCount").value(causes.size());
-    json.key("missing").objects(first_of(causes), [&](const Cause& cause) {
+    json.key("missing").objects(first_of(causes), [&](const MissingTopics& cause) {
         text("what", listed(cause.topics, cause.topics.size()) +
                          (cause.extent->scope == Scope::regions ? " in some regions" : ""));
         text("hosts", cause.extent->hosts.size() < model.nodes ? listed(cause.extent->hosts) : "");
@@ -142,6 +160,7 @@ void write_report_html(const Model& model, StagedFile& file, Workers& workers) {
     JsonWriter json{data};
     json.object([&] {
         write_page_job(json, model);
+        write_page_metrics(json.line(0), model);
         write_page_regions(json.line(0), model, regions);
         write_page_messages(json.line(0), model, regions);
         write_page_dies(json.line(0), model);

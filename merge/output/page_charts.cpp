@@ -45,7 +45,7 @@ struct Bins {
 struct SocketBin {
     double seconds = 0, longest_s = 0;
     unsigned region = 0;
-    std::array<Figure, time_series.size()> amounts;
+    std::vector<Figure> amounts;
 };
 
 std::vector<SocketBin> binned(const Bins& bins, const std::vector<TimeStep>& steps) {
@@ -56,7 +56,8 @@ std::vector<SocketBin> binned(const Bins& bins, const std::vector<TimeStep>& ste
             bin.seconds += seconds;
             if (seconds > bin.longest_s) bin.region = step.region;
             bin.longest_s = std::max(bin.longest_s, seconds);
-            for (size_t k = 0; k < time_series.size(); ++k) bin.amounts[k] += seconds * step.rates[k];
+            bin.amounts.resize(step.rates.size());
+            for (size_t k = 0; k < step.rates.size(); ++k) bin.amounts[k] += seconds * step.rates[k];
         });
     }
     return all;
@@ -149,11 +150,12 @@ std::vector<std::pair<unsigned, uint64_t>> own_times(const Model& model, const R
 
 void write_page_timeline(JsonWriter& json, const Model& model, const PageRegions& regions) {
     const Bins bins{model};
+    const std::vector<Shown> series = shown_in(model.metrics, view::over_time);
     struct JobBin {
-        std::array<Figure, time_series.size()> rates;
-        double uncores = 0;
+        Figure sum;
+        double sockets = 0;
     };
-    std::vector<JobBin> job(bins.count);
+    std::vector job(series.size(), std::vector<JobBin>(bins.count));
     const size_t lane_spacing = (model.sockets.size() + most_lanes - 1) / most_lanes;
     std::vector<std::pair<size_t, std::vector<SocketBin>>> lanes;
     for (size_t socket = 0; socket < model.sockets.size(); ++socket) {
@@ -161,10 +163,10 @@ void write_page_timeline(JsonWriter& json, const Model& model, const PageRegions
         std::vector<SocketBin> own = binned(bins, time_steps(model, socket));
         for (size_t i = 0; i < bins.count; ++i) {
             if (own[i].seconds == 0) continue;
-            job[i].uncores += counts_for_job(place, Quantity::uncore_clock);
-            for (size_t k = 0; k < time_series.size(); ++k) {
-                if (counts_for_job(place, time_series[k].counter))
-                    job[i].rates[k] += 1 / own[i].seconds * own[i].amounts[k];
+            for (size_t k = 0; k < series.size(); ++k) {
+                if (!counts_for_job(place, series[k].metric->quantity)) continue;
+                job[k][i].sum += 1 / own[i].seconds * own[i].amounts[k];
+                ++job[k][i].sockets;
             }
         }
         if (socket % lane_spacing == 0) lanes.emplace_back(socket, std::move(own));
@@ -173,14 +175,13 @@ void write_page_timeline(JsonWriter& json, const Model& model, const PageRegions
         json.key("step").value(to_seconds(bins.width_ns));
         json.key("end").value(to_seconds(bins.end_ns));
         json.key("series").object([&] {
-            for (size_t k = 0; k < time_series.size(); ++k) {
+            for (size_t k = 0; k < series.size(); ++k) {
+                const Metric& metric = *series[k].metric;
                 // A sum that lacks a socket is no more to be drawn than to be printed.
-                if (!metric_named(time_series[k].metric).of(model.job().inclusive).known()) continue;
-                const bool mean = time_series[k].counter == Quantity::uncore_clock;
-                json.key(time_series[k].metric).array(job, [&](const JobBin& bin) {
-                    write_page_figure(json, bin.rates[k]
-                                                .scaled(mean && bin.uncores > 0 ? 1 / bin.uncores : 1)
-                                                .estimated_if(model.run.uneven));
+                if (!metric.of(model.job().inclusive).known()) continue;
+                json.key(metric.name).array(job[k], [&](const JobBin& bin) {
+                    const bool mean = metric.kind != MetricKind::rate && bin.sockets > 0;
+                    write_page_figure(json, bin.sum.scaled(mean ? 1 / bin.sockets : 1).estimated_if(model.run.uneven));
                 });
             }
         });
@@ -238,11 +239,11 @@ void write_rank_heat(JsonWriter& json, const Model& model, const PageRegions& re
 
 void write_socket_heat(JsonWriter& json, const Model& model) {
     std::vector<std::pair<size_t, HeatRow>> rows;
-    for (const TimeSeries& series : time_series) {
-        const auto metric = std::ranges::find(model.metrics, series.metric, &Metric::name);
+    for (const Shown& shown : shown_in(model.metrics, view::socket_heat)) {
+        const Metric* metric = shown.metric;
         HeatRow row{model.sockets.size()};
         for (size_t i = 0; i < model.sockets.size(); ++i) row.add(i, metric->of(model.sockets[i]));
-        if (!row.empty()) rows.emplace_back(metric - model.metrics.begin(), std::move(row));
+        if (!row.empty()) rows.emplace_back(metric - model.metrics.data(), std::move(row));
     }
     const auto name = [&](size_t socket) { return page_socket_name(model, socket); };
     json.object([&] {

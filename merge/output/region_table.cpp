@@ -21,35 +21,6 @@ struct TableRow {
     std::string_view verdict;
 };
 
-enum class Style { amount, giga, percent, share_of_job, index, count };
-
-struct ColumnKind {
-    std::string_view heading, unit, metric;
-    Style style;
-    bool only_with_room = false;
-};
-
-constexpr ColumnKind column_kinds[] = {
-    {"time", "s", "time_s", Style::amount},
-    {"share", "%", "time_s", Style::share_of_job, true},
-    {"min", "s", "time_min_s", Style::amount, true},
-    {"max", "s", "time_max_s", Style::amount, true},
-    {"slowest", "rank", "time_max_rank", Style::index, true},
-    {"imbal.", "%", "imbalance", Style::percent},
-    {"package", "J", "package_energy_j", Style::amount},
-    {"share", "%", "package_energy_j", Style::share_of_job},
-    {"power", "W", "package_power_w", Style::amount},
-    {"DRAM", "J", "dram_energy_j", Style::amount},
-    {"memory", "GB/s", "memory_bandwidth_bytes_per_s", Style::giga},
-    {"uncore", "GHz", "uncore_frequency_hz", Style::giga},
-    {"IPC", "", "ipc", Style::amount, true},
-    {"ret", "%", "tma_retiring", Style::percent},
-    {"spec", "%", "tma_bad_speculation", Style::percent},
-    {"front", "%", "tma_frontend_bound", Style::percent},
-    {"back", "%", "tma_backend_bound", Style::percent},
-    {"SMT", "%", "tma_smt_contention", Style::percent},
-};
-
 class RowChooser {
 public:
     explicit RowChooser(const Model& model) : model_(model), children_(model.regions.size()) {
@@ -104,32 +75,41 @@ private:
     std::vector<bool> shown_;
 };
 
-std::string cell_text(const Figure& figure, Style style) {
+template <class Spell>
+std::string cell_text(const Figure& figure, Spell spell) {
     if (!figure.known()) return figure.exists() ? "-" : "";
-    const std::string mark = figure.estimated() ? "~" : "";
-    const double value = figure.value();
-    switch (style) {
-    case Style::amount: return mark + rounded(value);
-    case Style::giga: return mark + (value < 1e9 ? fmt::format("{:.2f}", value / 1e9) : rounded(value / 1e9));
-    case Style::percent: return mark + fmt::format("{:.0f}", 100 * value);
-    case Style::share_of_job: return mark + fmt::format("{:.1f}", 100 * value);
-    case Style::count: return mark + fmt::to_string(figure.count());
-    case Style::index: break;
-    }
-    return value < 1e9 ? fmt::to_string(figure.count()) : rounded(value);
+    return (figure.estimated() ? "~" : "") + spell(figure);
+}
+
+std::string short_count(const Figure& figure) {
+    return figure.value() < 1e9 ? fmt::to_string(figure.count()) : rounded(figure.value());
+}
+
+std::string figure_text(const Shown& shown, const Figure& figure) {
+    const Metric& metric = *shown.metric;
+    const double value = metric.scaled(figure.value());
+    if (shown.views & view::as_share) return fmt::format("{:.1f}", 100 * figure.value());
+    if (metric.kind == MetricKind::index) return short_count(figure);
+    if (metric.display.scale == Display::percent) return fmt::format("{:.0f}", value);
+    if (metric.display.scale == Display::plain)
+        return figure.is_count() ? fmt::to_string(figure.count()) : rounded(value);
+    return value < 1 ? fmt::format("{:.2f}", value) : rounded(value);
 }
 
 // Empty if no row has a figure.
-std::optional<TableColumn> figure_column(const ColumnKind& kind, const std::vector<TableRow>& rows) {
-    const Metric& metric = metric_named(kind.metric);
+std::optional<TableColumn> figure_column(const Shown& shown, const std::vector<TableRow>& rows) {
+    constexpr size_t longest_heading = 40;
+    const Metric& metric = *shown.metric;
+    const bool as_share = shown.views & view::as_share;
     const Figure of_job = metric.of(rows.back().sums);
-    TableColumn column{std::string{kind.heading}, std::string{kind.unit}};
+    TableColumn column{shortened(shown.label, longest_heading), as_share ? "%" : metric.scaled_unit()};
+    if (column.unit.empty() && metric.kind == MetricKind::sum) column.unit = "count";
     bool any_known = false;
     for (const TableRow& row : rows) {
         Figure figure = metric.of(row.sums);
-        if (kind.style == Style::share_of_job) figure = rows.size() > 1 ? ratio(figure, of_job, too_large) : Figure{};
+        if (as_share) figure = rows.size() > 1 ? ratio(figure, of_job, too_large) : Figure{};
         any_known = any_known || figure.known();
-        column.cells.push_back(cell_text(figure, kind.style));
+        column.cells.push_back(cell_text(figure, [&](const Figure& known) { return figure_text(shown, known); }));
     }
     return any_known ? std::optional{column} : std::nullopt;
 }
@@ -171,12 +151,13 @@ std::string region_table(const Model& model) {
     for (const TableRow& row : rows) columns[0].cells.push_back(row.label);
     if (rows.size() > 1 && (room || !has(Quantity::slots))) {
         TableColumn& calls = columns.emplace_back(TableColumn{"calls"});
-        for (const TableRow& row : rows) calls.cells.push_back(cell_text(row.calls, Style::index));
+        for (const TableRow& row : rows) calls.cells.push_back(cell_text(row.calls, short_count));
     }
-    for (const ColumnKind& kind : column_kinds) {
-        const bool compares_ranks = kind.metric.starts_with("time_m") || kind.metric == "imbalance";
-        if ((kind.only_with_room && !room) || (compares_ranks && model.run.ranks.size() < 2)) continue;
-        if (auto column = figure_column(kind, rows)) columns.push_back(std::move(*column));
+    const unsigned unmet =
+        (room ? 0U : unsigned{view::if_room}) | (model.run.ranks.size() > 1 ? 0U : unsigned{view::if_ranks});
+    for (const Shown& shown : shown_in(model.metrics, view::main_table)) {
+        if (shown.views & unmet) continue;
+        if (auto column = figure_column(shown, rows)) columns.push_back(std::move(*column));
     }
     if (rows.size() == 1 && columns.size() <= 2) return {};  // the headline has the time
 
@@ -199,21 +180,13 @@ std::string region_table(const Model& model) {
     return legend.empty() ? table : table + wrapped("", fmt::to_string(fmt::join(legend, " ")));
 }
 
-std::string count_tables(const Model& model) {
-    constexpr size_t longest_heading = 40;
+std::string extra_tables(const Model& model) {
     const std::vector<TableRow> rows = RowChooser{model}.rows();
     TableColumn names{"region"};
     for (const TableRow& row : rows) names.cells.push_back(row.label);
     std::vector<std::vector<TableColumn>> columns;
-    for (const Metric& metric : model.metrics) {
-        const bool event = metric.quantity && is_event(*metric.quantity);
-        if (!event && !metric.name.starts_with("mesh_")) continue;
-        if (std::ranges::none_of(rows, [&](const TableRow& row) { return metric.of(row.sums).known(); })) continue;
-        const std::string_view heading = event ? metric.name : kind_of(*metric.quantity).name;
-        TableColumn column{shortened(heading, longest_heading), event ? "count" : "GB"};
-        for (const TableRow& row : rows)
-            column.cells.push_back(cell_text(metric.of(row.sums), event ? Style::count : Style::giga));
-        columns.push_back({column});
+    for (const Shown& shown : shown_in(model.metrics, view::extra_table)) {
+        if (auto column = figure_column(shown, rows)) columns.push_back({std::move(*column)});
     }
     return columns.empty() ? "" : lay_out_all(names, columns).substr(1);
 }

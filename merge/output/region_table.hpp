@@ -14,6 +14,6 @@ std::vector<bool> largest_regions(const Model& model, size_t most, Quantity by);
 std::string region_table(const Model& model);
 
 // The same rows with the mesh's traffic and the user's events, in as many tables as they need.
-std::string count_tables(const Model& model);
+std::string extra_tables(const Model& model);
 
 }  // namespace jobmeter::merge

@@ -20,12 +20,12 @@ void write_report_html(const Model& model, StagedFile& file, Workers& workers);
 std::string summary(const Model& model);
 
 // The parts of the summary that the page has too.
-struct Cause {  // of metrics that are missing for one reason in the same places
+struct MissingTopics {  // for one reason, in the same places
     const Unavailable::Key* key;
     const Unavailable::Extent* extent;
     std::vector<std::string_view> topics;
 };
-std::vector<Cause> causes_of_missing(const Model& model, Scope narrowest);
+std::vector<MissingTopics> missing_topics(const Model& model, Scope narrowest);
 std::vector<std::string> uncore_phrases(const Model& model);  // what was asked for, and what was achieved
 
 // The part of report.json that the page has too.

@@ -47,45 +47,45 @@ std::string job_lines(const Model& model) {
     return lines + labelled("Job", job);
 }
 
-std::string headline(const Model& model) {
-    const Sums& job = model.job().inclusive;
-    std::vector<std::string> time, energy, work;
-    const auto add = [&](std::vector<std::string>& phrases, std::string_view name, std::string_view words,
-                         std::string_view unit = {}) {
-        const Metric& metric = metric_named(name);
-        const Figure figure = metric.of(job);
-        if (figure.known())
-            phrases.push_back(fmt::format(fmt::runtime(words), with_unit(figure, unit.empty() ? metric.unit : unit)));
-        return figure.known();
-    };
-    add(time, "time_s", "{}");
-    if (add(time, "cpu_time_s", "CPU time {}") && model.rank_seconds > 0) {
-        time.back() +=
-            fmt::format(" ({:.2f} CPUs busy per rank)", job[Quantity::cpu_time].value() / model.rank_seconds);
-    }
-    if (metric_named("power_limited_s").of(job).value() > 0) add(time, "power_limited_s", "power-limited for {}");
-    add(energy, "package_energy_j", "package {}");
-    add(energy, "core_energy_j", "of which cores {}");
-    add(energy, "dram_energy_j", "DRAM {}");
-    add(work, "memory_bytes", "memory {}");
-    add(work, "hbm_read_bytes", "HBM read {}");
-    add(work, "hbm_write_bytes", "HBM written {}");
-    if (job[Quantity::flops].value() > 0) add(work, "flops_per_s", "{}", "FLOP/s");
-    if (const Figure ipc = metric_named("ipc").of(job); ipc.known()) {
-        work.push_back(fmt::format("IPC {}{:.2f}", ipc.estimated() ? "~" : "", ipc.value()));
-    }
-    add(work, "core_frequency_hz", "cores at {}");
+std::string headline_phrase(const Model& model, const Shown& shown, const Figure& figure) {
+    const std::string_view unit = shown.metric->spoken_unit();
+    const std::string amount =
+        unit.empty() ? fmt::format("{}{:.2f}", figure.estimated() ? "~" : "", figure.value()) : with_unit(figure, unit);
+    std::string phrase = fmt::format(fmt::runtime(shown.phrase), amount);
+    if (shown.metric->quantity == Quantity::cpu_time && model.rank_seconds > 0)
+        phrase += fmt::format(" ({:.2f} CPUs busy per rank)", figure.value() / model.rank_seconds);
+    return phrase;
+}
 
+// A line for each label, in the order in which the labels first come.
+std::string figure_lines(const Model& model) {
+    const std::vector<Shown> all = shown_in(model.metrics, view::headline);
+    std::set<std::string_view> labels;
+    std::string lines;
+    for (const Shown& first : all) {
+        if (!labels.insert(first.label).second) continue;
+        std::vector<std::string> phrases;
+        for (const Shown& shown : all) {
+            const Figure figure = shown.metric->of(model.job().inclusive);
+            const bool worth_saying = shown.views & view::if_positive ? figure.value() > 0 : figure.known();
+            if (shown.label == first.label && worth_saying) phrases.push_back(headline_phrase(model, shown, figure));
+        }
+        lines += labelled(first.label, phrases);
+    }
+    return lines;
+}
+
+std::string headline(const Model& model) {
     std::vector<std::string> so_far;
     for (const Partial& partial : model.job().partial) {
-        const Quantity quantity = *partial.metric->quantity;
+        const Quantity quantity = partial.metric->quantity;
         if (partial.metric->unit != "J" && quantity != Quantity::memory && quantity != Quantity::cpu_time) continue;
         so_far.push_back(fmt::format("{} {} on {}", quantity == Quantity::memory ? "memory" : partial.metric->topic,
                                      with_unit(partial.sum, partial.metric->unit),
                                      counted(partial.parts, partial.of_ranks ? "rank" : "socket")));
     }
-    return job_lines(model) + labelled("Time", time) + labelled("Energy", energy) + labelled("Work", work) +
-           labelled("Uncore", uncore_phrases(model)) + labelled("Partial", so_far) +
+    return job_lines(model) + figure_lines(model) + labelled("Uncore", uncore_phrases(model)) +
+           labelled("Partial", so_far) +
            labelled("Overhead", {fmt::format("agents {} of CPU time ({} of a core each)",
                                              with_unit(Figure::real(model.overhead.agent_cpu_s), "s"),
                                              percent(model.overhead.agent_share)),
@@ -143,7 +143,7 @@ std::string spread_lines(const Model& model) {
 }
 
 std::string missing_lines(const Model& model) {
-    const std::vector<Cause> causes = causes_of_missing(model, Scope::regions);
+    const std::vector<MissingTopics> causes = missing_topics(model, Scope::regions);
     std::string lines;
     for (size_t i = 0; i < std::min(causes.size(), most_causes_shown); ++i) {
         const auto& [key, extent, topics] = causes[i];
@@ -173,31 +173,39 @@ std::string warning_lines(const Model& model) {
     return lines.empty() ? "" : "Warnings\n" + lines;
 }
 
+// Where a whole is missing, its parts go without saying.
+bool is_part_of(const Metric& part, const Metric& whole) {
+    using std::ranges::count;
+    return count(parts_of(whole.quantity), part.quantity) ||
+           (count(level1_quantities, whole.quantity) && count(level2_quantities, part.quantity));
+}
+
 }  // namespace
 
-std::vector<Cause> causes_of_missing(const Model& model, Scope narrowest) {
-    std::vector<Cause> causes;
+std::vector<MissingTopics> missing_topics(const Model& model, Scope narrowest) {
+    std::vector<MissingTopics> groups;
+    std::vector<std::vector<const Metric*>> metrics;  // of each group
     std::map<std::tuple<std::string, std::string, Scope, std::set<std::string>>, size_t> known;
     for (const auto& [key, extent] : model.unavailable.entries()) {
+        // Older records do not state a cause.
+        const bool denied = extent.cause == Cause::denied || extent.cause == Cause::unknown;
         if (key.metric->topic.empty() || extent.scope > narrowest) continue;
-        // It alone needs the MSR device, which a site does well to withhold. The doctor and report.json still name it.
-        if (key.metric->name == "power_limited_s" && key.reason.find("MSR") != std::string::npos) continue;
+        if (denied && key.metric->has(view::quiet_if_denied)) continue;
         const auto [entry, added] =
-            known.try_emplace({key.reason, key.remedy, extent.scope, extent.hosts}, causes.size());
-        if (added) causes.push_back({&key, &extent});
-        auto& topics = causes[entry->second].topics;
-        // Where a whole is missing, its parts go without saying.
-        if (key.metric->quantity == Quantity::memory) {
-            std::erase_if(topics, [](std::string_view topic) { return topic.starts_with("memory"); });
-        }
-        const bool event = key.metric->quantity && is_event(*key.metric->quantity);
-        const auto says_it = [event, topic = key.metric->topic](std::string_view said) {
-            return !event && topic.starts_with(said);
-        };
-        if (std::ranges::none_of(topics, says_it)) topics.push_back(key.metric->topic);
+            known.try_emplace({key.reason, key.remedy, extent.scope, extent.hosts}, groups.size());
+        if (added) groups.push_back({&key, &extent});
+        metrics.resize(groups.size());
+        metrics[entry->second].push_back(key.metric);
     }
-    std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.extent->scope; });
-    return causes;
+    for (size_t i = 0; i < groups.size(); ++i) {
+        for (const Metric* metric : metrics[i]) {
+            const auto includes_it = [&](const Metric* other) { return is_part_of(*metric, *other); };
+            if (std::ranges::none_of(metrics[i], includes_it) && !std::ranges::count(groups[i].topics, metric->topic))
+                groups[i].topics.push_back(metric->topic);
+        }
+    }
+    std::ranges::stable_sort(groups, {}, [](const MissingTopics& group) { return group.extent->scope; });
+    return groups;
 }
 
 std::vector<std::string> uncore_phrases(const Model& model) {
@@ -207,12 +215,12 @@ std::vector<std::string> uncore_phrases(const Model& model) {
         const Machine& machine = model.run.first_record(model.run.sockets[i]).machine;
         if (!machine.requested_uncore_min_hz || !machine.requested_uncore_max_hz) continue;
         requests.insert(gigahertz_range(*machine.requested_uncore_min_hz, *machine.requested_uncore_max_hz));
-        const Figure hertz = metric_named("uncore_frequency_hz").of(model.sockets[i]);
+        const Figure hertz = held_metric().of(model.sockets[i]);
         if (hertz.known() && !model.run.sockets[i].members.empty())
             achieved.insert(std::round(hertz.value() / 1e7) * 1e7);
     }
     if (requests.empty()) return {};
-    const bool estimated = metric_named("uncore_frequency_hz").of(model.job().inclusive).estimated();
+    const bool estimated = held_metric().of(model.job().inclusive).estimated();
     return {"asked for " + listed(requests), achieved.empty()
                                                  ? "what it achieved was not measured"
                                                  : fmt::format("achieved {}{}", estimated ? "~" : "",
@@ -221,7 +229,7 @@ std::vector<std::string> uncore_phrases(const Model& model) {
 
 std::string summary(const Model& model) {
     std::string text = headline(model);
-    for (const std::string& section : {region_table(model), count_tables(model), finding_lines(model),
+    for (const std::string& section : {region_table(model), extra_tables(model), finding_lines(model),
                                        spread_lines(model), missing_lines(model), warning_lines(model)}) {
         if (!section.empty()) text += '\n' + section;
     }

@@ -3,7 +3,9 @@
 
 /**
  * @typedef {number | [number] | null} Figure Null if missing, and in a list if estimated.
- * @typedef {{name: string, unit: string, kind: string, formula: string, event: boolean}} Metric
+ * @typedef {{name: string, unit: string, kind: string, formula: string}} Metric
+ * @typedef {{metric: string, label: string, phrase: string, asShare: boolean, ifRoom: boolean, ifRanks: boolean,
+ *            ifPositive: boolean}} Shown What the table in merge/base/metrics.cpp says of a metric in one view.
  * @typedef {{name: string, parent: number, calls: ?number, ranks: number, inclusive: Figure[],
  *            exclusive: Figure[]}} Region The first is the job. Figures are in the order of the metrics.
  * @typedef {{region: number, withNested: boolean, verdict: string, timeShare: number, evidence: string,
@@ -19,7 +21,8 @@
  * @typedef {{version: string, command: string, ranks: number, nodes: number, sockets: number, processors: string,
  *            exitStatus: ?number, complete: boolean, uncoreRequest: string[], agentShare: number, markerShare: number,
  *            mpiShare: Figure, regionCount: number, metrics: Metric[], regions: Region[], findings: Finding[],
- *            caveats: string[], missingCount: number,
+ *            heldMetric: string, tiles: Shown[], tileDetails: Shown[], columns: Shown[], extraColumns: Shown[],
+ *            lines: Shown[], heatRows: Shown[], caveats: string[], missingCount: number,
  *            missing: {what: string, hosts: string, reason: string, remedy: string, minor: boolean}[],
  *            warningCount: number, warnings: string[], dieCount: number, dies: Die[], timeline: Timeline,
  *            rankHeat: Heat, socketHeat: Heat}} PageData
@@ -80,14 +83,18 @@ function percent(share) {
   return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 }
 
+/** @param {string} name */
+function metricNamed(name) {
+  return report.metrics[Number(metricIndex.get(name))];
+}
+
 /** @param {Figure} figure @param {string} name */
 function metricText(figure, name) {
-  const metric = report.metrics[Number(metricIndex.get(name))];
-  if (metric.kind === "index") return spelt(figure, String);
-  if (metric.kind === "share" || name === "imbalance") return spelt(figure, percent);
-  if (name === "ipc") return spelt(figure, value => value.toFixed(2));
-  if (name === "flops_per_byte") return spelt(figure, value => `${threeDigits(value)} FLOP/B`);
-  return spelt(figure, value => withPrefix(value, name === "flops_per_s" ? "FLOP/s" : metric.unit));
+  const {kind, unit} = metricNamed(name);
+  if (kind === "index") return spelt(figure, String);
+  if (unit === "%") return spelt(figure, percent);
+  if (kind === "ratio" && !unit) return spelt(figure, value => value.toFixed(2));
+  return spelt(figure, value => withPrefix(value, unit));
 }
 
 /**

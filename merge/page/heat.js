@@ -8,7 +8,7 @@ const fullHeat = 0.5;
 function drawHeat(heat, width, titleOf, metricOf) {
   const longestTitle = Math.max(...heat.rows.map(row => visible(titleOf(row)).length));
   const left = Math.min(7 * longestTitle + 10, 250, 0.36 * width), top = 20, rowHeight = 22;
-  const cellWidth = Math.min(130, (width - left) / heat.columns.length), gap = cellWidth > 12 ? 2 : 0;
+  const cellWidth = Math.min(130, (width - left) / heat.columns.length), margin = cellWidth > 12 ? 2 : 0;
   const picture = canvas(width, top + heat.rows.length * rowHeight, "A heat map of differences from the mean");
   const labelWidth = Math.min(170, 7 * Math.max(...heat.columns.map(name => name.length)) + 10);
   const spacing = heat.columns.length <= 8 ? 1 : Math.ceil(labelWidth / cellWidth);
@@ -26,7 +26,7 @@ function drawHeat(heat, width, titleOf, metricOf) {
       if (value === null) return;
       const x = left + column * cellWidth, excess = row.mean > 0 ? sizeOf(value) / row.mean - 1 : 0;
       const text = metricText(value, metric), side = excess < 0 ? "below" : "above";
-      const cell = {x, y, width: cellWidth - gap, height: rowHeight - 2};
+      const cell = {x, y, width: cellWidth - margin, height: rowHeight - 2};
       picture.append(svg("rect", {...cell, class: "blank"}),
         svg("rect", {...cell, class: side, "fill-opacity": (0.8 * Math.min(1, Math.abs(excess) / fullHeat)).toFixed(2)},
           svg("title", {}, `${who}: ${text}, ${percent(Math.abs(excess))} ${side} the mean`)));
@@ -57,9 +57,7 @@ function ranksSection() {
 }
 
 function socketsSection() {
-  /** @type {Record<string, string>} */
-  const titles = {package_power_w: "Package power", dram_power_w: "DRAM power",
-    memory_bandwidth_bytes_per_s: "Memory bandwidth", uncore_frequency_hz: "Uncore frequency"};
+  const titles = Object.fromEntries(report.heatRows.map(shown => [shown.metric, shown.label]));
   /** @param {HeatRow} row */
   const metricOf = row => report.metrics[row.of].name;
   return heatSection("socket", "Sockets", report.socketHeat, row => titles[metricOf(row)], metricOf);

@@ -16,22 +16,23 @@ function pageHead() {
 }
 
 function headlineTiles() {
-  /** @param {string} metric @param {string} words */
-  const phrase = (metric, words = "{}") => {
-    const figure = figureOf(job.inclusive, metric);
-    return figure === null ? "" : words.replace("{}", metricText(figure, metric));
-  };
-  const flops = sizeOf(figureOf(job.inclusive, "flops")) > 0;
-  const throttled = sizeOf(figureOf(job.inclusive, "power_limited_s")) > 0;
+  /** @param {string} metric */
+  const ofJob = metric => figureOf(job.inclusive, metric) === null ? ""
+    : metricText(figureOf(job.inclusive, metric), metric);
+  /** @param {Shown} shown */
+  const phraseOf = ({metric, phrase, ifPositive}) =>
+    ofJob(metric) && (!ifPositive || sizeOf(figureOf(job.inclusive, metric)) > 0)
+      ? phrase.replace("{}", ofJob(metric)) : "";
+  /** @param {string} title */
+  const detailOf = title => report.tileDetails.filter(shown => shown.label === title).map(phraseOf).find(Boolean) || "";
+  const tiles = report.tiles.map(shown => [shown.label, phraseOf(shown),
+    shown.metric === report.heldMetric && report.uncoreRequest[0] || detailOf(shown.label)]);
   return [
-    ["Time", phrase("time_s"), throttled ? phrase("power_limited_s", "throttled for {}") : ""],
-    ["CPU time", phrase("cpu_time_s"), "of all ranks"],
+    ["Time", ofJob("time_s"), detailOf("Time")],
+    ["CPU time", ofJob("cpu_time_s"), "of all ranks"],
     ["In MPI", report.mpiShare === null ? "" : spelt(report.mpiShare, percent), "of the ranks' time"],
-    ["Package energy", phrase("package_energy_j"), phrase("package_power_w", "{} on average")],
-    ["DRAM energy", phrase("dram_energy_j"), phrase("dram_power_w", "{} on average")],
-    ["Memory", phrase("memory_bandwidth_bytes_per_s"), phrase("memory_bytes", "{} in all")],
-    ["Uncore", phrase("uncore_frequency_hz"), report.uncoreRequest[0] || phrase("core_frequency_hz", "cores at {}")],
-    flops ? ["Arithmetic", phrase("flops_per_s"), phrase("ipc", "IPC {}")] : ["IPC", phrase("ipc"), ""],
+    ...tiles,
+    ["IPC", sizeOf(figureOf(job.inclusive, "flops")) > 0 ? "" : ofJob("ipc"), ""], // else it is beside the FLOPs
   ].filter(([, value]) => value).map(([title, value, detail]) =>
     html("div", {}, html("dt", {}, title), html("dd", {class: "value"}, value), html("dd", {}, detail)));
 }
@@ -81,7 +82,7 @@ function missingSection() {
   const minor = items(true);
   return report.missingCount > 0 && section("missing", "Not measured", html("ul", {class: "messages"}, ...items(false)),
     minor.length > 0 && html("details", {},
-      html("summary", {}, "Gaps outside regions, in some regions' own code or on single ranks"),
+      html("summary", {}, "Missing only outside regions, in some regions' own code or on single ranks"),
       html("ul", {class: "messages"}, ...minor)),
     noteOfTheRest(report.missing.length, report.missingCount));
 }

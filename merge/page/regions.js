@@ -56,26 +56,13 @@ function regionColumns() {
   /** @param {string} metric */
   const known = metric => report.regions.some(region => figureOf(region.inclusive, metric) !== null);
   const several = report.ranks > 1, roomy = !known("package_energy_j") && !known("memory_bytes");
-  const extras = report.metrics.filter(metric => metric.event || metric.name.startsWith("mesh_"))
-    .filter(metric => known(metric.name));
-  /** @type {[boolean, typeof plainColumn, string, string][]} */
-  const candidates = [
-    [true, barColumn, "Time", "time_s"],
-    [several && roomy, plainColumn, "Shortest", "time_min_s"],
-    [several && roomy, plainColumn, "Longest", "time_max_s"],
-    [several && roomy, plainColumn, "On rank", "time_max_rank"],
-    [several, plainColumn, "Imbalance", "imbalance"],
-    [true, barColumn, "Package energy", "package_energy_j"],
-    [true, plainColumn, "Power", "package_power_w"],
-    [true, plainColumn, "DRAM", "dram_energy_j"],
-    [true, plainColumn, "Memory", "memory_bandwidth_bytes_per_s"],
-    [true, plainColumn, "Uncore", "uncore_frequency_hz"],
-    [true, plainColumn, "IPC", "ipc"],
-    [true, (title, metric) => ({...plainColumn(title, metric), cell: topDownBar}), "Top-down", "tma_backend_bound"],
-  ];
+  /** @param {Shown[]} list */
+  const columnsOf = list => list
+    .filter(({metric, ifRoom, ifRanks}) => known(metric) && (roomy || !ifRoom) && (several || !ifRanks))
+    .map(({metric, label: title, asShare}) => metric === "tma_backend_bound"
+      ? {...plainColumn(title, metric), cell: topDownBar} : (asShare ? barColumn : plainColumn)(title, metric));
   /** @type {Column[]} */
-  const columns = candidates.filter(([wanted, , , metric]) => wanted && known(metric))
-    .map(([, column, title, metric]) => column(title, metric));
+  const columns = columnsOf(report.columns);
   if (report.regionCount) {
     columns.unshift({title: "Calls", key: row => row.calls, cell: row => row.calls !== null && grouped(row.calls)});
   }
@@ -83,8 +70,7 @@ function regionColumns() {
     columns.push({title: "Finding", key: row => row.finding ? row.finding.verdict : null,
       cell: row => row.finding ? verdictBadge(row.finding.verdict) : null});
   }
-  return columns.concat(extras.map(({name, event}) =>
-    plainColumn(event ? name : `Mesh ${name.split("_")[1]}`, name)));
+  return columns.concat(columnsOf(report.extraColumns));
 }
 
 /** @param {Figure[]} figures */

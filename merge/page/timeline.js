@@ -1,11 +1,10 @@
 // Power, bandwidth and uncore frequency over time, with the regions underneath.
-const timelinePanels = [
-  {title: "Power", unit: "W",
-    lines: [["package_power_w", "accent", "package"], ["dram_power_w", "warm", "DRAM"]]},
-  {title: "Memory bandwidth", unit: "B/s", lines: [["memory_bandwidth_bytes_per_s", "accent", "memory"]]},
-  {title: "Uncore frequency", unit: "Hz", lines: [["uncore_frequency_hz", "accent", "uncore"]]},
-].map(panel => ({...panel, lines: panel.lines.filter(([metric]) =>
-  (report.timeline.series[metric] || []).some(figure => figure !== null))})).filter(panel => panel.lines.length);
+const timelinePanels = [...new Set(report.lines.map(shown => shown.label))].map(title => {
+  const all = report.lines.filter(shown => shown.label === title);
+  const lines = all.map(({metric, phrase}, index) => [metric, ["accent", "warm"][index] || `hue${index}`, phrase]);
+  return {title, unit: metricNamed(all[0].metric).unit, keyed: all.length > 1,
+    lines: lines.filter(([metric]) => (report.timeline.series[metric] || []).some(figure => figure !== null))};
+}).filter(panel => panel.lines.length);
 
 const stepCount = report.timeline.lanes[0].regions.length;
 
@@ -49,7 +48,7 @@ function timelinePanel(panel, x, top) {
     const {line, area} = staircase(series[index], x, y), estimated = series[index].some(Array.isArray);
     group.append(svg("path", {d: area, class: `area ${colour}`}),
       svg("path", {d: line, class: `line ${colour}${estimated ? " estimated" : ""}`}));
-    if (panel.unit === "W") title.append(svg("tspan", {dx: 12, class: `keyed ${colour}`}, words));
+    if (panel.keyed) title.append(svg("tspan", {dx: 12, class: `keyed ${colour}`}, words));
     if (estimated) title.append(svg("tspan", {dx: 6, class: "keyed other"}, "(estimated)"));
   });
   return group;

@@ -10,6 +10,7 @@
 #include "launcher/commands/doctor/control_check.hpp"
 #include "launcher/commands/doctor/validation.hpp"
 #include "launcher/commands/own_job.hpp"
+#include "merge/merge.hpp"
 
 namespace jobmeter {
 namespace {
@@ -17,38 +18,27 @@ namespace {
 using nlohmann::json;
 
 // A line of the doctor's table: a live reading, or the reason that there is none.
-struct Line {
-    const char* title;
-    const char* metric;
-    double factor;
-    const char* unit;
-    std::vector<const char*> counters;  // whose route it shows; none for the core's
-    const char* explained_by;           // the metric whose entry in `unavailable` says why it is missing
-};
+using Line = merge::MetricInView;
 
-const std::vector<Line>& table_lines() {
-    static const std::vector<Line> lines = {
-        {"Package energy", "package_power_w", 1, "W", {"package_energy"}, "package_energy_j"},
-        {"DRAM energy", "dram_power_w", 1, "W", {"dram_energy"}, "dram_energy_j"},
-        {"Core energy", "core_energy_j", 1, "J", {"core_energy"}, "core_energy_j"},
-        {"Power-limited time", "power_limited_s", 1, "s", {"power_limited"}, "power_limited_s"},
-        {"Memory traffic", "memory_bandwidth_bytes_per_s", 1e-9, "GB/s", {"memory_read", "memory"}, "memory_bytes"},
-        {"HBM reads", "hbm_read_bytes", 1e-6, "MB", {"hbm_read"}, "hbm_read_bytes"},
-        {"Uncore frequency", "uncore_frequency_hz", 1e-9, "GHz", {"uncore_clock"}, "uncore_frequency_hz"},
-        {"Cycles", "ipc", 1, "instructions a cycle", {}, "cycles"},
-        {"Core frequency", "core_frequency_hz", 1e-9, "GHz", {}, "core_frequency_hz"},
-        {"Top-down", "tma_retiring", 100, "% retiring", {}, "tma_retiring"},
-        {"Top-down level 2", "tma_memory_bound", 100, "% memory-bound", {}, "tma_memory_bound"},
-        {"FLOPs", "flops_per_s", 1e-9, "GFLOP/s", {}, "flops"},
-    };
+// A node's own agent may count what the table of metrics lacks.
+std::vector<Line> table_lines(const json& report) {
+    std::vector<Line> lines = merge::doctor_readings();
+    for (const json& definition : report["definitions"]) {
+        const std::string name = definition["metric"];
+        if (merge::is_reserved_name(name)) continue;
+        lines.push_back(
+            {.name = name, .label = name + ' ', .unit = definition["unit"], .counters{name}, .explained_by = name});
+    }
     return lines;
 }
 
 std::string shown(const json& text) { return text.is_string() ? for_terminal(text.get<std::string>()) : "unknown"; }
 
 std::string reading_of(const Line& line, const json& metrics) {
-    const json& value = metrics.at(line.metric);
-    return value.is_number() ? fmt::format("{} {}", rounded(value.get<double>() * line.factor), line.unit) : "-";
+    const json value = metrics.value(line.name, json());
+    if (!value.is_number()) return "-";
+    const std::string number = rounded(value.get<double>() * line.factor);
+    return fmt::format(fmt::runtime(line.phrase), line.unit.empty() ? number : number + ' ' + line.unit);
 }
 
 std::string readings_of(const Line& line, const json& report) {
@@ -56,7 +46,7 @@ std::string readings_of(const Line& line, const json& report) {
     std::vector<std::string> readings;
     for (const json& socket : report["sockets"]) {
         std::string& reading = readings.emplace_back(reading_of(line, socket["metrics"]));
-        for (const char* counter : line.counters) {
+        for (const std::string& counter : line.counters) {
             if (socket["routes"].contains(counter)) reading += fmt::format(" ({})", shown(socket["routes"][counter]));
         }
     }
@@ -85,21 +75,21 @@ void print_node(const json& report) {
 
 // Each cause once: a later quantity with the same one refers back to it.
 void print_quantities(const json& report) {
-    std::map<std::string, const char*> first_with_cause;
-    for (const Line& line : table_lines()) {
-        if (!report["job"]["metrics"].contains(line.metric)) continue;
+    std::map<std::string, std::string> first_with_cause;
+    for (const Line& line : table_lines(report)) {
+        if (!report["job"]["metrics"].contains(line.name)) continue;
         const json& all = report["unavailable"];
-        const auto gap = std::find_if(all.begin(), all.end(),
-                                      [&](const json& entry) { return entry["metric"] == line.explained_by; });
-        if (gap == all.end()) {
-            print_line(line.title, readings_of(line, report));
+        const auto absent = std::find_if(all.begin(), all.end(),
+                                         [&](const json& entry) { return entry["metric"] == line.explained_by; });
+        if (absent == all.end()) {
+            print_line(line.label, readings_of(line, report));
             continue;
         }
         const auto [first, is_new] =
-            first_with_cause.emplace(shown((*gap)["reason"]) + shown((*gap)["remedy"]), line.title);
-        print_line(line.title,
-                   is_new ? "missing: " + shown((*gap)["reason"]) : fmt::format("missing: see {}", first->second));
-        if (is_new) print_line("", "remedy: " + shown((*gap)["remedy"]));
+            first_with_cause.emplace(shown((*absent)["reason"]) + shown((*absent)["remedy"]), line.label);
+        print_line(line.label,
+                   is_new ? "missing: " + shown((*absent)["reason"]) : fmt::format("missing: see {}", first->second));
+        if (is_new) print_line("", "remedy: " + shown((*absent)["remedy"]));
     }
 }
 

@@ -1,5 +1,7 @@
 #include "launcher/commands/doctor/validation.hpp"
 
+#include "merge/merge.hpp"
+
 namespace jobmeter {
 namespace {
 
@@ -53,18 +55,20 @@ std::vector<Check> validate(const nlohmann::json& report, const KnownWork& work)
     const RegionFigures rest(report, "rest"), read(report, "read"), write(report, "write"), compute(report, "compute");
     const double per_socket = 1.0 / std::max<size_t>(report.at("sockets").size(), 1);
     // A cache may keep an eighth of the array, and prefetchers and directories add a little.
-    return {
+    std::vector<Check> checks{
         {"bytes read, counted / moved", "", scaled(bytes_beyond_rest(read, rest, "read"), 1 / work.read), 0.85, 1.15},
         {"bytes written, counted / moved", "", scaled(bytes_beyond_rest(write, rest, "write"), 1 / work.write), 0.85,
          1.15},
         {"FLOPs, counted / done", "", scaled(compute["flops"], 1 / work.compute), 0.95, 1.05},
         {"top-down shares, summed", "", sum_of_shares(compute), 0.98, 1.02},
         {"back-end bound while reading", "", read["tma_backend_bound"], 0.3, 1},
-        {"package power of a socket", "W", scaled(compute["package_power_w"], per_socket), 1, 700},
-        {"DRAM power of a socket", "W", scaled(read["dram_power_w"], per_socket), 0.1, 200},
-        {"uncore frequency", "GHz", scaled(read["uncore_frequency_hz"], 1e-9), 0.4, 5.5},
-        {"core frequency", "GHz", scaled(compute["core_frequency_hz"], 1e-9), 0.4, 6.5},
     };
+    for (const merge::MetricInView& metric : merge::doctor_checks()) {
+        const Value value = (metric.while_reading ? read : compute)[metric.name];
+        const double factor = metric.factor * (metric.adds_over_sockets ? per_socket : 1);
+        checks.push_back({metric.label, metric.unit, scaled(value, factor), metric.low, metric.high});
+    }
+    return checks;
 }
 
 }  // namespace jobmeter

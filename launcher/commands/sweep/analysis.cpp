@@ -7,6 +7,7 @@
 
 #include "common/os/error.hpp"
 #include "launcher/options/frequency.hpp"
+#include "merge/merge.hpp"
 
 namespace jobmeter {
 namespace {
@@ -91,15 +92,20 @@ void SweepRuns::add(Setting setting, const json& report) {
                     "start a new sweep with another -o, or remove the odd runs' folders");
     }
     host_sets_.insert(hosts);
+    const std::vector<merge::MetricInView> energies = merge::sweep_energies();
     const auto add_one = [&](const std::vector<std::string>& path, const json& figures) {
-        const auto metric = [&](const char* name) {
+        const auto metric = [&](const std::string& name) {
             const json& value = figures.at("metrics").at(name);
             return value.is_null() ? std::nullopt : std::optional(value.get<double>());
         };
         const json& estimated = figures.at("estimated");
-        samples_[path][setting].push_back({metric("time_s"), metric("package_energy_j"), metric("dram_energy_j"),
-                                           metric("uncore_frequency_hz"), report.at("job").at("nodes").get<double>(),
-                                           std::count(estimated.begin(), estimated.end(), "package_energy_j") > 0});
+        Sample sample{metric("time_s"),
+                      metric(merge::held_metric_name()),
+                      {},
+                      report.at("job").at("nodes").get<double>(),
+                      std::count(estimated.begin(), estimated.end(), energies.front().name) > 0};
+        for (const merge::MetricInView& energy : energies) sample.energies.push_back(metric(energy.name));
+        samples_[path][setting].push_back(std::move(sample));
     };
     add_one({}, report.at("job"));
     for (const json& region : report.at("regions")) add_one(region.at("path"), region);
@@ -107,11 +113,19 @@ void SweepRuns::add(Setting setting, const json& report) {
 
 SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
     // The same boundary in every run, or the figures could not be compared.
-    bool with_dram = true;
-    for (const auto& [setting, samples] : samples_.at({})) {
-        for (const Sample& sample : samples) with_dram &= sample.dram.has_value();
+    const std::vector<merge::MetricInView> energies = merge::sweep_energies();
+    std::vector<size_t> summed{0};
+    SweepAnalysis analysis{energies.front().label, {}, host_sets_.size() > 1};
+    for (size_t part = 1; part < energies.size(); ++part) {
+        bool in_every_run = true;
+        for (const auto& [setting, samples] : samples_.at({})) {
+            for (const Sample& sample : samples) in_every_run &= sample.energies[part].has_value();
+        }
+        if (!in_every_run) continue;
+        summed.push_back(part);
+        analysis.boundary += " and " + energies[part].label;
     }
-    SweepAnalysis analysis{with_dram ? "package and DRAM" : "package alone", {}, host_sets_.size() > 1};
+    if (summed.size() == 1) analysis.boundary += " alone";
     if (terms.rest_of_node_w > 0)
         analysis.boundary += fmt::format(", plus {} W for the rest of each node", terms.rest_of_node_w);
 
@@ -122,14 +136,16 @@ SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
             bool estimated = false;
             for (const Sample& sample : samples) {
                 std::optional<double> energy;
-                if (sample.time && sample.package && (sample.dram || !with_dram)) {
-                    energy = *sample.package + (with_dram ? *sample.dram : 0) +
-                             terms.rest_of_node_w * sample.nodes * *sample.time;
+                if (sample.time &&
+                    std::ranges::all_of(summed, [&](size_t i) { return sample.energies[i].has_value(); })) {
+                    energy = 0;
+                    for (const size_t part : summed) *energy += *sample.energies[part];
+                    *energy += terms.rest_of_node_w * sample.nodes * *sample.time;
                 }
                 values[swept_time].push_back(sample.time);
                 values[swept_energy].push_back(energy);
                 values[swept_energy_delay].push_back(energy ? std::optional(*energy * *sample.time) : std::nullopt);
-                values[achieved_hz].push_back(sample.uncore_hz);
+                values[achieved_hz].push_back(sample.achieved_hz);
                 estimated |= sample.estimated;
             }
             for (size_t figure = 0; figure < sweep_figures; ++figure) {

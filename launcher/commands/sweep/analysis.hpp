@@ -55,7 +55,8 @@ public:
 
 private:
     struct Sample {
-        std::optional<double> time, package, dram, uncore_hz;
+        std::optional<double> time, achieved_hz;
+        std::vector<std::optional<double>> energies;  // as in merge::sweep_energies()
         double nodes = 1;
         bool estimated = false;
     };

@@ -10,6 +10,7 @@
 #include "common/output/cells.hpp"
 #include "common/output/terminal.hpp"
 #include "launcher/options/frequency.hpp"
+#include "merge/merge.hpp"
 
 namespace jobmeter {
 namespace {
@@ -17,7 +18,10 @@ namespace {
 constexpr size_t subjects_in_table = 9;
 constexpr const char* line_colours[] = {"#111111", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"};
 constexpr const char* figure_titles[] = {"Time", "Energy", "Energy x time"};
-constexpr const char* figure_columns[] = {"time_s", "energy_j", "energy_delay_j_s", "uncore_frequency_hz"};
+// In the order of SweepFigure.
+std::array<std::string, sweep_figures> figure_columns() {
+    return {"time_s", "energy_j", "energy_delay_j_s", merge::held_metric_name()};
+}
 
 std::string name_of(const Subject& subject, size_t width) {
     return subject.path.empty() ? "(job)"
@@ -141,7 +145,7 @@ std::string sweep_table(const SweepAnalysis& analysis, const SweepTerms& terms) 
 
 std::string sweep_csv(const SweepAnalysis& analysis) {
     std::string csv = "region,requested_uncore_hz,runs";
-    for (const char* column : figure_columns) csv += fmt::format(",{0},{0}_deviation", column);
+    for (const std::string& column : figure_columns()) csv += fmt::format(",{0},{0}_deviation", column);
     csv += ",energy_is_estimated,is_best\r\n";
     for (const Subject& subject : analysis.subjects) {
         for (const auto& [setting, row] : subject.rows) {

@@ -58,27 +58,31 @@ Scores score(const Workload& workload, unsigned seeds) {
 struct Scenario {
     const char* name;
     Workload workload;
+    // Marking a figure is always safe, so at least so many in a hundred must go unmarked.
+    struct {
+        size_t energy = 0, bytes = 0;
+    } least_unmarked;
     unsigned seeds = 8;
 };
 
 const Scenario scenarios[] = {
-    {"in_step_500ms", {.region_ms = 500}},
-    {"in_step_50ms", {.saturates = true}},
-    {"in_step_5ms", {.region_ms = 5}},
+    {"in_step_500ms", {.region_ms = 500}, {100, 100}},
+    {"in_step_50ms", {.saturates = true}, {100, 100}},
+    {"in_step_5ms", {.region_ms = 5}, {70, 60}},
     {"in_step_2ms", {.region_ms = 2}},
     {"below_the_energy_step", {.region_ms = 0.5, .seconds = 1}},
-    {"imbalance_200ms", {.region_ms = 200, .imbalance = 0.5}},
-    {"imbalance_20ms", {.region_ms = 20, .imbalance = 0.5}},
-    {"saturated_and_slightly_unbalanced", {.imbalance = 0.15, .saturates = true}},
-    {"saturated_and_unbalanced", {.region_ms = 200, .imbalance = 0.5, .saturates = true}},
+    {"imbalance_200ms", {.region_ms = 200, .imbalance = 0.5}, {100, 50}},
+    {"imbalance_20ms", {.region_ms = 20, .imbalance = 0.5}, {70, 40}},
+    {"saturated_and_slightly_unbalanced", {.imbalance = 0.15, .saturates = true}, {60, 50}},
+    {"saturated_and_unbalanced", {.region_ms = 200, .imbalance = 0.5, .saturates = true}, {100, 50}},
     {"side_by_side", {.regions = 2, .side_by_side = true}},
-    {"side_by_side_in_a_ring", {.regions = 5, .side_by_side = true}},
-    {"strong_drift", {.region_ms = 10, .drift = 0.8}},
-    {"one_off_regions_of_100ms", {.regions = 30, .region_ms = 100, .seconds = 0.2}},
-    {"one_off_regions_of_15ms", {.regions = 50, .region_ms = 15, .seconds = 0.2}},
-    {"thousands_of_long_regions", {.regions = 1000, .region_ms = 30, .seconds = 40}, 1},
-    {"thousands_of_short_regions", {.regions = 3000, .region_ms = 0.1, .under_one_parent = true}, 1},
-    {"hundreds_in_any_order", {.regions = 800, .region_ms = 3, .seconds = 15, .shuffled = true}, 1},
+    {"side_by_side_in_a_ring", {.regions = 5, .side_by_side = true}, {50, 0}},
+    {"strong_drift", {.region_ms = 10, .drift = 0.8}, {0, 25}},
+    {"one_off_regions_of_100ms", {.regions = 30, .region_ms = 100, .seconds = 0.2}, {100, 100}},
+    {"one_off_regions_of_15ms", {.regions = 50, .region_ms = 15, .seconds = 0.2}, {35, 90}},
+    {"thousands_of_long_regions", {.regions = 1000, .region_ms = 30, .seconds = 40}, {}, 1},
+    {"thousands_of_short_regions", {.regions = 3000, .region_ms = 0.1, .under_one_parent = true}, {}, 1},
+    {"hundreds_in_any_order", {.regions = 800, .region_ms = 3, .seconds = 15, .shuffled = true}, {}, 1},
 };
 
 TEST(Fit, NineteenInTwentyFiguresThatAreNotMarkedAreWithinTenPercent) {
@@ -87,6 +91,8 @@ TEST(Fit, NineteenInTwentyFiguresThatAreNotMarkedAreWithinTenPercent) {
         for (const Score* each : {&scores.energy, &scores.bytes}) {
             const std::string name = fmt::format("{}_{}", scenario.name, each == &scores.energy ? "energy" : "bytes");
             EXPECT_GE(20 * each->unmarked_and_right, 19 * each->unmarked) << name;
+            const auto [of_energy, of_bytes] = scenario.least_unmarked;
+            EXPECT_GE(100 * each->unmarked, (each == &scores.energy ? of_energy : of_bytes) * each->figures) << name;
             RecordProperty(
                 name, fmt::format("{} figures, {} not marked, {} of those right; worst {:.1f}%, of all {:.1f}%",
                                   each->figures, each->unmarked, each->unmarked_and_right, 100 * each->worst_unmarked,

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "common/os/text.hpp"
-#include "merge/base/metrics.hpp"
 #include "merge/base/workers.hpp"
 #include "tests/unit/merge/fixture.hpp"
 
@@ -138,18 +137,6 @@ TEST_F(Output, MergesOfOneFolderAtOnceNeverShowAHalfWrittenReport) {
     merge_and_look();
     other.join();
     EXPECT_EQ(files_in_folder(), 6);
-}
-
-TEST(Metrics, AreAllInTheManualAndTheSchema) {
-    const std::filesystem::path docs{JOBMETER_DOCS};
-    const std::string manual = read_file(docs / "metrics.md");
-    const Json in_schema =
-        Json::parse(read_file(docs / "schemas/report.schema.json"))["$defs"]["metrics"]["properties"];
-    EXPECT_EQ(in_schema.size(), built_in_metrics().size());
-    for (const Metric& metric : built_in_metrics()) {
-        EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", metric.name)));
-        EXPECT_TRUE(in_schema.contains(metric.name)) << metric.name;
-    }
 }
 
 std::string progress_after(std::chrono::seconds quiet_for) {
