@@ -6,6 +6,7 @@
 #include "common/output/say.hpp"
 #include "launcher/commands/doctor/doctor.hpp"
 #include "launcher/commands/mesh/survey.hpp"
+#include "launcher/commands/own_job.hpp"
 #include "launcher/commands/run.hpp"
 #include "launcher/commands/sweep/sweep.hpp"
 #include "launcher/dialects/inheritance.hpp"
@@ -133,7 +134,7 @@ private:
     void add_measuring_commands() {
         const auto run = [this]() -> int {
             const RunRequest request = job();
-            if (!is_alone_ && is_below_a_launcher(request.command))
+            if (!request.is_own_job && is_below_a_launcher(request.command))
                 wrap_rank(settings_for_rank(request.settings), request.command);
             run_job(request);
         };
@@ -144,7 +145,7 @@ private:
                 "  jobmeter run --mpi --require energy,memory -- srun -n 256 ./app\n"
                 "  jobmeter run --event uncore_imc/event=0x04,umask=0x03,name=read_cas/ -- ./serial-program",
                 run))
-            .add_flag("--alone", is_alone_)
+            .add_flag("--own-job", job_.is_own_job)
             ->group("");
 
         const auto exec = [this]() -> int {
@@ -231,7 +232,6 @@ private:
     std::string held_frequency_, settings_word_, load_;
     std::vector<std::string> paths_;
     bool as_json_ = false, as_svg_ = false, validate_ = false;
-    bool is_alone_ = false;  // for jobmeter's own small jobs, which are no ranks of a job around them
 };
 
 }  // namespace
@@ -241,6 +241,8 @@ int main(int argc, char** argv) {
     jobmeter::make_threads_small(jobmeter::Heaps::one_under_a_limit);
     try {
         return jobmeter::CommandLine().obey(argc, argv);
+    } catch (const jobmeter::AlreadySaid&) {
+        return jobmeter::failed_status;
     } catch (const jobmeter::Error& error) {
         jobmeter::say(error);
     } catch (const std::exception& failure) {

@@ -81,7 +81,8 @@ bool ask_at(const char* folder, const char* name, const char* token, Grant& gran
     char request[128];
     const int length =
         std::snprintf(request, sizeof request, R"(["marker_hello",{"token":"%s","layout":%d}])", token, layout_version);
-    const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    // Without a token the socket may be anyone's, and must not keep the program waiting.
+    const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | (*token ? 0 : SOCK_NONBLOCK), 0);
     if (connection < 0) return false;
     const pid_t leader = connect_to_leader(connection, folder, name);
     const bool granted = leader >= 0 && send(connection, request, length, MSG_NOSIGNAL) == length &&

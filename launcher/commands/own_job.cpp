@@ -27,23 +27,22 @@ size_t large_array_words() {
 
 struct Finished {
     int exit_status;
-    std::string output, errors;
+    std::string output;
 };
 
 // Not by fork, which would copy the page tables of a large array.
 Finished run_captured(const Command& command) {
-    const Fd output(memfd_create("output", MFD_CLOEXEC)), errors(memfd_create("errors", MFD_CLOEXEC));
+    const Fd output(memfd_create("output", MFD_CLOEXEC));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO);
     pid_t child = 0;
     const int error = posix_spawn(&child, command[0].c_str(), &actions, nullptr, as_argv(command).data(), environ);
     posix_spawn_file_actions_destroy(&actions);
     if (error) throw Error(fmt::format("cannot start a process ({})", error_text(error)), "raise ulimit -u");
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-    return {exit_status_from(status), contents_of(output), contents_of(errors)};
+    return {exit_status_from(status), contents_of(output)};
 }
 
 }  // namespace
@@ -69,19 +68,13 @@ OwnJob::TemporaryFolder::~TemporaryFolder() {
 }
 
 OwnJob::OwnJob(const Command& options, const Command& load) {
-    Command arguments{own_executable(), "run", "--alone", "-o", folder()};
+    Command arguments{own_executable(), "run", "--own-job", "-o", folder()};
     arguments.insert(arguments.end(), options.begin(), options.end());
     arguments.insert(arguments.end(), {"--", own_executable()});
     arguments.insert(arguments.end(), load.begin(), load.end());
     Finished finished = run_captured(arguments);
-    if (finished.exit_status != 0 || !std::filesystem::exists(folder() / "report.json")) {
-        // Its first message is the cause, and the line after it the remedy.
-        std::vector<std::string_view> lines = split(finished.errors, '\n');
-        lines.resize(2);
-        const auto after_label = [](std::string_view line) {
-            return std::string(trim(line.substr(line.find(':') + 1)));
-        };
-        if (lines[0].starts_with("jobmeter: ")) throw Error(after_label(lines[0]), after_label(lines[1]));
+    if (!std::filesystem::exists(folder() / "report.json")) throw AlreadySaid{};
+    if (finished.exit_status != 0) {
         throw Error(fmt::format("jobmeter's own load ended with status {}", finished.exit_status),
                     "check that the node has 2 GB of memory free");
     }

@@ -10,9 +10,12 @@ namespace jobmeter {
 // Throws Error.
 nlohmann::json read_json(const std::filesystem::path& path);
 
+// The job has told the user on stderr why it failed.
+struct AlreadySaid {};
+
 class OwnJob {
 public:
-    // `jobmeter run OPTIONS -- jobmeter LOAD`, in a temporary folder. Throws Error where it leaves no report.
+    // `jobmeter run OPTIONS -- jobmeter LOAD`, in a temporary folder. Throws AlreadySaid or Error where it fails.
     OwnJob(const Command& options, const Command& load);
 
     const std::filesystem::path& folder() const { return folder_.path; }

@@ -149,7 +149,8 @@ public:
             // The script's leader may yet have to learn that the folder was removed.
             if (!was_removed) save_exit_status(exit_status_from(wait_status));
             const RunFolder::Census census = wait_for_records(folder_, was_removed);
-            if (was_removed) save_exit_status(exit_status_from(wait_status));
+            job_.records_removed = collector_ && collector_->has_lost_records();
+            if (was_removed || job_.records_removed) save_exit_status(exit_status_from(wait_status));
             for (const int number : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1, SIGUSR2}) signal(number, SIG_IGN);
             child.stop_catching_signals();
             report(census);
@@ -169,15 +170,23 @@ private:
             setenv(secret_variable, collector_->secret().c_str(), 1);
         }
         const fs::path& installation = hook_path_.emplace(request_).get();
-        const Environment environment = own_environment();
+        const Environment environment = environment_of_launcher(launcher_, request_.command, own_environment());
         line_ =
             wrap_launch_line(launcher_, request_.command, words_for_launch_line(installation, settings), environment);
         Settings inherited = settings;
         Kernel kernel;
         inherited.origin = describe_origin(kernel, getpid(), environment);
         // A script's hooks may reach a later job, which must run whatever has become of jobmeter.
-        install_hooks(
-            words_for_hook(installation, inherited, launcher_.kind == LauncherKind::open_mpi && settings.is_binding()));
+        const bool is_open_mpi = launcher_.kind == LauncherKind::open_mpi;
+        const Command words = words_for_hook(installation, inherited, is_open_mpi && settings.is_binding());
+        Command behind_prefix{"/usr/bin/env"};  // a prefix such as `env -i` would drop or replace them
+        for (const auto& [variable, value] : hooks_with(words, environment)) {
+            setenv(variable.c_str(), value.c_str(), 1);
+            behind_prefix.push_back(variable + "=" + value);
+        }
+        if (is_open_mpi && launcher_.position > 0)
+            line_.command.insert(line_.command.begin() + launcher_.position, behind_prefix.begin(),
+                                 behind_prefix.end());
         setenv(settings_variable, to_word(inherited).c_str(), 1);
 
         const auto is_jobmeter = [](const std::string& word) { return fs::path(word).filename() == "jobmeter"; };
@@ -186,7 +195,7 @@ private:
                                           request_.command[launcher_.position], line_.obstacle),
                               launcher_.kind == LauncherKind::remote_shell
                                   ? "put 'jobmeter run --' before the launch line itself"
-                                  : "put 'jobmeter exec --' before the program, in the same line");
+                                  : "put 'jobmeter exec --' before each program that it starts");
         if (settings.is_binding()) throw Error(unwrapped);
         say(unwrapped);
     }
@@ -200,8 +209,8 @@ private:
         job_.exit_status = status;
         try {
             folder_.rewrite(job_);
-        } catch (const Error&) {
-            return;  // the merge fails for the same cause, and says so
+        } catch (const Error& error) {
+            folder_error_ = error;  // with any record, the merge fails for the same cause, and says so
         }
     }
 
@@ -209,15 +218,19 @@ private:
         if (census == RunFolder::Census{}) {
             // The same command may be tried again after a launch that failed. Other nodes may hold this one's records.
             if (job_.exit_status != 0 || !line_.obstacle.empty()) release_folder();
+            if (request_.is_own_job) return;  // its wrapper has said why
             if (job_.exit_status == refused_status || !line_.obstacle.empty()) return say("no rank was measured");
+            if (folder_error_) throw Error(*folder_error_);
+            if (job_.exit_status != 0)
+                return say(fmt::format("no rank was measured, and the launch ended with status {}", *job_.exit_status));
             throw Error("no rank was measured, or none on a node that shares the run's folder",
                         "if ranks ran, see that jobmeter is at the same path on every node, or put 'jobmeter exec --' "
-                        "before the "
-                        "program; without a shared folder, use --no-shared-fs, "
-                        "or copy the nodes' folders together and run: jobmeter merge FOLDER...");
+                        "before the program; without a shared folder, use --no-shared-fs, or copy the nodes' folders "
+                        "together and run: jobmeter merge FOLDER...");
         }
-        const std::string summary = merge::write_reports({folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1});
-        if (request_.is_quiet) return;
+        const std::string summary = merge::write_reports(
+            {folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1, .last_status = job_.exit_status.value_or(1)});
+        if (request_.is_quiet || request_.is_own_job) return;
         print_on_stderr("\n" + summary);
         say(fmt::format("reports are in {}", shown_folder_.string()));
         if (census.being_written > 0)
@@ -233,6 +246,7 @@ private:
     std::optional<Collector> collector_;
     std::optional<HookPath> hook_path_;
     LaunchLine line_;
+    std::optional<Error> folder_error_;
 };
 
 }  // namespace
@@ -243,8 +257,9 @@ bool is_below_a_launcher(const Command& command) {
     const auto identity = identify_rank(kernel, getpid(), environment);
     if (!identity || find_launcher(command, environment).kind != LauncherKind::none) return false;
     // Slurm also starts interactive shells, and single scripts that launch ranks.
-    return identity->world.launcher != "slurm" ||
-           (identity->world.size != 1 && !environment.contains("SLURM_PTY_PORT"));
+    if (identity->world.launcher == "slurm" && (identity->world.size == 1 || environment.contains("SLURM_PTY_PORT")))
+        return false;
+    return !has_only_inherited_its_rank(kernel, getpid());
 }
 
 void run_job(RunRequest request) {

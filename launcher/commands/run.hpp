@@ -10,7 +10,8 @@ struct RunRequest {
     Settings settings;  // an empty folder asks for a new one
     Command command;
     bool no_shared_fs = false;
-    bool is_quiet = false;  // no summary
+    bool is_quiet = false;    // no summary
+    bool is_own_job = false;  // a load of jobmeter's own, which is no rank of a job around it
 };
 
 // Whether this process is a rank, so that its own `run` would claim the whole socket, or the same folder as the others.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/os/text.hpp"
+#include "common/os/kernel.hpp"
 #include "launcher/process/program.hpp"
 
 namespace jobmeter {
@@ -13,7 +13,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* hook_variables[] = {"OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"};
+struct Hook {
+    const char *variable, *parameter;
+    const char *users_file, *sites_file;  // under HOME, and under the installation's etc
+};
+
+constexpr Hook hooks[] = {
+    {"OMPI_MCA_orte_fork_agent", "orte_fork_agent", ".openmpi/mca-params.conf", "openmpi-mca-params.conf"},
+    {"PRTE_MCA_odls_base_exec_agent", "odls_base_exec_agent", ".prte/mca-params.conf", "prte-mca-params.conf"}};
 constexpr const char* settings_option = "--settings=";
 
 Command wrapper_itself(const fs::path& installation, const Settings& settings) {
@@ -31,6 +38,41 @@ Command with_starter(const fs::path& installation, const std::string& otherwise,
     return words;
 }
 
+// What follows jobmeter's own words, or the whole value.
+std::string users_part(std::string_view value) {
+    const size_t end = value.find(" --", value.find(" --settings=run=") + 1);
+    if (value.find(" --settings=run=") == std::string_view::npos || end == std::string_view::npos)
+        return std::string(value);
+    return std::string(trim(value.substr(end + 3)));
+}
+
+// A variable overrides these files, so it has to take over what they say.
+std::string from_parameter_files(const Hook& hook, const Environment& environment) {
+    std::error_code ignored;
+    const fs::path mpirun = fs::canonical(find_program("mpirun", "", environment).value_or(""), ignored);
+    const fs::path prefix = mpirun.parent_path().parent_path();
+    for (const fs::path& file : {fs::path(value_of(environment, "HOME")) / hook.users_file,
+                                 (prefix == "/usr" ? "/etc/openmpi" : prefix / "etc") / hook.sites_file}) {
+        const std::string text = file.is_absolute() ? Kernel().read_text(file).value_or("") : "";
+        std::optional<std::string> value;
+        for (const std::string_view line : split(text, '\n')) {
+            const size_t equals = line.find('=');
+            if (equals != std::string_view::npos && trim(line.substr(0, equals)) == hook.parameter)
+                value = trim(line.substr(equals + 1));
+        }
+        if (value) return *value;
+    }
+    return "";
+}
+
+// For bash, as one word with no space and nothing that a remote shell expands within Open MPI's double quotes.
+std::string as_hook_word(std::string_view script) {
+    std::string escaped;
+    for (const unsigned char letter : script)
+        escaped += std::isalpha(letter) ? std::string(1, letter) : fmt::format("\\{:03o}", letter);
+    return fmt::format(".\t<(printf\t'{}')", escaped);
+}
+
 }  // namespace
 
 Command words_for_launch_line(const fs::path& installation, const Settings& settings) {
@@ -45,35 +87,35 @@ Command words_for_launch_line(const fs::path& installation, const Settings& sett
 }
 
 Command words_for_hook(const fs::path& installation, const Settings& settings, bool fails_without) {
-    // A script would not survive, so `nice` runs the program, and an option that changes nothing holds the settings.
-    Command words = with_starter(installation, fails_without ? "/bin/false" : "/usr/bin/nice",
+    // An option of the loader that changes nothing holds the settings.
+    Command words = with_starter(installation, fails_without ? "/bin/false" : "/bin/bash",
                                  {"--inhibit-rpath", settings_option + to_word(settings)});
     if (words.empty()) return wrapper_itself(installation, settings);
-    words.insert(words.end(), {"-n0", "--"});
+    // Open MPI also looks in the folders of --path, and in the working directory.
+    constexpr std::string_view run_program =
+        R"(p=$(PATH=${OMPI_exec_path:+$OMPI_exec_path:}$PATH:. type -P "$1"); exec -a "$1" "${p:-$1}" "${@:2}")";
+    words.insert(words.end(), {"-pc", as_hook_word(run_program), "--"});
     return words;
 }
 
-void install_hooks(const Command& words) {
-    remove_hooks();
-    for (const char* variable : hook_variables) {
-        const char* users = getenv(variable);
-        const std::string value = fmt::format("{} {}", fmt::join(words, " "), users ? users : "");
-        setenv(variable, std::string(trim(value)).c_str(), 1);
+Environment hooks_with(const Command& words, const Environment& environment) {
+    Environment variables;
+    for (const Hook& hook : hooks) {
+        const std::string users = environment.contains(hook.variable) ? users_part(value_of(environment, hook.variable))
+                                                                      : from_parameter_files(hook, environment);
+        variables[hook.variable] = trim(fmt::format("{} {}", fmt::join(words, " "), users));
     }
+    return variables;
 }
 
 void remove_hooks() {
-    for (const char* variable : hook_variables) {
-        const char* set = getenv(variable);
-        const std::vector<std::string_view> words = split(set ? set : "", ' ');
-        const auto is_ours = [](std::string_view word) { return word.starts_with("--settings=run="); };
-        const auto last = std::find(std::ranges::find_if(words, is_ours), words.end(), "--");
-        if (last == words.end()) continue;
-        const std::string users = fmt::format("{}", fmt::join(last + 1, words.end(), " "));
-        if (users.empty()) {
-            unsetenv(variable);
+    for (const Hook& hook : hooks) {
+        const char* set = getenv(hook.variable);
+        if (!set || !*set) continue;
+        if (const std::string users = users_part(set); users.empty()) {
+            unsetenv(hook.variable);
         } else {
-            setenv(variable, users.c_str(), 1);
+            setenv(hook.variable, users.c_str(), 1);
         }
     }
 }

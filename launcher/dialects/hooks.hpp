@@ -13,8 +13,9 @@ Command words_for_launch_line(const std::filesystem::path& installation, const S
 // The same without anything that a remote shell would change.
 Command words_for_hook(const std::filesystem::path& installation, const Settings& settings, bool fails_without);
 
-// A hook of the user's own stays, behind ours.
-void install_hooks(const Command& words);
+// The variables that make Open MPI use these words. A hook of the user's own, from this environment or from Open MPI's
+// parameter files, stays behind them.
+Environment hooks_with(const Command& words, const Environment& environment);
 
 // For a rank, which is to have the user's own values again.
 void remove_hooks();

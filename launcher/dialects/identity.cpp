@@ -130,6 +130,17 @@ pid_t launch_daemon_of(Kernel& kernel, pid_t pid, const Environment& environment
     return dialect ? lineage_of(kernel, pid, environment, *dialect).daemon : 0;
 }
 
+bool has_only_inherited_its_rank(Kernel& kernel, pid_t pid) {
+    for (const pid_t ancestor : ancestors_of(kernel, pid)) {
+        const std::string name = status_of(kernel, ancestor).value_or(ProcessStatus{}).name;
+        if (name == "pbs_mom" || name == "sbatchd") return true;
+        if (!is_launch_daemon(name)) continue;
+        const Command title = command_of(kernel, ancestor);  // "slurmstepd: [77.batch]"
+        return !title.empty() && title[0].find(".batch") != std::string::npos;
+    }
+    return false;
+}
+
 bool is_launch_daemon(std::string_view name) {
     constexpr std::string_view daemons[] = {"orted",      "prted", "hydra_pmi_proxy", "hydra_bstrap_pr",
                                             "slurmstepd", "palsd", "flux-shell"};

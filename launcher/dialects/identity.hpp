@@ -22,6 +22,9 @@ std::optional<Identity> identify_rank(Kernel& kernel, pid_t pid, const Environme
 // The launcher's process that started this rank, through any scripts. 0 if it is outside the PID namespace.
 pid_t launch_daemon_of(Kernel& kernel, pid_t pid, const Environment& environment);
 
+// As in a batch job that a rank has submitted: the nearest daemon above it is one that starts batch scripts.
+bool has_only_inherited_its_rank(Kernel& kernel, pid_t pid);
+
 // Whether a process of this name starts ranks directly.
 bool is_launch_daemon(std::string_view name);
 

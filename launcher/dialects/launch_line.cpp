@@ -34,6 +34,9 @@ constexpr std::pair<std::string_view, LauncherKind> launcher_names[] = {
     {"bsub", LauncherKind::remote_shell},
 };
 
+// Of a program with its arguments. Older releases crash beyond it.
+constexpr size_t hydras_most_words = 998;
+
 LauncherKind kind_named(std::string_view name) {
     for (const auto& [known, kind] : launcher_names) {
         if (name == known) return kind;
@@ -65,11 +68,19 @@ LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Comma
     Command wrapped(command.begin(), command.begin() + launcher.position + 1);
     std::string common_folder;
     for (std::span<const std::string> rest = std::span(command).subspan(wrapped.size()); !rest.empty();) {
-        const ProgramPlace place = place_of_program(launcher.kind, rest, environment);
+        const ProgramPlace place = place_of_program(launcher.kind, rest, environment, may_move_the_program(command));
         if (!place.obstacle.empty()) return {command, place.obstacle};
         auto word = rest.begin() + place.position;
+        const auto colon = std::find(word, rest.end(), ":"), end = colon + (colon != rest.end());
+        const size_t words = colon - word;
+        if (!is_srun && words <= hydras_most_words && words + wrapper.size() >= hydras_most_words)
+            return {command, "hydra takes no more arguments"};
+        // Slurm names a new job after the first word. A name on the line comes later, and wins. In a job that has a
+        // name, this would change what the ranks and %x get for it.
+        if (is_srun && words > 0 && !environment.contains("SLURM_JOB_NAME"))
+            wrapped.push_back("--job-name=" + std::filesystem::path(*word).filename().native());
         wrapped.insert(wrapped.end(), rest.begin(), word);
-        if (word != rest.end() && *word != ":") {
+        if (words > 0) {
             wrapped.insert(wrapped.end(), wrapper.begin(), wrapper.end());
             // The launcher now looks for the wrapper, where it would have looked for the program.
             common_folder = path_option(rest.first(place.position), "-gpath", common_folder);
@@ -77,7 +88,6 @@ LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Comma
             wrapped.push_back(is_srun ? as_srun_finds(*word, environment) : (folder / *word).native());
             ++word;
         }
-        const auto colon = std::find(word, rest.end(), ":"), end = colon + (colon != rest.end());
         wrapped.insert(wrapped.end(), word, end);
         rest = {end, rest.end()};
     }
@@ -116,16 +126,26 @@ Launcher find_launcher(const Command& command, const Environment& environment) {
     return {};
 }
 
-LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper,
-                            Environment environment) {
-    for (const std::string& word : std::span(command).first(launcher.position)) {  // as in `env PATH=... srun`
+Environment environment_of_launcher(Launcher launcher, const Command& command, Environment environment) {
+    for (const std::string& word : std::span(command).first(launcher.position)) {
+        if (lists("-i - --ignore-environment", word)) environment.clear();
         for (const auto& [name, value] : parse_environment(word)) environment[name] = value;
     }
+    return environment;
+}
+
+LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper,
+                            const Environment& environment) {
     switch (launcher.kind) {
     case LauncherKind::hydra:
     case LauncherKind::slurm: return insert_wrapper(launcher, command, wrapper, environment);
     case LauncherKind::remote_shell: return {command, "they would start elsewhere"};
     case LauncherKind::other: return {command, "its options are not known"};
+    case LauncherKind::open_mpi:
+        for (const std::string_view hook : {"orte_fork_agent", "odls_base_exec_agent"}) {
+            if (std::ranges::count(command, hook)) return {command, fmt::format("it sets {}, jobmeter's way in", hook)};
+        }
+        return {command, ""};
     default: return {command, ""};
     }
 }

@@ -29,12 +29,16 @@ struct Launcher {
 // The command's first word, or the launcher behind a prefix such as `env A=1` or `time`.
 Launcher find_launcher(const Command& command, const Environment& environment);
 
+// With what a prefix such as `env -i PATH=/bin` does to it.
+Environment environment_of_launcher(Launcher launcher, const Command& command, Environment environment);
+
 struct LaunchLine {
     Command command;
     std::string obstacle;  // why it was left unchanged, although its ranks will not be measured
 };
 
 // Inserts the wrapper only where it is certain which word is the program.
-LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper, Environment environment);
+LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Command& wrapper,
+                            const Environment& environment);
 
 }  // namespace jobmeter

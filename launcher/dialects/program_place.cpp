@@ -71,29 +71,45 @@ enum class Guess { nothing, no_values, values };
 
 enum class Likeness { no_program, maybe_elsewhere, program };
 
-Likeness likeness_of(const std::string& word, const Environment& environment) {
+// `may_move`: the ranks get another working directory or PATH, so what is found here says little.
+Likeness likeness_of(const std::string& word, const Environment& environment, bool may_move) {
     const auto found = find_program(word, "slurm", environment);
-    if (found) return is_program(*found) ? Likeness::program : Likeness::no_program;
-    // A path may lead somewhere on the nodes, or from the ranks' working directory.
-    return word.find('/') != std::string::npos ? Likeness::maybe_elsewhere : Likeness::no_program;
+    if (found && is_program(*found)) return Likeness::program;
+    if (word.find_first_not_of("0123456789.,:-") == std::string::npos) return Likeness::no_program;
+    // A path may lead somewhere on the nodes.
+    return may_move || (!found && word.find('/') != std::string::npos) ? Likeness::maybe_elsewhere
+                                                                       : Likeness::no_program;
 }
 
 }  // namespace
 
+bool may_move_the_program(std::span<const std::string> words) {
+    return std::ranges::any_of(words, [](std::string_view word) {
+        const std::string_view name = word.substr(0, word.find('='));
+        return lists("-wdir -gwdir -path -gpath PATH", name.substr(name.starts_with("--"))) || name.starts_with("-D") ||
+               name.starts_with("--chd") || word.find("PATH=") != std::string_view::npos;
+    });
+}
+
 // Follows every reading that the unknown options allow, and takes a program only if no other reading finds one.
-ProgramPlace place_of_program(LauncherKind kind, std::span<const std::string> words, const Environment& environment) {
+ProgramPlace place_of_program(LauncherKind kind, std::span<const std::string> words, const Environment& environment,
+                              bool may_move) {
     const bool is_srun = kind == LauncherKind::slurm;
     std::set<std::pair<size_t, Guess>> readings{{0, Guess::nothing}};
     std::set<size_t> possible, certain;
     std::string first_unknown;
+    size_t first_name = words.size();  // that a program on the nodes could have
     // A set keeps its iterators, and each reading adds only later ones.
     for (auto [at, guess] : readings) {
         const bool ends_options = is_srun && at < words.size() && words[at] == "--";
         at = std::min(at + ends_options, words.size());
         if (at == words.size() || ends_options || !is_option(words[at])) {
             if (guess == Guess::nothing) return {at};
-            const Likeness likeness = at == words.size() ? Likeness::no_program : likeness_of(words[at], environment);
+            const Likeness likeness =
+                at == words.size() ? Likeness::no_program : likeness_of(words[at], environment, may_move);
             if (likeness != Likeness::no_program) possible.insert(at);
+            if (at < words.size() && likeness_of(words[at], environment, true) != Likeness::no_program)
+                first_name = std::min(first_name, at);
             if (likeness == Likeness::program || (possible.contains(at) && guess != Guess::values)) certain.insert(at);
             continue;
         }
@@ -109,7 +125,11 @@ ProgramPlace place_of_program(LauncherKind kind, std::span<const std::string> wo
         for (size_t values = arity.least + 1; values <= most; ++values)
             readings.emplace(at + 1 + values, Guess::values);
     }
-    if (possible.size() == 1 && certain.size() == 1) return {*certain.begin()};
+    if (possible.size() == 1 && certain.size() == 1) {
+        // Many arguments, such as "test" and "sort", are also the names of programs in PATH.
+        const size_t program = *certain.begin();
+        if (program == first_name || words[program].find('/') != std::string::npos) return {program};
+    }
     return {0, "it is not known whether its option " + first_unknown + " takes a value"};
 }
 

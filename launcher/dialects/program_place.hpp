@@ -12,8 +12,12 @@ struct ProgramPlace {
     std::string obstacle;  // why it cannot be told, or must not be wrapped
 };
 
+// Whether a whole line gives its ranks another working directory or PATH.
+bool may_move_the_program(std::span<const std::string> words);
+
 // `words` start after the launcher's name, or after a ":".
-ProgramPlace place_of_program(LauncherKind kind, std::span<const std::string> words, const Environment& environment);
+ProgramPlace place_of_program(LauncherKind kind, std::span<const std::string> words, const Environment& environment,
+                              bool may_move);
 
 // Whether `word` is among `words`, which spaces separate.
 bool lists(std::string_view words, std::string_view word);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/protocol/tables.hpp"
 #include "launcher/dialects/launch_line.hpp"
 #include "launcher/process/processes.hpp"
 
@@ -12,9 +13,12 @@ std::string name_of(Kernel& kernel, pid_t pid) { return status_of(kernel, pid).v
 
 }  // namespace
 
-bool any_has_markers(Kernel& kernel, const std::vector<pid_t>& processes) {
+bool any_has_markers(Kernel& kernel, const std::vector<pid_t>& processes, const std::string& token) {
     return std::ranges::any_of(processes, [&](pid_t pid) {
-        return kernel.read_text(proc_file(pid, "maps")).value_or("").find("/libjobmeter.so") != std::string::npos;
+        if (kernel.read_text(proc_file(pid, "maps")).value_or("").find("/libjobmeter.so") == std::string::npos)
+            return false;
+        const std::string rank = value_of(environment_of(kernel, pid), marker::rank_variable);
+        return rank.empty() || rank.find(token) != std::string::npos;
     });
 }
 

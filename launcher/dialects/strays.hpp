@@ -7,8 +7,8 @@
 
 namespace jobmeter {
 
-// Whether one of these processes has loaded the marker library.
-bool any_has_markers(Kernel& kernel, const std::vector<pid_t>& processes);
+// Whether one of these processes has loaded the marker library, and does not belong to another run than this token's.
+bool any_has_markers(Kernel& kernel, const std::vector<pid_t>& processes, const std::string& token);
 
 // Notices that hydra's mpiexec has started a proxy, on any node, for spawned ranks.
 class HydraWatch {
@@ -35,6 +35,7 @@ public:
     explicit SpawnWatch(Kernel& kernel) : kernel_(kernel) {}
 
     void add_measured(const Identity& identity, pid_t pid);
+    bool has_work() const { return !open_mpi_daemons_.empty() || !hydras_.empty(); }
     void look();
     bool saw_unmeasured_ranks() const;
 

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "common/os/error.hpp"
+#include "common/os/kernel.hpp"
 #include "launcher/process/installation.hpp"
 
 namespace jobmeter {
@@ -53,6 +54,8 @@ void Agents::spawn(Agent& agent, const std::string& program, const message::Star
     command.insert(command.end(), arguments_.begin(), arguments_.end());
     auto [near_end, far_end] = socket_pair();
     agent.pid = fork();
+    if (agent.pid < 0)
+        throw Error(fmt::format("cannot start an agent on {} ({})", start.host, error_text(errno)), "raise ulimit -u");
     if (agent.pid == 0) {
         // An agent takes the socket on which it finds itself, so one that cannot be bound must not start.
         if (placement_.bind(getpid(), agent.place->cpus) && dup2(far_end.get(), STDIN_FILENO) == STDIN_FILENO) {

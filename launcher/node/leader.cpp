@@ -51,7 +51,7 @@ Roster enter_roster(const LeaderTask& task) {
         const std::string name = "jobmeter-" + task.run() + (attempt == 1 ? "" : fmt::format("-{}", attempt));
         Roster roster(RunFolder(std::filesystem::absolute(chosen.empty() ? name : chosen.native())),
                       {.run = task.run(), .command = task.command}, task.launch, task.first.world.size);
-        if (roster.enter()) return roster;
+        if (roster.enter(task.takes_repeats())) return roster;
         if (!chosen.empty()) throw roster.folder().already_holds_a_run();
     }
 }
@@ -121,14 +121,14 @@ private:
             }
         }
         folder_.create();
-        return store_in_folder(folder_, settled_);
+        return store_in_folder(folder_, contents_);
     }
 
     // A job may clean its working directory, run folder and all. Only this node's records can be written again.
     void make_good_removed_records() {
-        if (!script_ || !task_.settings.collector.empty()) return;
-        restore_removed(settled_);
-        if (script_->has_launched_elsewhere() && folder_.was_removed()) ranks_->note({{"records_removed", ""}});
+        if (!script_) return;
+        contents_.restore();
+        if (contents_.was_cleaned && script_->has_launched_elsewhere()) ranks_->note({{"records_removed", ""}});
     }
 
     // A script whose ranks have ended may launch more, so it is watched again, in records of their own.
@@ -148,13 +148,14 @@ private:
         while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
         worlds_.clear();
         note_arrival(script_->identity());
-        script_->overlook_running_launchers();
+        script_->ranks_ended();
         ranks_->start({script_->identity(), script_->pid(), script_->token(),
                        CorePlan::without_counters("it is a script", "none")});
         return true;
     }
 
     bool is_over() const {
+        if (must_end_) return true;
         if (!clients_.empty() || (ranks_ && ranks_->any_live())) return false;
         const auto is_complete = [](const auto& world) {
             // Several launches may have one id.
@@ -200,6 +201,7 @@ private:
         if (!received) return false;
         if (const auto* hello = std::get_if<message::Hello>(&received->message))
             return welcome(client, *hello, std::move(received->fds));
+        must_end_ |= std::holds_alternative<message::Finish>(received->message);
         if (const auto* hello = std::get_if<message::MarkerHello>(&received->message)) grant_tables(client, *hello);
         if (auto* ready = std::get_if<message::Ready>(&received->message); ready && client.arrival) {
             client.channel.send(admit(std::move(*client.arrival), std::move(*ready), std::move(received->fds)));
@@ -222,14 +224,16 @@ private:
                                  .pid = client.pid,
                                  .token = random_hex(16),
                                  .pidfd = std::move(fds[0]),
-                                 .cpus = hello.cpus};
+                                 .cpus = hello.cpus,
+                                 .has_hook = task_.settings.is_outer()};
         note_arrival(client.arrival->identity);
-        if (ranks_) ranks_->retire_script();
+        if (ranks_) ranks_->retire_script(client.pid);
         return client.channel.send(message::Welcome{client.arrival->token});
     }
 
-    std::optional<Error> obstacle_to(const CorePlan& plan) const {
+    std::optional<Error> obstacle_to(const Identity& identity, const CorePlan& plan) const {
         if (problem_) return problem_;
+        if (!task_.takes_repeats() && ranks_->has_started(identity)) return folder_.already_holds_a_run();
         std::vector<Missing> missing = agents_->missing();
         for (const Missing& entry : missing) {
             if (entry.counter != held_frequency) continue;
@@ -246,7 +250,7 @@ private:
 
     message::Go admit(Arrival arrival, message::Ready ready, std::vector<Fd> fds) {
         if (is_too_late_) return {};
-        if (const auto obstacle = obstacle_to(ready.plan)) {
+        if (const auto obstacle = obstacle_to(arrival.identity, ready.plan)) {
             message::Go go{.refused = task_.settings.is_binding() || stage_ == Stage::checking_events};
             // Once for the node; and what every node would say, once for the job.
             if (has_complained_ || (stage_ == Stage::opening_folder && !go.refused && arrival.identity.rank != 0))
@@ -299,7 +303,7 @@ private:
     const LeaderTask& task_;
     RunFolder folder_;
     std::optional<Roster> roster_;
-    SettledRecords settled_;
+    FolderContents contents_;
     Doors& doors_;
     bool ticks_from_tsc_;
     AgentRequest request_;
@@ -309,6 +313,7 @@ private:
     std::optional<Error> problem_;
     Stage stage_ = Stage::checking_events;
     bool has_complained_ = false, is_too_late_ = false;
+    bool must_end_ = false;  // with its container, although ranks still run
     std::string advice_;
     std::list<Client> clients_;
     std::map<std::string, Attendance> worlds_;
@@ -319,7 +324,10 @@ private:
 
 std::string LeaderTask::address() const {
     if (settings.is_outer()) return leader_address(settings.run);
-    return leader_address(fmt::format("{} {} {}", run(), first.id_may_repeat ? launch : "", settings.folder.native()));
+    // Where nothing else tells two jobs apart, their working directories may.
+    std::error_code ignored;
+    const std::string which = launch.empty() ? std::filesystem::current_path(ignored).native() : launch;
+    return leader_address(fmt::format("{} {} {}", run(), first.id_may_repeat ? which : "", settings.folder.native()));
 }
 
 void lead_node(Fd listener, const LeaderTask& task) {

@@ -16,6 +16,9 @@ struct LeaderTask {
 
     // The outer form's id, so that spawned worlds share the agents.
     std::string run() const { return settings.is_outer() ? settings.run : first.world.id; }
+    // Whether a rank may come a second time. A folder that the user has named takes one program, and where launches
+    // cannot be told apart, that would be another job's rank.
+    bool takes_repeats() const { return settings.is_outer() || (settings.folder.empty() && !launch.empty()); }
     // The same for all ranks that are to share a leader.
     std::string address() const;
 };

@@ -8,6 +8,7 @@ namespace jobmeter {
 namespace {
 
 constexpr Nanoseconds end_check_interval = 10 * millisecond, thorough_check_interval = second;
+constexpr Nanoseconds spawn_look_interval = 100 * millisecond;
 constexpr Nanoseconds shortest_survey_interval = 20 * millisecond, longest_survey_interval = 30 * second;
 
 constexpr const char* out_of_reach =
@@ -30,7 +31,9 @@ void NodeRanks::start(Arrival arrival) {
     last_stderr_.reset();
     const Identity& identity = arrival.identity;
     if (identity.world.provisional && !script_) script_.emplace(kernel_, identity, arrival.pid, arrival.token);
-    if (!identity.world.provisional) spawns_.add_measured(identity, arrival.pid);
+    // Open MPI's hook wraps spawned ranks too.
+    if (!identity.world.provisional && !(arrival.has_hook && identity.world.launcher == "openmpi"))
+        spawns_.add_measured(identity, arrival.pid);
     message::RankStarted started{.slot = slots_used_++,
                                  .world = identity.world,
                                  .rank = identity.rank,
@@ -52,13 +55,13 @@ void NodeRanks::start(Arrival arrival) {
         {started.slot, home, std::move(arrival), std::move(watch), {started.slot, started.cpus}, {}, started.at});
 }
 
-void NodeRanks::retire_script() {
+void NodeRanks::retire_script(pid_t first_rank) {
     if (ranks_.empty() || !ranks_.front().arrival.identity.world.provisional) return;
     const Rank& script = ranks_.front();
     for (const Fd& group : script.arrival.core_counters) kernel_.enable_group(group.get(), false);
     agents_.tell_all(message::Restart{});
     if (script.has_marked) agents_.tell(0, message::Note{"script_regions_dropped", ""});
-    note(script_->unwrapped_launches(true));
+    note(script_->ranks_came(first_rank));
     ranks_.clear();
 }
 
@@ -89,7 +92,7 @@ std::optional<Identity> NodeRanks::adopt(const std::string& token, pid_t pid) {
     for (const Rank& rank : ranks_) {
         if (rank.arrival.token == identity->label()) return identity;
     }
-    retire_script();
+    retire_script(pid);
     const bool is_first = ranks_.empty();
     start({.identity = *identity,
            .pid = pid,
@@ -138,7 +141,8 @@ void NodeRanks::watch(std::vector<pollfd>& watched) const {
 
 Nanoseconds NodeRanks::next_update() const {
     if (ranks_.empty()) return clock_ns() + longest_survey_interval;
-    return ranks_.front().watch.fd() < 0 ? std::min(next_survey_, clock_ns() + end_check_interval) : next_survey_;
+    const Nanoseconds next = spawns_.has_work() ? std::min(next_survey_, next_spawn_look_) : next_survey_;
+    return ranks_.front().watch.fd() < 0 ? std::min(next, clock_ns() + end_check_interval) : next;
 }
 
 void NodeRanks::update(const std::set<int>& readable) {
@@ -167,6 +171,10 @@ void NodeRanks::update(const std::set<int>& readable) {
         });
         ++rank;
     }
+    if (now >= next_spawn_look_) {
+        spawns_.look();
+        next_spawn_look_ = now + spawn_look_interval;
+    }
     if (!ranks_.empty() && now >= next_survey_) survey_all();
 }
 
@@ -188,7 +196,6 @@ void NodeRanks::survey_all() {
         if (!times[agent].ranks.empty()) agents_.tell(agent, times[agent]);
     }
     agents_.keep_clear_of(taken);
-    spawns_.look();
     // Often enough for CPU times within 2%, unless that takes more than a five-hundredth of a core.
     const Nanoseconds cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before, now = clock_ns();
     const Nanoseconds usual = std::max((now - first_start_) / 50, std::min(500 * cost, now - first_start_));
@@ -204,7 +211,7 @@ bool NodeRanks::survey(Rank& rank, bool has_ended) {
     const std::vector<pid_t> descendants =
         needs_family ? descendants_of(kernel_, rank.watch.pid()) : std::vector<pid_t>{};
     read_cpu_time(rank, descendants, has_ended);
-    if (is_script) note(has_ended ? script_->unwrapped_launches(false) : script_->look_for_launchers(descendants));
+    if (is_script) note(has_ended ? script_->ended() : script_->look_for_launchers(descendants));
 
     CpuSet cpus;
     if (!has_ended && !rank.has_marked) cpus = cpus_of(kernel_, rank.watch.pid());
@@ -223,7 +230,7 @@ void NodeRanks::look_for_lost_markers(Rank& rank) {
     rank.next_look_for_markers = 2 * clock_ns() - rank.started_at;
     std::vector<pid_t> family = descendants_of(kernel_, rank.watch.pid());
     family.push_back(rank.watch.pid());
-    rank.has_marker_library = any_has_markers(kernel_, family);
+    rank.has_marker_library = any_has_markers(kernel_, family, rank.arrival.token);
 }
 
 // From perf where the user may use it. /proc knows it only until the launcher collects the rank, so there the last

@@ -17,7 +17,8 @@ struct Arrival {
     CorePlan plan;
     std::vector<Fd> core_counters;
     Fd cpu_clock, stderr_copy, pidfd;
-    CpuSet cpus;  // as the rank sees them; empty to look them up
+    CpuSet cpus;            // as the rank sees them; empty to look them up
+    bool has_hook = false;  // of the outer form
 };
 
 class NodeRanks {
@@ -27,7 +28,7 @@ public:
 
     void start(Arrival arrival);
     // A wrapped script stops being a rank once real ones come, and its counters make room for theirs.
-    void retire_script();
+    void retire_script(pid_t first_rank);
 
     // That of the rank or the script from which a process descends, or empty.
     std::string token_of_ancestor(pid_t pid) const;
@@ -42,6 +43,7 @@ public:
     Nanoseconds next_update() const;
 
     bool any_live() const { return !ranks_.empty(); }
+    bool has_started(const Identity& identity) const { return times_started_.contains(identity.label()); }
     size_t started() const { return slots_used_; }
     void note(const std::vector<message::Note>& notes);
     // For the end.
@@ -81,7 +83,7 @@ private:
     std::map<std::string, int> times_started_;  // by label
     int slots_used_ = 0, processes_admitted_ = 0;
     Fd last_stderr_;
-    Nanoseconds first_start_ = 0, next_survey_ = 0, next_thorough_check_ = 0;
+    Nanoseconds first_start_ = 0, next_survey_ = 0, next_thorough_check_ = 0, next_spawn_look_ = 0;
 };
 
 }  // namespace jobmeter

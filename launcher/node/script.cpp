@@ -26,53 +26,40 @@ std::optional<Identity> Script::rank_of(pid_t descendant) const {
                                                        : identify_rank(*kernel_, descendant, environment);
 }
 
-std::vector<message::Note> Script::look_for_launchers(const std::vector<pid_t>& descendants) {
-    std::vector<message::Note> notes;
-    std::set<pid_t> known;
-    for (const pid_t pid : descendants) {  // parents come first
-        const ProcessStatus status = status_of(*kernel_, pid).value_or(ProcessStatus{});
-        if (known_.contains(pid) || known.contains(status.parent)) {
-            known.insert(pid);
-            continue;
-        }
-        if (is_remote_shell_name(status.name)) {
-            known.insert(pid);
-            notes.push_back({"remote_command", status.name});
-            continue;
-        }
-        const std::string name =
-            is_launcher_name(status.name) ? status.name : rank_of(pid).value_or(Identity{}).world.launcher;
-        if (name.empty()) continue;
-        known.insert(pid);
-        without_local_ranks_.insert(pid);
-        notes.push_back({"launcher_bypassed", name});
-        // Its ranks may all be on other nodes, so the line is the only sign of whether they have the wrapper.
-        const LauncherKind kind = launcher_at(proc_file(pid, "exe"));
-        const std::string line = kernel_->read_text(proc_file(pid, "cmdline")).value_or("");
-        if (kind != LauncherKind::open_mpi && !line.empty() &&
-            line.find(std::string_view("jobmeter\0exec", 13)) == std::string::npos) {
-            without_wrapper_[pid] = name;
-        }
-    }
-    known_ = std::move(known);
-    return notes;
+ScriptProcess Script::describe(pid_t descendant) const {
+    using Kind = ScriptProcess::Kind;
+    std::string name = status_of(*kernel_, descendant).value_or(ProcessStatus{}).name;
+    if (is_remote_shell_name(name)) return {Kind::remote_shell, name};
+    if (!is_launcher_name(name)) name = rank_of(descendant).value_or(Identity{}).world.launcher;
+    if (name.empty()) return {};
+    // Its ranks may all be on other nodes, so the line is the only sign of whether they have the wrapper.
+    const bool has_hook = launcher_at(proc_file(descendant, "exe")) == LauncherKind::open_mpi;
+    const std::string line = kernel_->read_text(proc_file(descendant, "cmdline")).value_or("");
+    const bool lacks_wrapper = !line.empty() && line.find(std::string_view("jobmeter\0exec", 13)) == std::string::npos;
+    return {!has_hook && lacks_wrapper ? Kind::launcher_without_wrapper : Kind::launcher, name};
 }
 
-std::vector<message::Note> Script::unwrapped_launches(bool ranks_have_come) {
-    const auto is_running = [this](pid_t pid) { return !unique_name_of(*kernel_, pid).empty(); };
-    if (ranks_have_come) std::erase_if(without_local_ranks_, is_running);
-    std::vector<message::Note> notes;
-    for (const auto& [pid, name] : std::exchange(without_wrapper_, {})) {
-        if (!ranks_have_come || !is_running(pid)) notes.push_back({"unwrapped_launch", name});
-    }
-    return notes;
+ScriptLaunches::Family Script::family_of(const std::vector<pid_t>& descendants) const {
+    ScriptLaunches::Family family;
+    for (const pid_t pid : descendants)
+        family.emplace_back(pid, status_of(*kernel_, pid).value_or(ProcessStatus{}).parent);
+    return family;
 }
 
-void Script::overlook_running_launchers() {
-    const std::set<pid_t> before = without_local_ranks_;
+ScriptLaunches::Notes Script::look_for_launchers(const std::vector<pid_t>& descendants) {
+    return launches_.see(family_of(descendants), std::bind_front(&Script::describe, this));
+}
+
+ScriptLaunches::Notes Script::ranks_came(pid_t first) {
+    // Its own launcher may have started since the last look.
     look_for_launchers(descendants_of(*kernel_, pid()));
-    without_local_ranks_ = before;
-    without_wrapper_.clear();
+    std::vector<pid_t> line = ancestors_of(*kernel_, first);
+    line.push_back(first);
+    return launches_.ranks_came(line, [this](pid_t pid) { return !unique_name_of(*kernel_, pid).empty(); });
+}
+
+void Script::ranks_ended() {
+    launches_.ranks_ended(family_of(descendants_of(*kernel_, pid())), std::bind_front(&Script::describe, this));
 }
 
 }  // namespace jobmeter

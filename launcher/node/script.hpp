@@ -2,8 +2,8 @@
 // bypass the wrapper.
 #pragma once
 
-#include "common/protocol/messages.hpp"
 #include "launcher/dialects/identity.hpp"
+#include "launcher/node/script_launches.hpp"
 #include "launcher/process/processes.hpp"
 
 namespace jobmeter {
@@ -22,26 +22,23 @@ public:
     // Which rank one of its descendants is, if any.
     std::optional<Identity> rank_of(pid_t descendant) const;
 
-    // These return what the record is to say.
-    std::vector<message::Note> look_for_launchers(const std::vector<pid_t>& descendants);
-    // For when ranks come, or the script ends: launchers that are over, and so were not those of these ranks.
-    std::vector<message::Note> unwrapped_launches(bool ranks_have_come);
-
-    // Whether a launcher has run without ranks on this node.
-    bool has_launched_elsewhere() const { return !without_local_ranks_.empty(); }
-
-    // The launchers that run now belong to ranks that were measured.
-    void overlook_running_launchers();
+    // These tell ScriptLaunches what the system shows.
+    ScriptLaunches::Notes look_for_launchers(const std::vector<pid_t>& descendants);
+    ScriptLaunches::Notes ranks_came(pid_t first);
+    void ranks_ended();
+    ScriptLaunches::Notes ended() { return launches_.script_ended(); }
+    bool has_launched_elsewhere() const { return launches_.has_launched_elsewhere(); }
 
 private:
     std::string label_with(const Environment& environment) const;
+    ScriptProcess describe(pid_t descendant) const;
+    ScriptLaunches::Family family_of(const std::vector<pid_t>& descendants) const;
 
     Kernel* kernel_;
     Identity identity_;
     std::string token_, inherited_label_, origin_;
     ProcessWatch watch_;
-    std::set<pid_t> known_, without_local_ranks_;
-    std::map<pid_t, std::string> without_wrapper_;
+    ScriptLaunches launches_;
 };
 
 }  // namespace jobmeter

@@ -7,7 +7,7 @@
 namespace jobmeter {
 
 // Where this process is, or stands for, the first of its namespace, only a child returns. The caller stays as its
-// parent, waits for the leader too, and ends as the child did.
-void keep_container_alive(Kernel& kernel, bool is_rank);
+// parent, waits for the leader at this address too, and ends as the child did.
+void keep_container_alive(Kernel& kernel, bool is_rank, const std::string& leader);
 
 }  // namespace jobmeter

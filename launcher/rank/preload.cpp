@@ -1,6 +1,7 @@
 #include "launcher/rank/preload.hpp"
 
 #include <sched.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -55,6 +56,9 @@ std::optional<Error> obstacle_to_preload(const Settings& settings, const std::st
             return Error(fmt::format("{} is linked statically, or is a 32-bit program", program),
                          "build it for 64 bits, with shared libraries");
         }
+        if (struct stat status{};
+            stat(program.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & (S_ISUID | S_ISGID))
+            return Error(fmt::format("{} is setuid or setgid", program), "measure a copy without those bits");
         if (access(library.c_str(), R_OK) != 0)
             return Error(fmt::format("{} cannot be read", library.string()), "install jobmeter again");
         if (library.native().find_first_of(":;$") != std::string::npos) {

@@ -144,7 +144,7 @@ void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& pro
     try {
         // `jobmeter run` does that itself for its own command.
         if (!is_measured_already && !(task.settings.is_outer() && task.first.world.provisional))
-            keep_container_alive(kernel, !task.first.world.provisional);
+            keep_container_alive(kernel, !task.first.world.provisional, task.address());
         const std::optional<Error> obstacle = obstacle_to_preload(task.settings, program);
         const message::Go go =
             is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, obstacle);
@@ -179,7 +179,8 @@ std::string program_or_exit(const Command& command, const Identity& identity) {
     remove_hooks();
     unsetenv(settings_variable);
     unsetenv(secret_variable);
-    if (identity.world.launcher == "slurm" && !program.starts_with("./")) command[0] = program;  // as srun does
+    if (std::error_code ignored; identity.world.launcher == "slurm")  // as srun does
+        command[0] = std::filesystem::absolute(program == "./" + command[0] ? command[0] : program, ignored);
     exec_program(program, command);
 }
 

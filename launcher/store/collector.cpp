@@ -170,17 +170,25 @@ std::pair<Collector::Stored*, std::uint64_t> Collector::make_room(const std::str
     return {&stored, ++parcels_};
 }
 
+bool Collector::has_lost_records() {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::any_of(stored_, [](const auto& entry) {
+        return entry.second.is_on_disk && access((entry.first + settled_suffix).c_str(), F_OK) != 0;
+    });
+}
+
 bool Collector::store(const Parcel& parcel, int connection) {
     const std::string stem = folder_.records() / record_stem(parcel.host, parcel.socket, parcel.id);
     const auto [stored, number] = make_room(stem, parcel);
     if (!stored) return false;
     const std::string working = stem + working_suffixes[0], settled = stem + settled_suffix;
     const std::string arriving = folder_.records() / fmt::format(".arriving-{}", number);
-    const auto put_in_place = [&] {
+    const auto put_in_place = [&, stored = stored] {
         if (parcel.state == Parcel::discarded) return unlink(working.c_str()) == 0 || errno == ENOENT;
         if (parcel.state == Parcel::working) return rename(arriving.c_str(), working.c_str()) == 0;
         // An agent that died while it wrote has no last record, and its last checkpoint stands.
         if (rename((parcel.size > 0 ? arriving : working).c_str(), settled.c_str()) != 0) return false;
+        stored->is_on_disk = true;
         unlink(working.c_str());
         return true;
     };

@@ -34,6 +34,9 @@ public:
     // Starts a thread, so only after the last fork.
     void start();
 
+    // Whether the job has removed a last record that was stored.
+    bool has_lost_records();
+
 private:
     // A connection that has proved the secret, and the thread that serves it.
     struct Guest {
@@ -44,6 +47,7 @@ private:
     struct Stored {
         size_t size = 0;
         bool is_settled = false;
+        std::atomic<bool> is_on_disk = false;  // as a last record
         std::mutex replacing;
         std::uint64_t newest = 0;
     };

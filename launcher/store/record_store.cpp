@@ -9,6 +9,8 @@
 namespace jobmeter {
 namespace {
 
+bool is_gone(const std::filesystem::path& path) { return access(path.c_str(), F_OK) != 0; }
+
 off_t size_of(const Fd& file) { return lseek(file.get(), 0, SEEK_END); }
 
 // Empty unless it is a whole record.
@@ -28,7 +30,7 @@ bool write_anew(const std::filesystem::path& path, std::string_view text) {
 
 class FolderStore : public RecordStore {
 public:
-    FolderStore(const RunFolder& folder, SettledRecords& settled) : records_(folder.records()), settled_(settled) {}
+    FolderStore(const RunFolder& folder, FolderContents& contents) : records_(folder.records()), contents_(contents) {}
 
     void create(RecordPair& pair) override {
         for (const int index : {0, 1}) {
@@ -38,6 +40,7 @@ public:
                 throw Error(fmt::format("cannot create {} ({})", path, error_text(errno)),
                             "choose another folder with -o");
             }
+            contents_.working.insert(path);
         }
     }
 
@@ -45,6 +48,9 @@ public:
 
     // An agent that never saved leaves an empty record, by which the merge names it.
     void settle(RecordPair& pair, bool keep) override {
+        for (const char* suffix : working_suffixes) {
+            contents_.was_cleaned |= contents_.working.erase(path_of(pair, suffix)) && is_gone(path_of(pair, suffix));
+        }
         std::string last = record_in(pair.spare);
         const Fd& file = pair.files[pair.newest == 1];
         // On NFS, closing is what sends the data.
@@ -54,7 +60,7 @@ public:
         const std::string settled = path_of(pair, settled_suffix);
         const auto move_newest = [&] { return rename(newest.c_str(), settled.c_str()) == 0; };
         if (keep && !(is_on_disk && move_newest()) && !write_anew(settled, last) && !move_newest()) return;
-        if (keep) settled_[settled] = std::move(last);
+        if (keep) contents_.settled[settled] = std::move(last);
         for (const char* suffix : working_suffixes) unlink(path_of(pair, suffix).c_str());
     }
 
@@ -64,18 +70,21 @@ private:
     }
 
     std::filesystem::path records_;
-    SettledRecords& settled_;
+    FolderContents& contents_;
 };
 
 }  // namespace
 
-std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, SettledRecords& settled) {
-    return std::make_unique<FolderStore>(folder, settled);
+std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, FolderContents& contents) {
+    return std::make_unique<FolderStore>(folder, contents);
 }
 
-void restore_removed(const SettledRecords& settled) {
+void FolderContents::restore() {
+    for (const std::filesystem::path& path : working) was_cleaned |= is_gone(path);
     for (const auto& [path, text] : settled) {
-        if (access(path.c_str(), F_OK) != 0) write_anew(path, text);
+        if (!is_gone(path)) continue;
+        was_cleaned = true;
+        write_anew(path, text);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <set>
 
 #include "common/os/fd.hpp"
 #include "launcher/store/run_folder.hpp"
@@ -30,12 +31,16 @@ public:
     virtual void settle(RecordPair& pair, bool keep) = 0;
 };
 
-// The last records that a leader has put in a folder, by their paths.
-using SettledRecords = std::map<std::filesystem::path, std::string>;
+// What a leader has put in the run's folder, which the job may clean away.
+struct FolderContents {
+    std::map<std::filesystem::path, std::string> settled;
+    std::set<std::filesystem::path> working;
+    bool was_cleaned = false;
 
-std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, SettledRecords& settled);
+    // Writes the settled records again that are gone, and sets `was_cleaned` if anything is.
+    void restore();
+};
 
-// Writes those again that the job has removed.
-void restore_removed(const SettledRecords& settled);
+std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, FolderContents& contents);
 
 }  // namespace jobmeter

@@ -21,19 +21,19 @@ Roster::Roster(RunFolder folder, JobFile job, std::string launch, int world_size
       hosts_entry_(path_of(hash_hex(host_name()))) {}
 
 // The first launch to come on a host puts its name there, and a later leader of the same launch finds it.
-bool Roster::claim_for_host() const {
+bool Roster::claim_for_host(bool again) const {
     std::error_code error;
-    if (!fs::exists(hosts_entry_, error) && has_all_ranks()) return false;
+    if (!(again && fs::exists(hosts_entry_, error)) && has_all_ranks()) return false;
     fs::create_directories(hosts_entry_.parent_path(), error);
     const std::string name = launch_ + ".";
     const int failure = create_file(hosts_entry_, name);
-    if (failure == EEXIST) return read_when_written(hosts_entry_, ".") == name && !(launch_.empty() && has_all_ranks());
+    if (failure == EEXIST) return read_when_written(hosts_entry_, ".") == name;
     if (failure) throw folder_.unwritable(failure);
     return true;
 }
 
-bool Roster::enter() const {
-    if (!folder_.claim(job_) || !claim_for_host()) return false;
+bool Roster::enter(bool again) const {
+    if (!folder_.claim(job_) || !claim_for_host(again)) return false;
     // The last node to leave removes the folder, perhaps just now.
     for (int attempt = 0;; ++attempt) {
         mkdir(at_work_.c_str(), 0777);

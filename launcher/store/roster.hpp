@@ -13,8 +13,9 @@ public:
 
     const RunFolder& folder() const { return folder_; }
 
-    // False if the folder holds another run. Throws Error where it cannot be written.
-    bool enter() const;
+    // False if the folder holds another run. Throws Error where it cannot be written. With `again`, ranks that have
+    // ended may come with another program.
+    bool enter(bool again = false) const;
     // Returns whether no other node is at work.
     bool leave(size_t ranks) const;
 
@@ -27,7 +28,7 @@ public:
     void release() const;
 
 private:
-    bool claim_for_host() const;
+    bool claim_for_host(bool again) const;
     std::filesystem::path path_of(std::string_view name) const { return folder_.records() / ".nodes" / name; }
 
     RunFolder folder_;

@@ -24,6 +24,7 @@ int write_job_file(const fs::path& path, const JobFile& job) {
                 {"run", job.run},           {"form", job.is_outer ? "outer" : "inner"},
                 {"command", job.command},   {"exit_status", job.exit_status ? Json(*job.exit_status) : Json()}};
     if (job.spawned_ranks) fields["spawned_ranks"] = true;
+    if (job.records_removed) fields["records_removed"] = true;
     return create_file(path, dump_encoded(std::move(fields)) + '\n');
 }
 

@@ -13,7 +13,7 @@ struct JobFile {
     bool is_outer = false;
     Command command;
     std::optional<int> exit_status;
-    bool spawned_ranks = false;
+    bool spawned_ranks = false, records_removed = false;
 };
 
 class RunFolder {

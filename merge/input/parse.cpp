@@ -326,7 +326,8 @@ JobFile parse_job_file(std::string_view text) {
     const nlohmann::json document = parse_document(text, "jobmeter-job");
     const Field root{document};
     return {root["run"].text(), root["command"].list(&Field::text), root.optional("exit_status", &Field::status),
-            root.optional("spawned_ranks", &Field::flag).value_or(false)};
+            root.optional("spawned_ranks", &Field::flag).value_or(false),
+            root.optional("records_removed", &Field::flag).value_or(false)};
 }
 
 }  // namespace jobmeter::merge

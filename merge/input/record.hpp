@@ -25,7 +25,7 @@ struct JobFile {
     std::string run;
     std::vector<std::string> command;
     std::optional<int> exit_status;
-    bool spawned_ranks = false;
+    bool spawned_ranks = false, records_removed = false;
 };
 
 struct Machine {

@@ -258,7 +258,7 @@ void account_for_ranks(Run& run) {
 void account_for_notes(Run& run, bool has_real_ranks) {
     std::set<std::string> bypassed;
     // With more worlds than one, the spawned ranks had the wrapper.
-    bool has_spawned = run.job.spawned_ranks && run.worlds.size() == 1, has_removed = false;
+    bool has_spawned = run.job.spawned_ranks && run.worlds.size() == 1, has_removed = run.job.records_removed;
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
             if (note.kind == "launcher_bypassed") bypassed.insert(note.name);

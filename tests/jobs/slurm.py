@@ -4,6 +4,8 @@ import os
 import socket
 import subprocess
 
+import pytest
+
 from harness import ENVIRONMENT, SCRATCH, need, need_root, run, wait_until
 
 
@@ -16,22 +18,25 @@ class Slurm:
 
 
 @contextlib.contextmanager
-def started_slurm():
+def started_slurm(with_cgroups=False):
+    """With cgroups, Slurm kills all that a step has started, as soon as its tasks have ended."""
     need_root()
     need("slurmctld", "slurmd", "munged", "ip")
-    home, node = SCRATCH / "slurm", socket.gethostname().split(".")[0]
-    for folder in ("state", "spool"):
+    home, node = SCRATCH / f"slurm-{int(with_cgroups)}", socket.gethostname().split(".")[0]
+    for folder in ("state", "spool", "cgroups/freezer", "hierarchy"):
         (home / folder).mkdir(parents=True)
     (home / "key").write_bytes(os.urandom(128))
     (home / "key").chmod(0o400)
     settings = {"ClusterName": "test", "SlurmctldHost": f"{node}(127.0.0.1)", "SlurmUser": "root",
                 "AuthInfo": f"socket={home}/munge.socket", "StateSaveLocation": home / "state",
                 "SlurmdSpoolDir": home / "spool", "SlurmctldPidFile": home / "controller.pid",
-                "SlurmdPidFile": home / "node.pid", "ProctrackType": "proctrack/linuxproc", "KillWait": 10,
+                "SlurmdPidFile": home / "node.pid", "KillWait": 10,
+                "ProctrackType": "proctrack/cgroup" if with_cgroups else "proctrack/linuxproc",
                 "SelectType": "select/cons_tres", "SlurmdParameters": "config_overrides",
                 "SchedulerParameters": "batch_sched_delay=0",
                 "NodeName": f"{node} NodeAddr=127.0.0.1 CPUs=2", "PartitionName": f"all Nodes={node} Default=YES"}
     (home / "slurm.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    (home / "cgroup.conf").write_text(f"CgroupPlugin=cgroup/v1\nCgroupMountpoint={home}/cgroups\n")
 
     with contextlib.ExitStack() as daemons:
         def serve(*command):
@@ -50,6 +55,15 @@ def started_slurm():
         wait_until((home / "munge.socket").exists)
         slurm = Slurm(munge, home / "slurm.conf")
         serve(*slurm.prefix, "slurmctld", "-D", "-c")
-        serve(*slurm.prefix, "slurmd", "-D")
+        own_group = []
+        if with_cgroups:
+            # A child group of the freezer's stands in for its root, and only slurmd sees it mounted.
+            in_hierarchy = ["unshare", "--mount", "sh", "-ec"]
+            mount, group = f"mount -t cgroup -o freezer none {home}/hierarchy", f"{home}/hierarchy/{SCRATCH.name}"
+            if run([*in_hierarchy, f"{mount}; mkdir {group}"], status=None).returncode:
+                pytest.skip("needs the freezer of cgroup v1")
+            daemons.callback(run, [*in_hierarchy, f"{mount}; find {group} -depth -type d -delete"], status=None)
+            own_group = [*in_hierarchy, f'{mount}; mount --bind {group} {home}/cgroups/freezer; exec "$@"', "sh"]
+        serve(*slurm.prefix, *own_group, "slurmd", "-D")
         wait_until(lambda: run([*slurm.prefix, "sinfo", "-h", "-o", "%T"], status=None).stdout.strip() == "idle")
         yield slurm

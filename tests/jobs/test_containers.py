@@ -1,9 +1,10 @@
 """Ranks in namespaces of their own, or with a cleaned environment."""
 import sys
+from pathlib import Path
 
 import pytest
 
-from harness import JOBMETER, MARKING, MPIRUN, PREFIX, TWO_RANKS, Job, Report, need_root, run
+from harness import JOBMETER, MARKING, PREFIX, TWO_RANKS, Job, Report, finish, need, need_root, run, start
 
 OWN_PIDS = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 OWN_SHM = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev/shm && exec "$@"', "sh"]
@@ -68,11 +69,31 @@ def test_as_the_first_process_a_program_can_wait_for_all_its_children(verb):
 
 
 def test_a_subreaper_does_not_adopt_the_leader():
-    become_subreaper = "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1, 0, 0, 0); os.execv(sys.argv[1], sys.argv[1:])"
+    become_subreaper = ("import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1, 0, 0, 0); "
+                        "os.execv(sys.argv[1], sys.argv[1:])")
     assert Job([sys.executable, "-c", become_subreaper, *EXEC, *WAITS_FOR_ALL_CHILDREN], jobmeter=None).job["complete"]
 
 
-def test_a_rank_that_fails_in_a_container_still_ends_the_job():
-    fails_first = 'test "$OMPI_COMM_WORLD_RANK" = 0 && exit 7; sleep 100'
-    late = ["sh", "-c", 'sleep "0.$((3 * OMPI_COMM_WORLD_RANK))"; exec "$@"', "sh"]
-    run([MPIRUN, "--oversubscribe", "-np", "2", *late, *OWN_PIDS, *EXEC, "sh", "-c", fails_first], status=7)
+@pytest.mark.parametrize("status", [0, 7])
+def test_the_rank_whose_container_holds_the_leader_can_end_first(status):
+    # The second rank goes on only once the first one's container has ended.
+    outside = """if [ $OMPI_COMM_WORLD_RANK = 0 ]; then "$@"; echo $? > status; else
+        until [ -e first ]; do sleep 0.02; done; exec "$@"; fi"""
+    inside = f"""if [ $OMPI_COMM_WORLD_RANK = 0 ]; then touch first; until [ -e second ]; do sleep 0.02; done
+        exit {status}; else touch second; until [ -s status ]; do sleep 0.02; done; fi"""
+    job = Job([*TWO_RANKS, "sh", "-c", outside, "sh", *OWN_PIDS, *EXEC, "sh", "-c", inside], jobmeter=None)
+    assert Path("status").read_text() == f"{status}\n" and job.job["ranks"] == 2 and "cut_short" in job.warnings
+
+
+def test_jobs_that_nothing_tells_apart_but_their_directories_stay_apart():
+    need("mpiexec.hydra")
+    for name in "ab":
+        Path(name).mkdir()
+    for job in [start(["mpiexec.hydra", "-n", "2", *OWN_PIDS, *EXEC, MARKING, f"+{name}", "500", f"-{name}"], cwd=name)
+                for name in "ab"]:
+        finish(job)
+    assert [Report(f"{name}/out").calls() for name in "ab"] == [{"a": 2}, {"b": 2}]
+
+
+def test_a_run_inside_a_script_does_not_pass_for_lost_markers():
+    assert Job(["sh", "-c", '"$@"; true', "sh", JOBMETER, "run", "-o", "inner", "--", *WORK]).job["complete"]

@@ -46,7 +46,7 @@ def test_a_line_that_cannot_be_wrapped_runs_unchanged_and_points_to_the_inner_fo
 
 def test_a_hook_that_the_user_overrides_is_noticed():
     result = run([JOBMETER, "run", "--", *TWO_RANKS, "--mca", "orte_fork_agent", "/usr/bin/env", "true"])
-    assert "no rank was measured" in result.stderr and "jobmeter exec" in result.stderr
+    assert "it sets orte_fork_agent" in result.stderr and "jobmeter exec" in result.stderr
 
 
 @pytest.mark.parametrize("variables", [{"PALS_RANKID": "{}", "PALS_LOCAL_SIZE": "2", "PALS_APID": "a-1"},

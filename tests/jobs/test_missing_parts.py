@@ -32,6 +32,15 @@ def test_a_node_without_a_working_jobmeter_runs_its_ranks(launcher, fault):
     assert Report().job["ranks"] == 1 and "every node" in Report().warnings["missing_ranks"]
 
 
+def test_such_a_node_finds_the_program_where_open_mpi_does(folder):
+    (folder / "elsewhere").mkdir()
+    for path in ("here", "elsewhere/there"):
+        shutil.copy("/bin/echo", path)
+    result = run_with_n2_spoiled("missing", ["--", MPIRUN, "--host", "n2:2", "-np", "1", "here", "a", ":", "--host",
+                                             "n2:2", "-np", "1", "--path", folder / "elsewhere", "there", "b"])
+    assert sorted(result.stdout.split()) == ["a", "b"] and "every node" in result.stderr
+
+
 def test_a_requirement_is_not_met_on_a_node_without_jobmeter():
     words = ["--require", "energy", "--", *ON_BOTH_NODES["openmpi"], "hostname"]
     result = run_with_n2_spoiled("missing", words, status=None)

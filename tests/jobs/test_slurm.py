@@ -1,8 +1,8 @@
 """Jobs under a real srun and sbatch."""
 import pytest
 
-from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, Job, Report, processes_in, run,
-                     wait_until)
+from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, TWO_RANKS, Job, Report,
+                     processes_in, run, wait_until)
 from slurm import started_slurm
 
 LONG_JOB = [MARKING, "+main", "<600", "+step", "100", "-step", ">"]
@@ -84,3 +84,19 @@ def test_a_copy_that_srun_broadcasts_measures(slurm, folder):
         env={"PATH": f"{PREFIX}/bin:/usr/bin:/bin"})
     wait_until((folder / "out/report.json").exists)
     assert Report().calls() == {"a": 2}
+
+
+@pytest.mark.parametrize("before, options", [([], []), ([], ["-J", "mine"]), (["env", "SLURM_JOB_NAME=set"], []),
+                                             (["salloc", "-Q", "-J", "allocation"], [])])
+def test_the_job_and_its_program_keep_their_names(slurm, folder, before, options):
+    (folder / "tell").symlink_to("/bin/sh")
+    names = 'echo "$SLURM_JOB_NAME"; cut -d "" -f1 /proc/$$/cmdline; squeue -h -o %j -j "$SLURM_JOB_ID"'
+    plain, measured = (run([*slurm.prefix, *before, *jobmeter, "srun", *options, "./tell", "-c", names]).stdout
+                       for jobmeter in ([], [JOBMETER, "run", "--"]))
+    assert measured == plain
+
+
+def test_a_job_that_a_rank_has_submitted_is_no_rank(slurm):
+    successor = f"{JOBMETER} run -o out -- {MARKING} +a -a"
+    run([*slurm.prefix, *TWO_RANKS, "sh", "-c", f'[ $OMPI_COMM_WORLD_RANK = 1 ] || sbatch --wait --wrap "{successor}"'])
+    assert Report().job["complete"] and Report().calls() == {"a": 1}

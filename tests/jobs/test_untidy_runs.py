@@ -62,7 +62,20 @@ def test_jobs_without_any_id_that_start_together_get_a_default_folder_each(folde
 def test_run_in_each_ranks_script_is_one_run_and_a_second_program_joins_it(folder):
     programs = "; ".join(line(JOBMETER, "run", "--", MARKING, f"+{name}", "50", f"-{name}") for name in "ab")
     run([*TWO_RANKS, "sh", "-c", programs])
-    assert [(report.job["complete"], report.calls()) for report in default_folders(folder)] == [(True, {"a": 2, "b": 2})]
+    [report] = default_folders(folder)
+    assert report.job["complete"] and report.calls() == {"a": 2, "b": 2}
+
+
+def test_a_folder_that_was_named_takes_only_the_ranks_first_program():
+    programs = [line(JOBMETER, "exec", "-o", "out", "--", MARKING, f"+{name}", f"-{name}") for name in "ab"]
+    job = Job([*TWO_RANKS, "sh", "-c", "; until [ -e out/report.json ]; do sleep 0.02; done; ".join(programs)],
+              jobmeter=None)
+    assert job.calls() == {"a": 2} and job.result.stderr.count("already holds a run") == 1
+
+
+def test_open_mpi_behind_a_cleaned_environment_is_measured():
+    allowed = ["OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"]
+    assert Job(["env", "-i", "PATH=/usr/bin", *allowed, *TWO_RANKS, MARKING, "+a", "-a"]).calls() == {"a": 2}
 
 
 def test_doctor_under_a_launcher_is_no_rank():
@@ -73,7 +86,8 @@ def test_doctor_under_a_launcher_is_no_rank():
 def test_ranks_that_hydra_spawns_make_the_report_incomplete_however_short(form):
     need(HYDRA)
     inner = [JOBMETER, "exec", "-o", "out", "--"] if form == "inner" else []
-    job = Job([HYDRA, "-n", "1", *inner, sys.executable, "-c", SPAWNS_BY_PMI, "0"], jobmeter=None if inner else JOBMETER)
+    job = Job([HYDRA, "-n", "1", *inner, sys.executable, "-c", SPAWNS_BY_PMI, "0"],
+              jobmeter=None if inner else JOBMETER)
     assert not job.job["complete"] and "spawned_ranks" in job.warnings
 
 
@@ -92,7 +106,8 @@ def test_ranks_that_open_mpi_spawns_in_the_inner_form_make_the_report_incomplete
 def test_a_script_that_runs_ssh_keeps_its_figures(folder):
     shutil.copy(shutil.which("sleep"), "ssh")
     job = Job(["sh", "-c", "./ssh 0.5; true"], on="skx")
-    assert job.job["complete"] and job.job["metrics"]["package_energy_j"] > 0 and "ssh" in job.warnings["remote_command"]
+    assert job.job["complete"] and job.job["metrics"]["package_energy_j"] > 0
+    assert "ssh" in job.warnings["remote_command"]
 
 
 @pytest.mark.parametrize("form", ["serial", "outer", "inner"])
@@ -110,9 +125,17 @@ def test_a_script_that_cleans_between_its_launches_keeps_them_all():
     assert (job.job["complete"], job.calls()) == (True, {"a": 4})
 
 
-def test_removed_records_of_another_nodes_launch_are_missed():
-    on = {host: line(MPIRUN, "--host", host, "-np", "1", MARKING, "+a", "300", "-a") for host in ("n1", "n2")}
-    job = Job(["sh", "-c", f"{on['n2']}; sleep 0.5; rm -rf out; {on['n1']}"], on="skx,skx")
+@pytest.mark.parametrize("script, options", [
+    ("{n2}; sleep 0.5; rm -rf out; {n1}", []),
+    ("{n2}; sleep 0.5; rm -rf out; {n1}", ["--no-shared-fs"]),
+    ("{n2}; sleep 0.5; rm out/records/*socket*; {n1}", []),
+    ("{n2} & sleep 0.1; {n1}; wait; sleep 0.5; rm -rf out", [])], ids=["all", "network", "records", "at once"])
+def test_removed_records_of_another_nodes_launch_are_missed(script, options):
+    on = {host: line("env", f"TMPDIR={os.getcwd()}/{host}", MPIRUN, "--host", host, "-np", "1", MARKING, "300")
+          for host in ("n1", "n2")}
+    for host in on:
+        os.mkdir(host)
+    job = Job(["sh", "-c", script.format(**on)], on="skx,skx", options=options)
     assert not job.job["complete"] and "records_removed" in job.warnings
     assert job.job["metrics"]["package_energy_j"] is None
 

@@ -13,13 +13,15 @@
 namespace jobmeter {
 namespace {
 
+const Environment named_job{{"SLURM_JOB_NAME", "given"}};
+
 // `marked` has a '@' wherever the wrapper belongs.
 void expect_wrapped(LauncherKind kind, std::string_view marked) {
     Command command;
     for (const std::string_view word : split(marked, ' ')) {
         if (word != "@") command.emplace_back(word);
     }
-    const LaunchLine line = wrap_launch_line({kind}, command, {"@"}, {});
+    const LaunchLine line = wrap_launch_line({kind}, command, {"@"}, named_job);
     EXPECT_EQ(fmt::format("{}", fmt::join(line.command, " ")), marked);
     EXPECT_EQ(line.obstacle.empty(), marked.find('@') != std::string_view::npos) << marked;
 }
@@ -41,21 +43,26 @@ TEST(HydraLine, WithAnUnknownOptionIsWrappedWhereOnlyOneWordCanBeTheProgram) {
 }
 
 TEST(HydraLine, WithTwoPossibleProgramsOrAFileOfThemIsLeftAlone) {
-    for (const char* line : {"mpiexec -new a b", "mpiexec -configfile jobs", "mpiexec -n 1 a : -what b",
-                             "mpiexec -new X /bin/sh -n 2 /bin/true"}) {
+    for (const char* line :
+         {"mpiexec -new a b", "mpiexec -genv PATH /work -new app /bin/true", "mpiexec -configfile jobs",
+          "mpiexec -n 1 a : -what b", "mpiexec -new X /bin/sh -n 2 /bin/true"}) {
         expect_wrapped(LauncherKind::hydra, line);
     }
 }
 
 TEST(AnyLine, NamesTheProgramAsItsLauncherWouldHaveFoundIt) {
     const auto wrapped = [](Launcher launcher, const Command& command) {
-        return fmt::format("{}", fmt::join(wrap_launch_line(launcher, command, {"@"}, {}).command, " "));
+        return fmt::format(
+            "{}",
+            fmt::join(
+                wrap_launch_line(launcher, command, {"@"}, environment_of_launcher(launcher, command, {})).command,
+                " "));
     };
     EXPECT_EQ(
         wrapped({LauncherKind::hydra}, {"mpiexec", "-gpath", "/g", "a", ":", "-path=p", "b", ":", "c", ":", "/d"}),
         "mpiexec -gpath /g @ /g/a : -path=p @ p/b : @ /g/c : @ /d");
     EXPECT_EQ(wrapped({LauncherKind::slurm, 2}, {"env", "PATH=/usr/bin", "srun", "true"}),
-              "env PATH=/usr/bin srun @ /usr/bin/true");
+              "env PATH=/usr/bin srun --job-name=true @ /usr/bin/true");
 }
 
 TEST(SrunLine, IsReadAsGetoptWouldReadIt) {
@@ -67,10 +74,10 @@ TEST(SrunLine, IsReadAsGetoptWouldReadIt) {
 }
 
 TEST(SrunLine, WithUnknownOptionsOrSeveralPartsIsWrapped) {
-    for (const char* line :
-         {"srun --mpibind=off --ear=on @ a", "srun --new -n 2 @ a", "srun --new 4 -n 2 @ /bin/true",
-          "srun --new @ /bin/true 4", "srun --new @ /only/on/nodes", "srun --new /etc/passwd @ /bin/true",
-          "srun -n1 @ a x : -n2 @ b", "srun -n1 : -n2 @ b", "srun --het-group 0,1 @ a"}) {
+    for (const char* line : {"srun --mpibind=off --ear=on @ a", "srun --new -n 2 @ a", "srun --new 4 -n 2 @ /bin/true",
+                             "srun --new @ /bin/true 4", "srun --new on @ /bin/true", "srun -Dwork --new @ app 4",
+                             "srun --new @ /only/on/nodes", "srun --new /etc/passwd @ /bin/true",
+                             "srun -n1 @ a x : -n2 @ b", "srun -n1 : -n2 @ b", "srun --het-group 0,1 @ a"}) {
         expect_wrapped(LauncherKind::slurm, line);
     }
 }
@@ -92,7 +99,7 @@ TEST(AnyLine, NeverHasTheValueOfAnUnknownOptionTakenForTheProgram) {
         command.emplace_back("/bin/true");
         while (random() % 2) command.emplace_back(arguments[random() % std::size(arguments)]);
         const LaunchLine line =
-            wrap_launch_line({is_hydra ? LauncherKind::hydra : LauncherKind::slurm}, command, {"@"}, {});
+            wrap_launch_line({is_hydra ? LauncherKind::hydra : LauncherKind::slurm}, command, {"@"}, named_job);
         if (line.obstacle.empty()) command.insert(command.begin() + program, "@");
         wrapped += line.obstacle.empty();
         ASSERT_EQ(line.command, command);
@@ -104,6 +111,7 @@ TEST(SrunLine, ThatCannotBeWrappedSafelyIsLeftAlone) {
     for (const char* line :
          {"srun --multi-prog jobs", "srun --multi jobs", "srun --bcast a", "srun --container-image=x a",
           "srun --cpu 4 a", "srun -Y a", "srun --new /bin/sh -n 2 /bin/true", "srun --new yes ./not-built",
+          "srun --chdir=work --new app test", "srun -Dwork --new yes app", "srun --new on-nodes test",
           "srun --new 4 /only/on/nodes", "srun --new /new/folder /bin/true"}) {
         expect_wrapped(LauncherKind::slurm, line);
     }
@@ -116,7 +124,8 @@ TEST(AnyLine, KeepsTheUsersWordsInTheirOrder) {
         Command command{"launcher"};
         while (random() % 8) command.emplace_back(words[random() % std::size(words)]);
         Command wrapped =
-            wrap_launch_line({round % 2 ? LauncherKind::hydra : LauncherKind::slurm}, command, {"@"}, {}).command;
+            wrap_launch_line({round % 2 ? LauncherKind::hydra : LauncherKind::slurm}, command, {"@"}, named_job)
+                .command;
         std::erase(wrapped, "@");
         ASSERT_EQ(wrapped, command);
     }
@@ -136,19 +145,38 @@ TEST_F(Mpirun, IsKnownByWhereItLeadsOrWhatLiesBesideIt) {
     EXPECT_EQ(launcher_at(folder + "/ompi_info"), LauncherKind::none);
 }
 
-TEST(Hooks, KeepTheUsersOwnBehindOursAndGiveItBack) {
+TEST(HydraLine, IsNotPushedPastItsLimitOfWords) {
+    const auto obstacle = [](size_t arguments) {
+        Command command(arguments + 2, "a");
+        return wrap_launch_line({LauncherKind::hydra}, command, Command(10, "@"), {}).obstacle;
+    };
+    EXPECT_EQ(obstacle(900) + obstacle(5000), "");
+    EXPECT_NE(obstacle(990), "");
+}
+
+using Hooks = InTemporaryFolder;
+
+TEST_F(Hooks, KeepTheUsersOwnBehindOursAndGiveItBack) {
     const char *version_4 = "OMPI_MCA_orte_fork_agent", *version_5 = "PRTE_MCA_odls_base_exec_agent";
-    setenv(version_4, "valgrind -q", 1);
     const Command words = words_for_hook("/opt/jm", {.run = "a"}, false);
-    install_hooks(words_for_hook("/opt/other", {.run = "b"}, true));
-    install_hooks(words);
-    EXPECT_EQ(getenv(version_4), fmt::format("{} valgrind -q", fmt::join(words, " ")));
-    EXPECT_EQ(getenv(version_5), fmt::format("{}", fmt::join(words, " ")));
-    for (const std::string& word : words) EXPECT_TRUE(survives_in_hook(word)) << word;
+    const Environment earlier =
+        hooks_with(words_for_hook("/opt/other", {.run = "b"}, true), {{version_4, "tool -- -q"}});
+    const Environment variables = hooks_with(words, earlier);
+    EXPECT_EQ(variables.at(version_4), fmt::format("{} tool -- -q", fmt::join(words, " ")));
+    EXPECT_EQ(variables.at(version_5), fmt::format("{}", fmt::join(words, " ")));
+    // Open MPI passes the value through a remote shell of any kind, in double quotes.
+    for (const std::string& word : words) EXPECT_EQ(word.find_first_of(" \n\"$`!"), std::string::npos) << word;
+    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
     remove_hooks();
-    EXPECT_STREQ(getenv(version_4), "valgrind -q");
+    EXPECT_STREQ(getenv(version_4), "tool -- -q");
     EXPECT_EQ(getenv(version_5), nullptr);
     unsetenv(version_4);
+}
+
+TEST_F(Hooks, TakeOverTheUsersOwnFromAParameterFile) {
+    std::filesystem::create_directory(folder + "/.openmpi");
+    std::ofstream(folder + "/.openmpi/mca-params.conf") << "# orte_fork_agent = no\r\n orte_fork_agent=env A=1\r\n";
+    EXPECT_EQ(hooks_with({"ours"}, {{"HOME", folder}}).at("OMPI_MCA_orte_fork_agent"), "ours env A=1");
 }
 
 }  // namespace

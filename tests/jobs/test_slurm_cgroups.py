@@ -1,0 +1,32 @@
+"""Under proctrack/cgroup, as at most sites, Slurm kills the leader and the agents with their step."""
+import pytest
+
+from harness import JOBMETER, MARKING, Job, Report, finish, processes_in, run, start, wait_until
+from slurm import started_slurm
+
+RUN = [JOBMETER, "run", "-o", "out", "--", "srun", "-n2"]
+
+
+@pytest.fixture(scope="module")
+def slurm(installation):
+    with started_slurm(with_cgroups=True) as started:
+        yield started
+
+
+def test_this_slurm_kills_what_a_step_leaves_behind(slurm, folder):
+    run([*slurm.prefix, "srun", "sh", "-c", "(setsid sleep 100 <&- >&- 2>&- &); sleep 0.1"])
+    wait_until(lambda: not processes_in(folder))
+
+
+def test_a_step_that_ends_normally_keeps_all_its_calls(slurm):
+    job = Job([*slurm.prefix, *RUN, MARKING, "<15", "+step", "100", "-step", ">"], jobmeter=None)
+    assert job.job["complete"] and job.calls() == {"step": 30}
+
+
+def test_a_step_that_is_killed_at_once_keeps_its_last_save_and_says_so(slurm, folder):
+    process = start([*slurm.prefix, *RUN, MARKING, "+main", "<600", "+step", "100", "-step", ">"])
+    wait_until(lambda: any(path.stat().st_size for path in folder.glob("out/records/*.b.json")))
+    process.terminate()
+    finish(process, status=137)
+    assert Report().calls()["main"] == 2 and Report().job["complete"] == ("cut_short" not in Report().warnings)
+    wait_until(lambda: not processes_in(folder))
