@@ -13,7 +13,7 @@ namespace jobmeter::merge {
 
 using Count = unsigned __int128;
 
-[[gnu::always_inline]] inline double to_double(Count count) {
+inline double to_double(Count count) {
     // Converting all 128 bits is a library call, and the merge does this millions of times.
     return count >> 63 ? static_cast<double>(count) : static_cast<double>(static_cast<int64_t>(count));
 }
@@ -38,7 +38,7 @@ public:
     static Figure whole(Count count) {
         return {is_whole, static_cast<uint64_t>(count), static_cast<uint64_t>(count >> 64)};
     }
-    [[gnu::always_inline]] static Figure real(double value) {
+    static Figure real(double value) {
         return std::isfinite(value) ? Figure{is_real, std::bit_cast<uint64_t>(value)} : missing(too_large);
     }
     static Figure missing(const Absent& absent) { return {is_missing, reinterpret_cast<uintptr_t>(&absent)}; }
@@ -48,10 +48,8 @@ public:
     bool is_count() const { return flags_ & is_whole; }
     bool estimated() const { return flags_ & is_estimated; }
     const Absent* why_absent() const { return flags_ & is_missing ? reinterpret_cast<const Absent*>(low_) : nullptr; }
-    [[gnu::always_inline]] Count count() const { return is_count() ? Count{high_} << 64 | low_ : 0; }
-    [[gnu::always_inline]] double value() const {
-        return flags_ & is_real ? std::bit_cast<double>(low_) : to_double(count());
-    }
+    Count count() const { return is_count() ? Count{high_} << 64 | low_ : 0; }
+    double value() const { return flags_ & is_real ? std::bit_cast<double>(low_) : to_double(count()); }
 
     Figure estimated_if(bool doubtful) const {
         return {flags_ | (doubtful && known() ? is_estimated : 0), low_, high_};

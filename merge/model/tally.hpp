@@ -45,7 +45,7 @@ public:
 private:
     static constexpr double tolerable_error = 0.1, most_unsampled = 0.2;
 
-    [[gnu::always_inline]] void add(const Figure& part, double weight, double doubt) {
+    void add(const Figure& part, double weight, double doubt) {
         if (part.known()) {
             sum_ += part;
             ++parts_;
