@@ -101,6 +101,22 @@ def test_the_program_starts_once_with_its_name_arguments_input_and_preloads(way)
     assert job.calls() == {"MPI_Init": 1}
 
 
+def test_the_environment_is_whole_wherever_the_program_reads_it():
+    program = build("program", (SOURCES / "environment.c").read_text(), small_mpi())
+    entries = ["BEFORE=1", f"LD_PRELOAD={PRELOADED}", "AFTER=2"]
+    job = with_mpi(["env", "-i", *entries, program])
+    assert job.calls() == {"MPI_Init": 1}
+    assert [line for line in job.result.stdout.splitlines() if line != "started"] == [
+        *(f"environ {entry}" for entry in entries), *(f"file {entry}" for entry in entries), "auxiliary vector found"]
+
+
+def test_address_sanitizer_sees_options_that_come_after_the_preload():
+    leaks = "void* malloc(unsigned long); int MPI_Init(); int main(void) { return !malloc(77) + MPI_Init(0, 0); }"
+    program = build("program", leaks, small_mpi(), "-fsanitize=address")
+    job = with_mpi(["env", "-u", "ASAN_OPTIONS", "ASAN_OPTIONS=detect_leaks=0", program])
+    assert job.calls() == {"MPI_Init": 1}
+
+
 def test_a_library_that_a_script_preloads_first_stays_first():
     job = with_mpi(["sh", "-c", f'LD_PRELOAD="libm.so.6 $LD_PRELOAD" {portrait()}'])
     assert f"preload libm.so.6 {PRELOADED}\n" in job.result.stdout and job.calls() == {"MPI_Init": 1}

@@ -11,7 +11,10 @@ namespace {
 
 using preload::ask_kernel;
 
-// Under an emulator no file of the program's is.
+// Comes before the entry that execute_with adds.
+constexpr char second_start[] = "JOBMETER_SECOND_START=1";
+
+// Whether the kernel runs this file. Under an emulator, it runs none of the program's.
 bool is_running(const char* path) {
     static struct stat file, running;
     return ask_kernel(SYS_newfstatat, AT_FDCWD, path, &file) == 0 &&
@@ -37,7 +40,9 @@ void execute_loader(char** environment) {
 }  // namespace
 
 SameProgram::SameProgram(void* stack)
-    : arguments_(static_cast<char**>(stack) + 1), environment_(arguments_ + *static_cast<long*>(stack) + 1) {}
+    : arguments_(static_cast<char**>(stack) + 1), environment_(arguments_ + *static_cast<long*>(stack) + 1) {
+    for (environment_end_ = environment_; *environment_end_;) ++environment_end_;
+}
 
 char** SameProgram::entry_of(const char* variable) const {
     char** found = nullptr;
@@ -48,17 +53,36 @@ char** SameProgram::entry_of(const char* variable) const {
     return found;
 }
 
+// The added entries come last, because /proc/self/environ goes on showing their bytes, and its readers, such as
+// AddressSanitizer, stop at the first empty entry.
+bool SameProgram::remove_added_entries() const {
+    char** added = environment_end_ - 2;
+    if (added < environment_ || !preload::equal(added[0], second_start)) return false;
+    for (char** entry = added; *entry; ++entry) {
+        for (char* letter = *entry; *letter; ++letter) *letter = '\0';
+    }
+    // Some runtimes look for the auxiliary vector right after the environment. To them the two spare words are an item.
+    added[0] = nullptr;
+    added[1] = reinterpret_cast<char*>(AT_IGNORE);
+    return true;
+}
+
 // By the path that was used before, since the process gets its name from that.
-void SameProgram::execute() const {
-    char** environment_end = environment_;
-    while (*environment_end) ++environment_end;
+void SameProgram::execute_with(char* entry) const {
+    auto** environment = static_cast<char**>(__builtin_alloca((environment_end_ - environment_ + 3) * sizeof(char*)));
+    char** next = environment;
+    for (char** old = environment_; *old; ++old) *next++ = *old;
+    next[0] = const_cast<char*>(second_start);
+    next[1] = entry;
+    next[2] = nullptr;
+
     const char* path = "";
     bool kernel_chose_loader = false;
-    for (auto* item = reinterpret_cast<const ElfW(auxv_t)*>(environment_end + 1); item->a_type != AT_NULL; ++item) {
+    for (auto* item = reinterpret_cast<const ElfW(auxv_t)*>(environment_end_ + 1); item->a_type != AT_NULL; ++item) {
         if (item->a_type == AT_EXECFN) path = reinterpret_cast<const char*>(item->a_un.a_val);
         if (item->a_type == AT_BASE) kernel_chose_loader = item->a_un.a_val != 0;
     }
-    if (!kernel_chose_loader) return execute_loader(environment_);
+    if (!kernel_chose_loader) return execute_loader(environment);
 
     char** arguments = arguments_;
     if (!is_running(path)) {
@@ -67,7 +91,7 @@ void SameProgram::execute() const {
         while (*arguments && !preload::equal(*arguments, path)) ++arguments;
         if (!*arguments) return;
     }
-    ask_kernel(SYS_execve, path, arguments, environment_);
+    ask_kernel(SYS_execve, path, arguments, environment);
 }
 
 }  // namespace jobmeter::mpi

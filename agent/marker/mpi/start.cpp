@@ -103,24 +103,12 @@ bool is_installed(const link_map& self, const Group& group) {
     return preload::ask_kernel(SYS_faccessat, AT_FDCWD, path, R_OK) == 0;
 }
 
-// The groups go before this library's entry in LD_PRELOAD, between runs of separators that the loader passes over.
-constexpr char fence[] = ": :";
-
-// False if they are not there. The text stays in its place, to which the environment points.
-bool remove_groups(const char* list, char* own) {
-    constexpr int fence_size = sizeof fence - 1;
-    if (own - list <= 2 * fence_size || !after(own - fence_size, fence)) return false;
-    char* first = own - 2 * fence_size;
-    while (first > list && !after(first, fence)) --first;
-    for (char* left = append(first, own) + 1; *left; ++left) *left = '\0';
-    return true;
-}
-
-void restart_with_groups(const SameProgram& program, const link_map& self, char*& preloads, const char* own) {
+// The groups go before `own`, which is this library's place in the entry `preloads`.
+void restart_with_groups(const SameProgram& program, const link_map& self, const char* preloads, const char* own) {
     static char extended[8 * PATH_MAX];
     if (end_of(preloads) - preloads > PATH_MAX) return;
     const char* stem_end = after_first(own, own_name) - sizeof ".so" + 1;
-    char* end = append(append(extended, preloads, own), fence);
+    char* end = append(extended, preloads, own);
     for (const Group& group : groups) {
         if (suits(group) && is_installed(self, group)) {
             end = append(append(append(end, own, stem_end), group.ending), ":");
@@ -128,11 +116,8 @@ void restart_with_groups(const SameProgram& program, const link_map& self, char*
             return;
         }
     }
-    append(append(end, fence), own);
-    char* original = preloads;
-    preloads = extended;
-    program.execute();
-    preloads = original;
+    append(end, own);
+    program.execute_with(extended);
 }
 
 void start() {
@@ -141,12 +126,12 @@ void start() {
     const link_map* self = first_object_named(own_name);
     if (!self || self->l_ld != _DYNAMIC) return;
     const SameProgram program(__libc_stack_end);
+    if (program.remove_added_entries()) return;  // this is the second start
     char **preloads = program.entry_of("LD_PRELOAD"), **rank = program.entry_of(marker::rank_variable);
     char* own = preloads ? after_first(*preloads, own_name) : nullptr;
     if (!own) return;
     const char* list = after_first(*preloads, "=");
     while (own > list && own[-1] != ':' && own[-1] != ' ') --own;
-    if (remove_groups(list, own)) return;
     awaits_plugins = !has_mpi();
     if (awaits_plugins || first_object_named("vgpreload")) return;  // valgrind would not follow
     if (!rank || preload::run_is_live(after_first(*rank, "="))) restart_with_groups(program, *self, *preloads, own);

@@ -12,6 +12,7 @@ add_executable(mpi_probe mpi_probe.c)
 target_link_libraries(mpi_probe PRIVATE ${CMAKE_DL_LIBS})
 add_executable(run_plugins run_plugins.c)
 target_link_libraries(run_plugins PRIVATE ${CMAKE_DL_LIBS})
+add_library(environment OBJECT environment.c)  # for the linters: its test builds it itself
 add_library(serial_mpi MODULE serial_mpi.c)
 
 add_executable(likwid_user likwid_user.c)
