@@ -22,7 +22,7 @@ def folder(installation, monkeypatch):
 
 
 def pytest_configure(config):
-    config.option.reruns, config.option.only_rerun = 1, [harness.OFF_THE_TRUTH]
+    config.option.reruns, config.option.only_rerun = 1, [harness.HOST_STALLED]
 
 
 @pytest.hookimpl(hookwrapper=True)

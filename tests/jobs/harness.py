@@ -40,8 +40,9 @@ TOPDOWN = ["tma_retiring", "tma_bad_speculation", "tma_frontend_bound", "tma_bac
 ENVIRONMENT = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "LC_ALL": "C.UTF-8",
                             "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
 _started = []
-# A virtual node runs in real time, so a stall of the host can spoil a run. A test that fails so is tried once more.
-OFF_THE_TRUTH = "off the truth"
+# A virtual node runs in real time, so a stall of the host can spoil a run. A figure that is off the truth says this if
+# the bench measured one, and only then is its test tried once more.
+HOST_STALLED = "the host stalled"
 
 
 @contextlib.contextmanager
@@ -198,12 +199,19 @@ class Job(Report):
         self.truth = Truth(Path("truth.json")) if on else None
         super().__init__(out)
 
+    def off_the_truth(self, what):
+        stall = self.truth.longest_stall()
+        return f"off the truth: {what}" + (f"; {HOST_STALLED} for {1000 * stall:.0f} ms" if stall else "")
+
     def assert_true_totals(self, metrics):
-        """Each socket's sums are the truth, and the exclusive parts add up to the job's."""
+        """Each socket's time and sums are the truth, and the exclusive parts add up to the job's."""
         for metric in set(metrics) & {*ENERGY, *TRAFFIC}:
             for socket in self.sockets:
-                truth = self.truth.of_socket(socket["host"], socket["socket"], metric, socket["metrics"]["time_s"])
-                assert socket["metrics"][metric] == pytest.approx(truth, rel=0.02), f"{OFF_THE_TRUTH}: {metric}"
+                shortest, longest = self.truth.seconds(socket["host"])
+                assert 0.99 * shortest <= socket["metrics"]["time_s"] <= longest, self.off_the_truth("time_s")
+                least, most = (self.truth.of_socket(socket["host"], socket["socket"], metric, seconds)
+                               for seconds in (shortest, longest))
+                assert 0.98 * least <= socket["metrics"][metric] <= 1.02 * most, self.off_the_truth(metric)
             parts = sum(part["exclusive"][metric] for part in [self.job, *self.regions.values()])
             assert parts == pytest.approx(self.job["metrics"][metric], rel=0 if metric in TRAFFIC else 1e-9), metric
 
@@ -214,8 +222,8 @@ class Job(Report):
             for path, truth in truths.items():
                 scale = max(truths.values()) if "bytes" in metric or metric == "dram_energy_j" else truth
                 error = 0.02 if metric.startswith("tma_") else within * scale
-                assert self.metric(path, metric) == pytest.approx(truth,
-                                                                  abs=error), f"{OFF_THE_TRUTH}: {metric} of {path}"
+                assert self.metric(path, metric) == pytest.approx(truth, abs=error), \
+                    self.off_the_truth(f"{metric} of {path}")
 
 
 def processes_in(folder):

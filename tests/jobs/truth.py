@@ -4,6 +4,9 @@ import json
 SOCKET_RATES = {"package_energy_j": "package_w", "dram_energy_j": "dram_w", "core_energy_j": "core_w"} | {
     f"{kind}_{way}_bytes": f"{prefix}{way}_bytes_per_s"
     for kind, prefix in (("memory", ""), ("hbm", "hbm_")) for way in ("read", "write")}
+# jobmeter reads the counters just before a launch's first rank executes, and once the kernel has torn down its last.
+# Together that has taken up to 14 ms on a busy host.
+LATENCY_S = 0.03
 
 
 def seconds_of(segment, within=None):
@@ -13,7 +16,8 @@ def seconds_of(segment, within=None):
 
 class Truth:
     def __init__(self, path):
-        self.nodes = {node["host"]: node for node in json.loads(path.read_text())["nodes"]}
+        document = json.loads(path.read_text())
+        self.nodes, self.stalls = {node["host"]: node for node in document["nodes"]}, document["stalls"]
         self.audit = next(iter(self.nodes.values()))["audit"]
 
     def _work(self, host):
@@ -37,6 +41,29 @@ class Truth:
 
     def cpus(self, socket):
         return {cpu for die in self._dies(next(iter(self.nodes)), socket) for cpu in die["cpus"]}
+
+    def launches(self, host):
+        """The spans in which the node had ranks: processes that gave their work a label."""
+        pids = {segment["pid"] for segment in self._work(host) if segment["label"]}
+        spans = []
+        for start, end in sorted((thread["executed"], thread["exited"]) for thread in self.nodes[host]["threads"]
+                                 if thread["tid"] in pids):
+            if spans and start <= spans[-1]["t1"]:
+                spans[-1]["t1"] = max(spans[-1]["t1"], end)
+            else:
+                spans.append({"t0": start, "t1": end})
+        return spans
+
+    def seconds(self, host):
+        """The least and the most that the node's sockets may give as their time."""
+        launches = self.launches(host)
+        seconds = sum(map(seconds_of, launches))
+        return seconds, seconds + len(launches) * LATENCY_S
+
+    def longest_stall(self):
+        """Of the host, while ranks ran or jobmeter was to notice their end. 0 if there was none."""
+        spans = [launch | {"t1": launch["t1"] + LATENCY_S} for host in self.nodes for launch in self.launches(host)]
+        return max((seconds_of(stall) for stall in self.stalls for span in spans if seconds_of(stall, span)), default=0)
 
     def of_socket(self, host, socket, metric, seconds):
         rate = SOCKET_RATES[metric]
