@@ -1,0 +1,39 @@
+"""The README's picture of report.html. tests/draw-report runs this file as a program; the test draws a smaller job."""
+import os
+import shutil
+import struct
+import sys
+from pathlib import Path
+
+from harness import PREFIX, PROGRAMS, Job, installed, need, new_folder
+from test_page import load
+
+WIDTH, HEIGHT = 1280, 1404
+RANKS = 2
+
+
+def draw(picture, steps, cells):
+    need("chromium")
+    for program in (PREFIX / "examples/solver", PROGRAMS / "libsolver_activities.so"):
+        shutil.copy(program, ".")  # the page shows the launch line, which should hold no temporary path
+    job = Job(["mpirun.openmpi", "-np", RANKS, "--map-by", "socket", "--bind-to", "core",
+               "-x", "LD_PRELOAD=./libsolver_activities.so", "./solver", steps, cells],
+              on="spr", env={"LD_LIBRARY_PATH": str(PREFIX / "lib")})
+    assert job.job["complete"] and not job.warnings
+    # MPI's own threads sleep, so a rank keeps at most one CPU busy.
+    assert 0 < job.job["metrics"]["cpu_time_s"] < 1.1 * RANKS * job.job["metrics"]["time_s"]
+    _, console = load(job.folder / "report.html", f"--screenshot={picture}", f"--window-size={WIDTH},{HEIGHT}",
+                      "--hide-scrollbars")
+    assert not console
+
+
+def test_the_picture_can_be_drawn_and_shows_a_possible_cpu_time(folder):
+    draw(folder / "report.png", steps=3, cells=2048)
+    assert struct.unpack_from(">II", (folder / "report.png").read_bytes(), 16) == (WIDTH, HEIGHT)
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1]).resolve()
+    with installed():
+        os.chdir(new_folder())
+        draw(target, steps=12, cells=8192)
