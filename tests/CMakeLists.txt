@@ -1,9 +1,24 @@
 find_package(GTest REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
+# For a build with ThreadSanitizer, which has nothing to find in the others.
+option(JOBMETER_THREAD_TESTS_ONLY "Leave out the files of unit tests that use no threads" OFF)
+set(signs_of_threads "std::(j?thread|async)|\\.threads =|/(workers|collector|sender|sampler|record_files)\\.hpp")
+
 add_custom_target(unit_tests)
 function(jobmeter_unit_tests name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+    foreach(source ${arg_SOURCES})
+        if(JOBMETER_THREAD_TESTS_ONLY AND source MATCHES "_test\\.cpp$")
+            file(STRINGS ${source} signs REGEX "${signs_of_threads}")
+            if(NOT signs)
+                list(REMOVE_ITEM arg_SOURCES ${source})
+            endif()
+        endif()
+    endforeach()
+    if(NOT arg_SOURCES)
+        return()
+    endif()
     add_executable(${name} ${arg_SOURCES})
     target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock_main)
     target_compile_options(${name} PRIVATE -O0)  # GoogleTest's macros are slow to optimise
