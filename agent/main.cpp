@@ -16,9 +16,9 @@ namespace jobmeter {
 namespace {
 
 Intent intent_of(const SocketAccess& access, const AgentRequest& request) {
-    Intent intent{.uncore = request.uncore};
+    Intent intent{.held = request.held};
     for (const Quantity& quantity : access.quantities) {
-        if (quantity.sources.empty() || quantity.sources[0].route != Route::msr) continue;
+        if (quantity.sources.empty() || !quantity.sources[0].meter->needs_programming) continue;
         intent.clock_by_msr |= quantity.is_uncore_clock;
         if (quantity.is_mesh) intent.chas_by_msr = access.die->chas;
     }
@@ -30,7 +30,8 @@ Intent intent_of(const SocketAccess& access, const AgentRequest& request) {
     Kernel kernel;
     const Socket socket = own_socket(kernel);
     SocketAccess access = open_socket(kernel, socket);
-    const Refusal events_refusal = refusal_by_policy(policy_path, real_caller(), "events");
+    access.limits_readers = open_limits_readers(kernel, socket);
+    const Refusal events_refusal = refusal_by_policy(policy_path, real_caller(), events_right);
     if (!events_refusal) open_requested(kernel, socket, request, events_refusal, access);
     Keeper keeper(kernel, socket, intent_of(access, request));
 
@@ -39,10 +40,10 @@ Intent intent_of(const SocketAccess& access, const AgentRequest& request) {
     serve_leader(kernel, socket, std::move(access), std::move(keeper));
 }
 
-int print_frequency_obstacles() {
+int print_obstacles(const Control& control) {
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     Kernel kernel;
-    const std::vector<Obstacle> obstacles = frequency_obstacles(kernel, own_socket(kernel));
+    const std::vector<Obstacle> obstacles = obstacles_to_holding(control, kernel, own_socket(kernel));
     drop_privilege();
     std::string text = check_argument;
     for (const Obstacle& obstacle : obstacles) text += '\n' + obstacle.reason + '\n' + obstacle.remedy;
@@ -63,8 +64,9 @@ int restore() {
 }  // namespace jobmeter
 
 int main(int argc, char** argv) {
-    if (argc == 2 && argv[1] == std::string_view(jobmeter::check_argument))
-        return jobmeter::print_frequency_obstacles();
+    if (argc == 3 && argv[1] == std::string_view(jobmeter::check_argument)) {
+        if (const auto* control = jobmeter::find_control(argv[2])) return jobmeter::print_obstacles(*control);
+    }
     if (argc == 2 && argv[1] == std::string_view(jobmeter::restore_argument)) return jobmeter::restore();
     const auto request = jobmeter::parse_arguments(std::vector<std::string>(argv + (argc > 0), argv + argc));
     if (request && !isatty(STDIN_FILENO)) jobmeter::open_then_serve(*request);

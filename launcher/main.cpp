@@ -36,10 +36,10 @@ Settings settings_for_rank(const Settings& own) {
     joined.mpi |= own.mpi;
     joined.likwid |= own.likwid;
     joined.required.insert(joined.required.end(), own.required.begin(), own.required.end());
-    if ((own.mesh || !own.events.empty() || own.uncore) &&
-        std::tie(own.mesh, own.events, own.uncore) != std::tie(joined.mesh, joined.events, joined.uncore)) {
+    if ((own.mesh || !own.events.empty() || !own.held.empty()) &&
+        std::tie(own.mesh, own.events, own.held) != std::tie(joined.mesh, joined.events, joined.held)) {
         throw Error("a 'jobmeter exec' inside 'jobmeter run' cannot change what the agents count or hold",
-                    "give --event, --mesh and --uncore-frequency to 'jobmeter run'");
+                    "give --event, --mesh and any limit to hold to 'jobmeter run'");
     }
     return joined;
 }
@@ -105,9 +105,9 @@ private:
         if (command.get_name() != "exec")
             command.add_flag("--no-shared-fs", job_.no_shared_fs, "Collect the nodes' records over the network");
         if (command.get_name() != "sweep") {
-            command
-                .add_option("--uncore-frequency", held_frequency_, "Hold the uncore at 1.8GHz, or within 1.2GHz:2GHz")
-                ->type_name("FREQUENCY");
+            for (const Control& control : controls)
+                command.add_option(option_of(control), held_texts_[&control], control.help)
+                    ->type_name(control.value_name);
         }
         // The command's own options are not jobmeter's, with or without "--".
         return *command.prefix_command();
@@ -126,7 +126,9 @@ private:
         if (command.empty())
             throw Error("there is no command to measure", fmt::format("give one: jobmeter {} -- ./app", name));
         parse_events(job_.settings.events);
-        if (!held_frequency_.empty()) job_.settings.uncore = parse_uncore_frequency(held_frequency_);
+        for (const auto& [control, text] : held_texts_) {
+            if (!text.empty()) job_.settings.held[control] = parse_range(*control, text);
+        }
         return job_;
     }
 
@@ -165,7 +167,7 @@ private:
                 "The same command with the same -o resumes it. Example:\n"
                 "  jobmeter sweep -o sweep --uncore-frequency 1.2GHz:2.4GHz:0.2GHz -- mpirun -np 8 ./app",
                 [this] { return run_sweep(sweep_, job()); }));
-        sweep.add_option("--uncore-frequency", sweep_.frequencies, "The frequencies to try, beside the default")
+        sweep.add_option(option_of(swept_control), sweep_.frequencies, "The frequencies to try, beside the default")
             ->required()
             ->type_name("FIRST:LAST:STEP");
         sweep.add_option("--repeat", sweep_.repeats, "Runs at each frequency [default: 3]")->check(CLI::Range(1, 1000));
@@ -228,7 +230,8 @@ private:
     Command after_dashes_;  // with the dashes
     RunRequest job_;
     SweepRequest sweep_;
-    std::string held_frequency_, settings_word_, load_;
+    std::map<const Control*, std::string> held_texts_;
+    std::string settings_word_, load_;
     std::vector<std::string> paths_;
     bool as_json_ = false, as_svg_ = false, validate_ = false;
     bool is_alone_ = false;  // for jobmeter's own small jobs, which are no ranks of a job around them

@@ -15,18 +15,18 @@ Attempt open_by_msr(Kernel& kernel, const Socket& socket, const MeshFacts& facts
     Attempt attempt = open_registers(kernel, socket, cha_count_register, counter_bits);
     Source* source = std::get_if<Source>(&attempt);
     if (!source) return attempt;
-    const std::vector<Gauge> dies = std::exchange(source->gauges, {});
+    const std::vector<CounterGroup> dies = std::exchange(source->groups, {});
     std::uint64_t chas = 0;
-    kernel.read_at(dies[0].fd.get(), &chas, sizeof chas, cha_count_register);
+    read_register(kernel, dies[0].fd.get(), cha_count_register, chas);
     chas &= 0x3f;
     if (dies.size() > 1 || chas == 0 || chas > facts.cha_bases.size()) {
-        return Obstacle{"the kernel has no PMU uncore_cha", "load the kernel module intel_uncore"};
+        return Obstacle{"the kernel has no PMU uncore_cha", "load the kernel module intel_uncore", Cause::unsupported};
     }
     const std::string device = msr_device(kernel, socket.cpus);
     for (size_t cha = 0; cha < chas; ++cha) {
         for (std::uint32_t link = 0; link < links_per_cha; ++link) {
             const std::uint32_t base = facts.cha_bases[cha];
-            source->gauges.push_back(
+            source->groups.push_back(
                 {.fd = kernel.open(device, O_RDONLY).fd,
                  .feeds = {link},
                  .address = base + cha_counter_offset + link,
@@ -45,7 +45,8 @@ void open_mesh(Kernel& kernel, const Socket& socket, SocketAccess& access) {
                                                 .may_rest = true,
                                                 .is_mesh = true});
     if (!socket.cpu.row || !socket.cpu.row->uncore.mesh) {
-        quantity.obstacles.push_back({"no mesh events are known for this processor", "none on this processor"});
+        quantity.obstacles.push_back(
+            {"no mesh events are known for this processor", "none on this processor", Cause::unsupported});
         return;
     }
     const MeshFacts& facts = *socket.cpu.row->uncore.mesh;
@@ -60,14 +61,14 @@ void open_mesh(Kernel& kernel, const Socket& socket, SocketAccess& access) {
     source->scale = mesh_bytes_per_count;
     source->unconfirmed = facts.unconfirmed;
 
-    const size_t gauges_per_cha = source->route == Route::msr ? links_per_cha : 1;
-    access.die = read_die_layout(kernel, socket, source->gauges.size() / gauges_per_cha);
+    const size_t groups_per_cha = boxes.empty() ? links_per_cha : 1;
+    access.die = read_die_layout(kernel, socket, source->groups.size() / groups_per_cha);
     if (access.die->places.empty()) return;
     // Every second column swaps left and right, and only the counts tell which. So the two kinds are kept apart.
     source->counters.insert(source->counters.end(), {"mesh_odd_left", "mesh_odd_right"});
-    for (size_t gauge = 0; gauge < source->gauges.size(); ++gauge) {
-        if (access.die->places[gauge / gauges_per_cha].column % 2 == 0) continue;
-        for (size_t& feed : source->gauges[gauge].feeds) feed += feed >= mesh_left ? mesh_odd_left - mesh_left : 0;
+    for (size_t group = 0; group < source->groups.size(); ++group) {
+        if (access.die->places[group / groups_per_cha].column % 2 == 0) continue;
+        for (size_t& feed : source->groups[group].feeds) feed += feed >= mesh_left ? mesh_odd_left - mesh_left : 0;
     }
 }
 

@@ -15,18 +15,19 @@ constexpr int clock_bits = 44;  // sources give 44 or 48, and the lower bits are
 
 const EnergyDomain package_domain{"package_energy", "energy-pkg", "", 0x611};
 
-Obstacle lacking(std::string reason) { return {std::move(reason), "none on this processor"}; }
+Obstacle lacking(std::string reason) { return {std::move(reason), "none on this processor", Cause::unsupported}; }
 
 Obstacle no_driver(const Socket& socket, std::string_view pmu) {
     if (!socket.cpu.row) {
         return {fmt::format("the kernel describes no such counter, and jobmeter does not know this processor (family "
                             "{}, model {:#x})",
                             socket.cpu.family, socket.cpu.model),
-                "try a newer kernel or a newer jobmeter"};
+                "try a newer kernel or a newer jobmeter", Cause::unsupported};
     }
     return {fmt::format("the kernel has no PMU {}", pmu),
             fmt::format("run on bare metal, with the kernel module {} loaded",
-                        socket.cpu.vendor == Vendor::amd ? "amd_uncore" : "intel_uncore")};
+                        socket.cpu.vendor == Vendor::amd ? "amd_uncore" : "intel_uncore"),
+            Cause::unsupported};
 }
 
 Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
@@ -57,7 +58,7 @@ Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain
             source->unit_field = is_amd ? amd_energy_unit : intel_energy_unit;
         }
     } else if (is_absent) {
-        quantity.obstacles = {{"the kernel finds no such RAPL domain on this machine", ""}};
+        quantity.obstacles = {{"the kernel finds no such RAPL domain on this machine", "", Cause::unsupported}};
     }
     return quantity;
 }
@@ -66,7 +67,7 @@ Quantity time_throttled(Kernel& kernel, const Socket& socket) {
     Quantity quantity{.counters = {"power_limited"}, .plausible_per_s = 1000, .may_rest = true, .freezes = false};
     if (Source* source = add(quantity, open_registers(kernel, socket, throttled_time, 32))) {
         source->unit_field = intel_time_unit;
-        source->scale = 1.0 / source->gauges.size();
+        source->scale = 1.0 / source->groups.size();
     }
     return quantity;
 }
@@ -148,7 +149,7 @@ Quantity uncore_clock(Kernel& kernel, const Socket& socket) {
     }
     if (quantity.sources.empty() && quantity.obstacles.empty()) add(quantity, no_driver(socket, facts.events[0].pmu));
     if (facts.registers) add(quantity, open_registers(kernel, socket, facts.registers->counter, clock_bits));
-    for (Source& source : quantity.sources) source.scale = 1.0 / source.gauges.size();
+    for (Source& source : quantity.sources) source.scale = 1.0 / source.groups.size();
     return quantity;
 }
 
@@ -180,10 +181,6 @@ SocketAccess open_socket(Kernel& kernel, const Socket& socket) {
     if (row && row->energy.cores)
         quantities.push_back(energy(kernel, socket, {"core_energy", "energy-cores", "core", 0x639}));
     if (row && row->energy.throttled_time) quantities.push_back(time_throttled(kernel, socket));
-    if (row && row->uncore.ratio_limit_register) {
-        Attempt limits = open_registers(kernel, socket, uncore_ratio_limit, 15);
-        if (Source* source = std::get_if<Source>(&limits)) access.uncore_limits = std::move(*source);
-    }
     return access;
 }
 
@@ -198,7 +195,7 @@ void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& re
     }
     for (size_t index = first; index < access.quantities.size() && refusal; ++index) {
         for (Obstacle& obstacle : access.quantities[index].obstacles) {
-            if (obstacle.is_privilege) obstacle = {refusal->reason, refusal->remedy, true};
+            if (obstacle.cause == Cause::denied) obstacle = *refusal;
         }
     }
 }

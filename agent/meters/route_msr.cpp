@@ -6,6 +6,28 @@
 #include "agent/meters/routes.hpp"
 
 namespace jobmeter {
+namespace {
+
+int read_counter(Kernel& kernel, const CounterGroup& group, std::vector<std::uint64_t>& values) {
+    if (group.control) {
+        std::uint64_t control = 0;
+        if (const int error = read_register(kernel, group.fd.get(), group.control->address, control)) return error;
+        if (control != group.control->value) return EBUSY;
+    }
+    return read_register(kernel, group.fd.get(), group.address, values.emplace_back());
+}
+
+}  // namespace
+
+const Meter msr_meter{.route = "msr", .read = read_counter, .needs_programming = true};
+
+int register_error(ssize_t moved) {
+    return moved == sizeof(std::uint64_t) ? 0 : moved < 0 ? static_cast<int>(-moved) : EIO;
+}
+
+int read_register(Kernel& kernel, int device, std::uint32_t address, std::uint64_t& value) {
+    return register_error(kernel.read_at(device, &value, sizeof value, address));
+}
 
 // An access interrupts that CPU. The job's last one is the least likely to hold a rank, and is not another job's.
 std::string msr_device(Kernel& kernel, const CpuSet& die) {
@@ -15,15 +37,16 @@ std::string msr_device(Kernel& kernel, const CpuSet& die) {
 
 Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits) {
     const std::uint64_t range = std::uint64_t{1} << bits;
-    Source source{.route = Route::msr, .mask = range - 1, .range = range};
+    Source source{.meter = &msr_meter, .mask = range - 1, .range = range};
     for (const auto& [id, die] : socket.dies) {
         Opened opened = kernel.open(msr_device(kernel, die), O_RDONLY);
         if (opened.error == EACCES || opened.error == EPERM) {
             return Obstacle{"the agent may not read MSRs",
-                            capability_remedy(kernel, "cap_sys_rawio,cap_dac_read_search"), true};
+                            capability_remedy(kernel, "cap_sys_rawio,cap_dac_read_search"), Cause::denied};
         }
-        if (!opened.fd) return Obstacle{"there is no MSR device", "ask an administrator to run: modprobe msr"};
-        source.gauges.push_back({.fd = std::move(opened.fd), .address = address});
+        if (!opened.fd)
+            return Obstacle{"there is no MSR device", "ask an administrator to run: modprobe msr", Cause::unsupported};
+        source.groups.push_back({.fd = std::move(opened.fd), .address = address});
     }
     return source;
 }

@@ -14,17 +14,17 @@ constexpr size_t events_per_group = 4;
 Obstacle explain_refusal(Kernel& kernel, const Pmu& pmu, int error) {
     if (error != EACCES && error != EPERM) {
         return {fmt::format("perf cannot open {} ({})", pmu.name(), error_text(error)),
-                "stop any other tool that holds the counters, or try a newer kernel"};
+                "stop any other tool that holds the counters, or try a newer kernel", Cause::unsupported};
     }
     if (error == EPERM) {
         return {"perf_event_open is not permitted", "allow perf_event_open, and grant cap_perfmon, in the container",
-                true};
+                Cause::denied};
     }
     const auto paranoid = kernel.read_integer("/proc/sys/kernel/perf_event_paranoid").value_or(2);
     return {
         fmt::format("kernel.perf_event_paranoid is {} and the agent lacks the privilege", paranoid),
         capability_remedy(kernel, "cap_perfmon") + (paranoid > 2 ? "; and: sysctl kernel.perf_event_paranoid=2" : ""),
-        true};
+        Cause::denied};
 }
 
 std::optional<Obstacle> open_on_cpu(Kernel& kernel, const Pmu& box, int cpu, const std::vector<PerfEvent>& events,
@@ -34,27 +34,33 @@ std::optional<Obstacle> open_on_cpu(Kernel& kernel, const Pmu& box, int cpu, con
         try {
             attr = box.encode(events[index].terms);
         } catch (const Error& error) {
-            return Obstacle{error.what(), "try a newer kernel"};
+            return Obstacle{error.what(), "try a newer kernel", Cause::unsupported};
         }
         attr.read_format = group_read_format;
         const bool leads = index % events_per_group == 0;
-        Opened opened = kernel.open_event(attr, -1, cpu, leads ? -1 : source.gauges.back().fd.get());
+        Opened opened = kernel.open_event(attr, -1, cpu, leads ? -1 : source.groups.back().fd.get());
         if (!opened.fd) return explain_refusal(kernel, box, opened.error);
         if (leads) {
-            source.gauges.push_back({.fd = std::move(opened.fd), .feeds = {events[index].feeds}, .read_on = read_on});
+            source.groups.push_back({.fd = std::move(opened.fd), .feeds = {events[index].feeds}, .read_on = read_on});
         } else {
-            source.gauges.back().members.push_back(std::move(opened.fd));
-            source.gauges.back().feeds.push_back(events[index].feeds);
+            source.groups.back().members.push_back(std::move(opened.fd));
+            source.groups.back().feeds.push_back(events[index].feeds);
         }
     }
     return std::nullopt;
 }
 
+int read_events(Kernel& kernel, const CounterGroup& group, std::vector<std::uint64_t>& values) {
+    return read_group(kernel, group.fd.get(), group.feeds.size(), values);
+}
+
 }  // namespace
+
+const Meter perf_meter{.route = "perf", .read = read_events, .is_multiplexed = true};
 
 Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>& boxes,
                    const std::vector<PerfEvent>& events) {
-    Source source;
+    Source source{.meter = &perf_meter};
     for (const Pmu& box : boxes) {
         const CpuSet mask = kernel.read_cpus(box.path("cpumask"));
         for (const auto& [id, die] : socket.dies) {
@@ -67,7 +73,8 @@ Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>&
             }
         }
     }
-    if (source.gauges.empty()) return Obstacle{"perf lists no such PMU for this socket", "try a newer kernel"};
+    if (source.groups.empty())
+        return Obstacle{"perf lists no such PMU for this socket", "try a newer kernel", Cause::unsupported};
     return source;
 }
 
@@ -75,7 +82,8 @@ Attempt open_perf_energy(Kernel& kernel, const Socket& socket, const EnergyDomai
     const auto pmu = Pmu::find(kernel, "power");
     const auto terms = pmu ? pmu->alias(domain.perf_event) : std::nullopt;
     const double scale = pmu ? pmu->alias_scale(domain.perf_event) : 0;
-    if (!terms || scale == 0) return Obstacle{fmt::format("perf has no event power/{}", domain.perf_event), ""};
+    if (!terms || scale == 0)
+        return Obstacle{fmt::format("perf has no event power/{}", domain.perf_event), "", Cause::unsupported};
 
     Attempt attempt = open_boxes(kernel, socket, {*pmu}, {{*terms}});
     if (Source* source = std::get_if<Source>(&attempt)) {

@@ -44,7 +44,15 @@ std::optional<double> range_of(Kernel& kernel, const std::string& zone) {
     return static_cast<double>(*highest) * register_range / (register_range - 1);
 }
 
+int read_zone(Kernel& kernel, const CounterGroup& group, std::vector<std::uint64_t>& values) {
+    const auto microjoules = kernel.read_integer_from(group.fd.get());
+    values.push_back(microjoules.value_or(0));
+    return microjoules ? 0 : ENODATA;
+}
+
 }  // namespace
+
+const Meter powercap_meter{.route = "powercap", .read = read_zone};
 
 std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
     const std::vector<Zone> zones = find_zones(kernel, socket, domain);
@@ -55,9 +63,9 @@ std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const
 Attempt open_powercap(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
     const std::vector<Zone> zones = find_zones(kernel, socket, domain);
     const auto range = zones.empty() ? std::nullopt : range_of(kernel, zones.front().path);
-    if (!range) return Obstacle{"powercap has no zone for it", ""};
+    if (!range) return Obstacle{"powercap has no zone for it", "", Cause::unsupported};
 
-    Source source{.route = Route::powercap, .scale = 1e-6, .range = static_cast<std::uint64_t>(*range)};
+    Source source{.meter = &powercap_meter, .scale = 1e-6, .range = static_cast<std::uint64_t>(*range)};
     // The range gives away the unit that the kernel applied: rounded for the fixed one, and wrong on some kernels.
     const DramUnit unit = socket.cpu.row && domain.powercap_zone == "dram" ? socket.cpu.row->energy.dram : DramUnit{};
     if (unit == DramUnit::fixed) source.scale = register_range / (1 << 16) / *range;
@@ -67,10 +75,13 @@ Attempt open_powercap(Kernel& kernel, const Socket& socket, const EnergyDomain& 
     for (const Zone& zone : zones) {
         Opened opened = kernel.open(zone.path + "/energy_uj", O_RDONLY);
         if (opened.error == EACCES) {
-            return Obstacle{"only root may read powercap", capability_remedy(kernel, "cap_dac_read_search"), true};
+            return Obstacle{"only root may read powercap", capability_remedy(kernel, "cap_dac_read_search"),
+                            Cause::denied};
         }
-        if (!opened.fd) return Obstacle{fmt::format("powercap cannot be opened ({})", error_text(opened.error)), ""};
-        source.gauges.push_back({.fd = std::move(opened.fd)});
+        if (!opened.fd)
+            return Obstacle{fmt::format("powercap cannot be opened ({})", error_text(opened.error)), "",
+                            Cause::unsupported};
+        source.groups.push_back({.fd = std::move(opened.fd)});
     }
     return source;
 }

@@ -1,4 +1,4 @@
-// Opens a socket's counters by each route. These functions only open: none reads a counter.
+// Opens a socket's counters by each route. No counter is read until the agent has dropped its privilege.
 #pragma once
 
 #include <variant>
@@ -34,6 +34,9 @@ std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const
 // A register of each die, of which the low `bits` count.
 Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits);
 std::string msr_device(Kernel& kernel, const CpuSet& die);
+// These return errno. `moved` is what a read or a write of one register returned.
+int register_error(ssize_t moved);
+int read_register(Kernel& kernel, int device, std::uint32_t address, std::uint64_t& value);
 
 // Returns the source, if the attempt gave one, until the next attempt.
 Source* add(Quantity& quantity, Attempt attempt);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,15 +10,14 @@
 #include "common/hardware/die_layout.hpp"
 #include "common/os/clock.hpp"
 #include "common/os/cpu_set.hpp"
-#include "common/os/fd.hpp"
+#include "common/os/kernel.hpp"
+#include "common/protocol/controls.hpp"
 #include "common/record/missing.hpp"
 
 namespace jobmeter {
 
-enum class Route { perf, powercap, msr };
-
-// What one read returns: a group of perf events, a powercap file or a register.
-struct Gauge {
+// The counters that one read returns: a group of perf events, or a single powercap file or register.
+struct CounterGroup {
     Fd fd;
     std::vector<Fd> members;
     std::vector<size_t> feeds{0};  // for each value, the counter to which it adds
@@ -26,6 +26,17 @@ struct Gauge {
     CpuSet read_on;                        // set where a read from elsewhere would return another die's count
 };
 
+// One way to read a counter. Each has a file, route_NAME.cpp, which also opens its counters.
+struct Meter {
+    const char* route;  // its name in records and messages
+    // Appends the group's counts, and returns errno. It may block, so it must touch nothing but the hardware.
+    int (*read)(Kernel& kernel, const CounterGroup& group, std::vector<std::uint64_t>& values);
+    bool is_multiplexed = false;     // the times enabled and running come before the counts
+    bool needs_programming = false;  // no driver sets its counters up, so the keeper must
+};
+
+extern const Meter perf_meter, powercap_meter, msr_meter;
+
 // A scale of 2^-n, with n in a register.
 struct UnitField {
     std::uint32_t address;
@@ -33,11 +44,11 @@ struct UnitField {
     std::uint64_t mask;
 };
 
-// One route to a quantity.
+// A quantity's counters, as one meter has opened them.
 struct Source {
-    Route route = Route::perf;
+    const Meter* meter = nullptr;
     std::vector<std::string> counters;
-    std::vector<Gauge> gauges;
+    std::vector<CounterGroup> groups;
     double scale = 1;  // units per count
     std::optional<UnitField> unit_field;
     std::uint64_t mask = ~std::uint64_t{0};
@@ -57,10 +68,17 @@ struct Quantity {
     std::vector<Obstacle> obstacles;
 };
 
+// A control's present limits, in its unit.
+struct Limits {
+    double min, max;
+};
+using LimitsReader = std::function<std::optional<Limits>()>;
+using LimitsReaders = std::map<const Control*, LimitsReader>;
+
 struct SocketAccess {
     std::vector<Quantity> quantities;
-    std::optional<Source> uncore_limits;  // MSR 0x620
-    std::optional<DieLayout> die;         // with the mesh
+    LimitsReaders limits_readers;
+    std::optional<DieLayout> die;  // with the mesh
 };
 
 }  // namespace jobmeter

@@ -4,15 +4,14 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "agent/privileged/drop.hpp"
-#include "agent/privileged/policy.hpp"
 
 namespace jobmeter {
 namespace {
 
-constexpr const char* right_for_action[] = {"uncore-clock", "uncore-clock", "events", "uncore-frequency"};
 constexpr int keeper_patience_ms = 4000;
 
 bool is_readable_soon(int fd) {
@@ -20,89 +19,105 @@ bool is_readable_soon(int fd) {
     return TEMP_FAILURE_RETRY(poll(&watched, 1, keeper_patience_ms)) > 0;
 }
 
-// A frequency acts on the whole socket, whoever else runs there.
-Refusal frequency_refusal(Kernel& kernel) {
+Refusal policy_against_holding(const Control& control, Kernel& kernel, const std::string& policy) {
     Caller caller = real_caller();
-    if (caller.uid != 0) caller.partial_socket = partial_socket(kernel);
-    return refusal_by_policy(policy_path, caller, right_for_action[static_cast<size_t>(Action::hold_frequency)]);
+    if (caller.uid != 0 && control.scope == ControlScope::whole_socket) caller.partial_socket = partial_socket(kernel);
+    return refusal_by_policy(policy, caller, control.right);
+}
+
+bool has_anything_to_write(Kernel& kernel, const Socket& socket) {
+    const auto exists = [&](const Control& control) { return !driver_for(control, kernel, socket)->lacking(); };
+    return socket.cpu.vendor == Vendor::intel || std::any_of(controls.begin(), controls.end(), exists);
+}
+
+// An answer is empty for success, or else the cause as one digit, the reason, a newline and the remedy.
+void answer(const Fd& agent, const Refusal& refusal) {
+    const std::string text =
+        refusal ? std::to_string(static_cast<int>(refusal->cause)) + refusal->reason + '\n' + refusal->remedy : "";
+    send(agent.get(), text.c_str(), text.size() + 1, MSG_NOSIGNAL);
+}
+
+Refusal refusal_in(const std::string& text) {
+    if (text.empty()) return std::nullopt;
+    const size_t newline = text.find('\n');
+    return Obstacle{text.substr(1, newline - 1), text.substr(newline + 1), static_cast<Cause>(text[0] - '0')};
 }
 
 }  // namespace
 
-std::vector<Obstacle> frequency_obstacles(Kernel& kernel, const Socket& socket) {
-    if (Refusal lacking = lacks_frequency_control(kernel, socket)) return {*lacking};
-    const Refusal by_policy = frequency_refusal(kernel);
-    const Controls controls(kernel, socket, {});
+std::vector<Obstacle> obstacles_to_holding(const Control& control, Kernel& kernel, const Socket& socket) {
+    const auto driver = driver_for(control, kernel, socket);
+    if (Refusal lacking = driver->lacking()) return {*lacking};
+    const Refusal by_policy = policy_against_holding(control, kernel, policy_path);
+    SocketWriter writer(kernel, socket, saved_folder, false);
+    driver->open(writer, false);
+    Refusal by_hardware = driver->obstacle(writer), by_folder = SavedFolder(kernel).obstacle();
+    if (!by_policy && !by_hardware) by_hardware = driver->probe(writer);
+    // The capability that opens the hardware opens the folder too.
+    if (by_hardware && by_folder && by_hardware->cause == Cause::denied && by_folder->cause == Cause::denied)
+        by_folder.reset();
+
     std::vector<Obstacle> obstacles;
-    for (const Refusal& refusal : {by_policy, controls.obstacle_to_frequency(),
-                                   by_policy ? Refusal() : controls.probe_lockdown(), SavedFolder(kernel).obstacle()}) {
-        // One remedy may serve for both the hardware and the folder.
-        if (refusal && !(refusal->is_privilege && !obstacles.empty() && obstacles.back().is_privilege))
-            obstacles.push_back(*refusal);
+    for (const Refusal& refusal : {by_policy, by_hardware, by_folder}) {
+        if (refusal) obstacles.push_back(*refusal);
     }
     return obstacles;
 }
 
-Keeper::Keeper(Kernel& kernel, const Socket& socket, const Intent& intent) : intent_(intent) {
-    bool may_write = false;
-    for (size_t action = 0; action < refusals_.size(); ++action) {
-        refusals_[action] = refusal_by_policy(policy_path, real_caller(), right_for_action[action]);
-        may_write |= !refusals_[action];
+Keeper::Keeper(Kernel& kernel, const Socket& socket, const Intent& intent, const std::string& policy,
+               const std::string& folder)
+    : intent_(intent) {
+    const auto refusal_for = [&](std::string_view right) { return refusal_by_policy(policy, real_caller(), right); };
+    refusal_of(Action::enable_clock) = refusal_of(Action::unfreeze) = refusal_for(clock_right);
+    refusal_of(Action::program_mesh) = refusal_for(events_right);
+    for (const Control& control : controls) refusal_of(action_to_hold(control)) = refusal_for(control.right);
+    // Whoever has any right gets a keeper, since it also restores what a killed job has left.
+    const bool may_write = !std::all_of(refusals_.begin(), refusals_.end(), std::mem_fn(&Refusal::has_value));
+    for (const auto& [control, range] : intent.held) {
+        const Refusal lacking = driver_for(*control, kernel, socket)->lacking();
+        refusal_of(action_to_hold(*control)) = lacking ? lacking : policy_against_holding(*control, kernel, policy);
     }
-    if (intent.uncore) {
-        const Refusal lacking = lacks_frequency_control(kernel, socket);
-        refusals_[static_cast<size_t>(Action::hold_frequency)] = lacking ? lacking : frequency_refusal(kernel);
-    }
+
     int ends[2];
-    if (!may_write || socket.cpu.vendor != Vendor::intel ||
+    if (!may_write || !has_anything_to_write(kernel, socket) ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return;
     connection_ = Fd(ends[0]);
     const Fd agent(ends[1]);
-    if (fork() != 0) return;
+    if (fork() == 0) serve(agent, kernel, socket, folder);
+}
 
+void Keeper::serve(const Fd& agent, Kernel& kernel, const Socket& socket, const std::string& folder) {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, nullptr);
     prctl(PR_SET_NAME, "jobmeter-keeper");
     close_descriptors_except(agent.get());  // or events that the agent discards would go on taking counters
-    const SavedFolder folder(kernel);
-    folder.tidy();
-    std::optional<Controls> controls(std::in_place, kernel, socket, intent);
+    const SavedFolder saved(kernel, folder);
+    saved.tidy();
+    std::optional<Actions> actions(std::in_place, kernel, socket, intent_, folder);
     drop_privilege();
-    controls->restore();
-    for (unsigned char action = 0; recv(agent.get(), &action, 1, 0) == 1 && action < refusals_.size();) {
-        const Refusal refusal =
-            refusals_[action] ? refusals_[action] : controls->act(Action{static_cast<char>(action)});
-        const std::string outcome = refusal ? refusal->reason + '\n' + refusal->remedy : "";
-        send(agent.get(), outcome.c_str(), outcome.size() + 1, MSG_NOSIGNAL);
-    }
-    const bool is_restored = !controls->restore();
-    controls.reset();
-    folder.tidy();  // which only root still can; after another user, the next keeper does it
-    if (is_restored) send(agent.get(), "", 1, MSG_NOSIGNAL);
+    actions->writer().restore();
+    for (unsigned char action = 0; recv(agent.get(), &action, 1, 0) == 1 && action < action_count;)
+        answer(agent, refusals_[action] ? refusals_[action] : actions->act(Action{action}));
+    const bool is_restored = !actions->writer().restore();
+    actions.reset();
+    saved.tidy();  // which only root still can; after another user, the next keeper does it
+    if (is_restored) answer(agent, std::nullopt);
     _exit(0);
 }
 
-Refusal Keeper::request(Action action) {
-    if (const Refusal& refusal = refusals_[static_cast<size_t>(action)]) return refusal;
-    if (!connection_) return Obstacle{"the agent has no process for writes", "raise ulimit -u and -n"};
+Refusal Keeper::ask(Action action) {
+    if (const Refusal& refusal = refusal_of(action)) return refusal;
+    if (!connection_) return Obstacle{"the agent has no process for writes", "raise ulimit -u and -n", Cause::denied};
     may_hold_settings_ |= action != Action::unfreeze;
     std::array<char, 4096> buffer{};
     if (send(connection_.get(), &action, 1, MSG_NOSIGNAL) == 1 && is_readable_soon(connection_.get()) &&
         recv(connection_.get(), buffer.data(), buffer.size() - 1, 0) > 0) {
-        const std::string outcome = buffer.data();
-        const size_t end = outcome.find('\n');
-        return outcome.empty() ? Refusal() : Obstacle{outcome.substr(0, end), outcome.substr(end + 1)};
+        return refusal_in(buffer.data());
     }
     connection_.reset();
-    return Obstacle{"the write did not return", "try again, and see the kernel's log"};
-}
-
-std::string Keeper::ask(Action action) {
-    const Obstacle obstacle = request(action).value_or(Obstacle{});
-    remedies_[static_cast<size_t>(action)] = obstacle.remedy;
-    return obstacle.reason;
+    return Obstacle{"the write did not return", "try again, and see the kernel's log", Cause::stalled};
 }
 
 bool Keeper::finish() {

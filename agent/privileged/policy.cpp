@@ -5,18 +5,28 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cerrno>
 #include <sstream>
 
 #include "common/os/kernel.hpp"
+#include "common/protocol/controls.hpp"
 
 namespace jobmeter {
 namespace {
 
-constexpr std::array<std::string_view, 3> known_rights{"uncore-clock", "uncore-frequency", "events"};
 constexpr size_t max_policy_bytes = 1 << 20;
+
+std::vector<std::string_view> known_rights() {
+    std::vector<std::string_view> rights{clock_right};
+    for (const Control& control : controls) rights.emplace_back(control.right);
+    rights.emplace_back(events_right);
+    return rights;
+}
+
+Obstacle denial(std::string reason, std::string remedy) {
+    return {std::move(reason), std::move(remedy), Cause::denied};
+}
 
 std::vector<std::string> lower_case_words(std::string_view line) {
     std::string text(line.substr(0, line.find('#')));
@@ -29,7 +39,8 @@ std::vector<std::string> lower_case_words(std::string_view line) {
 
 // Whether "allow RIGHT uid N", "allow RIGHT gid N" or "allow RIGHT everyone" covers the caller.
 std::optional<bool> covers(const std::vector<std::string>& words, const Caller& caller) {
-    if (words.size() < 3 || words[0] != "allow" || !std::count(known_rights.begin(), known_rights.end(), words[1])) {
+    const std::vector<std::string_view> rights = known_rights();
+    if (words.size() < 3 || words[0] != "allow" || !std::count(rights.begin(), rights.end(), words[1])) {
         return std::nullopt;
     }
     if (words.size() == 3 && words[2] == "everyone") return true;
@@ -67,9 +78,9 @@ Refusal refusal_by_rules(std::string_view rules, const Caller& caller, std::stri
         if (says_shared) words.pop_back();
         const auto covered = covers(words, caller);
         if (!covered) {
-            return Obstacle{fmt::format("line {} of {} is not 'allow {} uid N|gid N|everyone [shared]'", number,
-                                        policy_path, fmt::join(known_rights, "|")),
-                            "ask an administrator to correct that line"};
+            return denial(fmt::format("line {} of {} is not 'allow {} uid N|gid N|everyone [shared]'", number,
+                                      policy_path, fmt::join(known_rights(), "|")),
+                          "ask an administrator to correct that line");
         }
         is_named |= *covered && words[1] == right;
         may_share |= *covered && words[1] == right && says_shared;
@@ -79,12 +90,12 @@ Refusal refusal_by_rules(std::string_view rules, const Caller& caller, std::stri
     const std::string line =
         fmt::format("this line in {}: allow {} uid {}{}", policy_path, right, caller.uid, shares ? " shared" : "");
     if (is_named) {
-        return Obstacle{caller.partial_socket + ", and the setting would act on other jobs too",
-                        "give the job whole sockets (in Slurm, --exclusive), or ask an administrator for " + line};
+        return denial(caller.partial_socket + ", and the setting would act on other jobs too",
+                      "give the job whole sockets (in Slurm, --exclusive), or ask an administrator for " + line);
     }
-    return Obstacle{fmt::format("{} does not allow {} for uid {}{}", policy_path, right, caller.uid,
-                                shares ? ", and " + caller.partial_socket : ""),
-                    "run as root, or ask an administrator for a privileged agent and " + line};
+    return denial(fmt::format("{} does not allow {} for uid {}{}", policy_path, right, caller.uid,
+                              shares ? ", and " + caller.partial_socket : ""),
+                  "run as root, or ask an administrator for a privileged agent and " + line);
 }
 
 bool only_root_can_enter(int fd) { return is_roots_without(fd, S_IRWXG | S_IRWXO); }
@@ -92,9 +103,9 @@ bool only_root_can_enter(int fd) { return is_roots_without(fd, S_IRWXG | S_IRWXO
 Refusal refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right) {
     if (caller.uid == 0) return std::nullopt;
     const auto ignored = [&](std::string_view why) {
-        return Obstacle{fmt::format("{} is ignored, as {}", path, why),
-                        "ask an administrator to make it a plain file of root's with mode 644, in a folder of root's "
-                        "with mode 755"};
+        return denial(fmt::format("{} is ignored, as {}", path, why),
+                      "ask an administrator to make it a plain file of root's with mode 644, in a folder of root's "
+                      "with mode 755");
     };
     const auto unreadable = [&](int error) {
         return ignored(fmt::format("it cannot be read ({})", error_text(error)));
@@ -112,7 +123,7 @@ Refusal refusal_by_policy(const std::string& path, const Caller& caller, std::st
     if (size < 0) return unreadable(errno);
     rules.resize(size);
     if (rules.size() <= max_policy_bytes) return refusal_by_rules(rules, caller, right);
-    return Obstacle{path + " is ignored, as it is larger than 1 MiB", "ask an administrator to shorten it"};
+    return denial(path + " is ignored, as it is larger than 1 MiB", "ask an administrator to shorten it");
 }
 
 }  // namespace jobmeter

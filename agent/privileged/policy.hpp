@@ -7,11 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/meters/source.hpp"
+#include "common/record/missing.hpp"
 
 namespace jobmeter {
 
 constexpr const char* policy_path = "/etc/jobmeter/policy";
+// The rights beside those of the controls.
+constexpr const char *clock_right = "uncore-clock", *events_right = "events";
 
 struct Caller {
     uid_t uid;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/privileged/controls.hpp"
+#include "agent/privileged/actions.hpp"
 #include "common/output/say.hpp"
 
 namespace jobmeter {
@@ -14,12 +14,12 @@ Refusal restore_sockets(Kernel& kernel, const std::vector<SavedFolder::Change>& 
     for (CpuSet left = kernel.read_cpus("/sys/devices/system/cpu/online"); !left.empty();) {
         const Socket socket = socket_of(kernel, left.extract(left.begin()).value());
         for (const int cpu : socket.cpus) left.erase(cpu);
-        Controls controls(kernel, socket, {});
-        const Refusal refusal = controls.restore();
+        Actions actions(kernel, socket, {});
+        const Refusal refusal = actions.writer().restore();
         const std::string prefix = fmt::format("socket{}.", socket.package);
         for (const SavedFolder::Change& change : changes) {
             if (failure || change.is_held || !change.name.starts_with(prefix)) continue;
-            failure = refusal ? refusal : controls.obstacle_to(change.name.substr(prefix.size()));
+            failure = refusal ? refusal : actions.writer().obstacle_to(change.name.substr(prefix.size()));
         }
     }
     return failure;
@@ -51,7 +51,7 @@ void restore_settings() {
     if (failed.empty()) return;
     const Obstacle cause = failure.value_or(
         Obstacle{"what was saved cannot be read, or does not fit this node",
-                 fmt::format("reboot, or set the hardware by hand and remove {}", fmt::join(files, " "))});
+                 fmt::format("reboot, or set the hardware by hand and remove {}", fmt::join(files, " ")), Cause::lost});
     throw Error(fmt::format("cannot restore {}: {}", fmt::join(failed, ", "), cause.reason), cause.remedy);
 }
 

@@ -39,7 +39,7 @@ Refusal SavedFolder::obstacle() const {
         return Obstacle{fmt::format("the old value cannot be saved in {} ({})", path_, error_text(error)),
                         error == EACCES ? remedy_for_writing(kernel_, false)
                                         : fmt::format("make {} a writable folder on the node itself", path_),
-                        error == EACCES};
+                        error == EACCES ? Cause::denied : Cause::unsupported};
     };
     if (getuid() == 0 && mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) return not_writable(errno);
     const Fd folder = open_folder();
@@ -47,7 +47,8 @@ Refusal SavedFolder::obstacle() const {
         struct stat status {};
         const bool exists = lstat(path_.c_str(), &status) == 0;
         return Obstacle{path_ + (exists ? " is not a folder that only root can enter" : " does not exist"),
-                        fmt::format("ask an administrator to run, at each boot: install -d -m 700 -o root {}", path_)};
+                        fmt::format("ask an administrator to run, at each boot: install -d -m 700 -o root {}", path_),
+                        Cause::unsupported};
     }
     const Fd nameless(openat(folder.get(), ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
     return nameless || errno == EOPNOTSUPP ? Refusal() : not_writable(errno);

@@ -28,6 +28,15 @@ Fd catch_warnings() {
     return Fd(signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
+// Returns those that cannot be held. The leader tells them from missing counters by their names.
+std::vector<Missing> hold_controls(Keeper& keeper) {
+    std::vector<Missing> refused;
+    for (const auto& [control, range] : keeper.intent().held) {
+        if (const Refusal refusal = keeper.ask(action_to_hold(*control))) refused.push_back(refusal->of(control->name));
+    }
+    return refused;
+}
+
 class Agent {
 public:
     Agent(Kernel& kernel, const Socket& socket, SocketAccess access, Keeper keeper, Channel leader,
@@ -37,13 +46,13 @@ public:
           keeper_(std::move(keeper)),
           leader_(std::move(leader)),
           warnings_(catch_warnings()),
-          frequency_refusal_(keeper_.intent().uncore ? keeper_.ask(Action::hold_frequency) : ""),
+          refused_controls_(hold_controls(keeper_)),
           ticks_(kernel, start.ticks_from_tsc),
           // Two readings of the clock, and about as much again for the rest.
           heading_{start, kernel.read_text("/proc/sys/kernel/osrelease").value_or(""),
                    kernel.read_text("/proc/sys/kernel/random/boot_id").value_or(""), 3 * ticks_.read_cost_ns(),
-                   keeper_.intent().uncore},
-          counters_(kernel, socket, std::move(access), [this](Action action) { return keeper_.ask(action); }),
+                   keeper_.intent().held},
+          counters_(kernel, std::move(access), [this](Action action) { return keeper_.ask(action); }),
           session_(std::in_place, kernel, socket, ticks_),
           files_(std::in_place, std::move(files),
                  [this](int file, bool last) {
@@ -55,8 +64,7 @@ public:
     [[noreturn]] void run() {
         keeper_.dismiss_if_idle();
         std::vector<Missing> missing = counters_.not_counting();
-        if (!frequency_refusal_.empty())
-            missing.push_back({held_frequency, frequency_refusal_, keeper_.remedy(Action::hold_frequency)});
+        missing.insert(missing.end(), refused_controls_.begin(), refused_controls_.end());
         leader_.send(message::AgentReady{protocol_version, missing});
         for (;;) {
             pollfd watched[] = {{leader_.fd(), POLLIN, 0}, {warnings_.get(), POLLIN, 0}};
@@ -151,7 +159,7 @@ private:
     Keeper keeper_;
     Channel leader_;
     Fd warnings_;
-    std::string frequency_refusal_;
+    std::vector<Missing> refused_controls_;
     TickScale ticks_;
     RecordHeading heading_;
     std::mutex mutex_;

@@ -64,54 +64,56 @@ bool Rank::read_core() {
 }
 
 void Rank::process_started(int pid, const Fd& tables) {
-    auto lane = std::find_if(lanes_.begin(), lanes_.end(), [](const Lane& other) { return !other.tables; });
-    if (lane == lanes_.end()) lane = lanes_.emplace(lane);
-    lane->pid = pid;
-    lane->tables = ProcessTables::map(tables);
-    if (!lane->tables) ++lane->earlier.notes[{"tables_unreadable", "the agent could not map them: raise ulimit -v"}];
+    auto sequence =
+        std::find_if(sequences_.begin(), sequences_.end(), [](const ProcessSequence& other) { return !other.tables; });
+    if (sequence == sequences_.end()) sequence = sequences_.emplace(sequence);
+    sequence->pid = pid;
+    sequence->tables = ProcessTables::map(tables);
+    if (!sequence->tables)
+        ++sequence->earlier.notes[{"tables_unreadable", "the agent could not map them: raise ulimit -v"}];
 }
 
-MarkerTotals Rank::totals_of(Lane& lane, marker::Ticks now, RegionTree& tree, bool core_is_fresh,
+MarkerTotals Rank::totals_of(ProcessSequence& sequence, marker::Ticks now, RegionTree& tree, bool core_is_fresh,
                              bool has_ended) const {
     std::span<const std::uint64_t> core_now;
     if (core_is_fresh) core_now = core_values_;
-    return lane.tables->totals(now, tree, core_values_.size(), core_now, has_ended);
+    return sequence.tables->totals(now, tree, core_values_.size(), core_now, has_ended);
 }
 
 void Rank::process_ended(int pid, marker::Ticks at, RegionTree& tree) {
-    for (Lane& lane : lanes_) {
-        if (!lane.tables || lane.pid != pid) continue;
+    for (ProcessSequence& sequence : sequences_) {
+        if (!sequence.tables || sequence.pid != pid) continue;
         Movement last;
-        if (was_followed || weight_ > 0) lane.tables->look(at, tree, last);
+        if (was_followed || weight_ > 0) sequence.tables->look(at, tree, last);
         movement_.innermost.insert(movement_.innermost.end(), last.innermost.begin(), last.innermost.end());
         movement_.longest_thread += last.longest_thread;
         if (was_followed || weight_ > 0 || started_.at_home) {
-            lane.earlier.add(totals_of(lane, at, tree, read_core(), true), MarkerTotals::Ran::after);
+            sequence.earlier.add(totals_of(sequence, at, tree, read_core(), true), MarkerTotals::Ran::after);
         }
-        lane.tables.reset();
+        sequence.tables.reset();
     }
 }
 
 std::vector<int> Rank::live_processes() const {
     std::vector<int> pids;
-    for (const Lane& lane : lanes_) {
-        if (lane.tables) pids.push_back(lane.pid);
+    for (const ProcessSequence& sequence : sequences_) {
+        if (sequence.tables) pids.push_back(sequence.pid);
     }
     return pids;
 }
 
 void Rank::list_memory(std::vector<const void*>& lines) const {
-    lines.insert(lines.end(), {this, &lanes_, &weight_, lanes_.data(), movement_.innermost.data()});
-    for (const Lane& lane : lanes_) {
-        if (lane.tables) lane.tables->list_memory(lines);
+    lines.insert(lines.end(), {this, &sequences_, &weight_, sequences_.data(), movement_.innermost.data()});
+    for (const ProcessSequence& sequence : sequences_) {
+        if (sequence.tables) sequence.tables->list_memory(lines);
     }
 }
 
 void Rank::look(marker::Ticks now, RegionTree& tree) {
     const double earlier = std::exchange(movement_.longest_thread, 0);
     movement_.is_inside = false;
-    for (Lane& lane : lanes_) {
-        if (lane.tables) lane.tables->look(now, tree, movement_);
+    for (ProcessSequence& sequence : sequences_) {
+        if (sequence.tables) sequence.tables->look(now, tree, movement_);
     }
     movement_.longest_thread += earlier;
     was_followed = true;
@@ -120,10 +122,10 @@ void Rank::look(marker::Ticks now, RegionTree& tree) {
 MarkerTotals Rank::totals(marker::Ticks now, RegionTree& tree) {
     const bool core_is_fresh = read_core();
     MarkerTotals all;
-    for (Lane& lane : lanes_) {
-        MarkerTotals totals = lane.tables ? totals_of(lane, now, tree, core_is_fresh, false) : MarkerTotals{};
-        totals.add(lane.earlier, MarkerTotals::Ran::after);
-        if (&lane == &lanes_.front()) {
+    for (ProcessSequence& sequence : sequences_) {
+        MarkerTotals totals = sequence.tables ? totals_of(sequence, now, tree, core_is_fresh, false) : MarkerTotals{};
+        totals.add(sequence.earlier, MarkerTotals::Ran::after);
+        if (&sequence == &sequences_.front()) {
             all = std::move(totals);
         } else {
             all.add(totals, MarkerTotals::Ran::beside);

@@ -41,8 +41,8 @@ public:
     bool was_marking = false;   // in the last sample
 
 private:
-    // Processes that ran one after another.
-    struct Lane {
+    // Processes that ran one after another, so that their times add up. Only the latest can be alive.
+    struct ProcessSequence {
         int pid = 0;
         std::unique_ptr<ProcessTables> tables;
         MarkerTotals earlier;
@@ -50,7 +50,8 @@ private:
 
     void set_cpus(const CpuSet& cpus, Nanoseconds now);
     bool read_core();
-    MarkerTotals totals_of(Lane& lane, marker::Ticks now, RegionTree& tree, bool core_is_fresh, bool has_ended) const;
+    MarkerTotals totals_of(ProcessSequence& sequence, marker::Ticks now, RegionTree& tree, bool core_is_fresh,
+                           bool has_ended) const;
 
     Kernel& kernel_;
     const CpuSet& socket_cpus_;
@@ -59,7 +60,7 @@ private:
     message::RankSeen last_seen_;
     std::vector<Fd> core_counters_;
     std::vector<std::uint64_t> core_values_;
-    std::vector<Lane> lanes_;
+    std::vector<ProcessSequence> sequences_;
     Movement movement_;
     double weight_ = 0, weighted_ns_ = 0;
     Nanoseconds weighed_at_;

@@ -7,7 +7,7 @@ namespace jobmeter {
 
 struct Reading {
     Nanoseconds at = 0;
-    std::vector<std::uint64_t> values;  // for each gauge in turn; for perf, the two times come before its counts
+    std::vector<std::uint64_t> values;  // what the meter gives for each group in turn
     int error = 0;
 };
 

@@ -111,13 +111,13 @@ private:
             {"kernel", heading_.kernel_release}, {"boot_id", heading_.boot_id},
             {"sockets", heading_.start.sockets}, {"measured_sockets", heading_.start.measured_sockets},
             {"cpus", socket.cpus.size()},        {"job_cpus", heading_.start.job_cpus}};
-        if (const auto& limits = counters_.uncore_limits()) {
-            machine["uncore_min_hz"] = limits->min_hz;
-            machine["uncore_max_hz"] = limits->max_hz;
+        for (const auto& [control, limits] : counters_.limits()) {
+            machine[control->min_key] = limits.min;
+            machine[control->max_key] = limits.max;
         }
-        if (const auto& held = heading_.held_uncore) {
-            machine["requested_uncore_min_hz"] = held->min * UncoreRatios::step_hz;
-            machine["requested_uncore_max_hz"] = held->max * UncoreRatios::step_hz;
+        for (const auto& [control, range] : heading_.held) {
+            machine[std::string("requested_") + control->min_key] = range.min * control->step;
+            machine[std::string("requested_") + control->max_key] = range.max * control->step;
         }
         return machine;
     }
@@ -245,8 +245,8 @@ private:
         return {{"route", info.route},
                 {"count", count_json(sums.count)},
                 {"scale", info.scale},
-                {"gap_ns", count_json(std::min(sums.gap, session_.elapsed()))},
-                {"gap_reason", sums.gap_reason},
+                {"gap_ns", count_json(std::min(sums.stall, session_.elapsed()))},
+                {"gap_reason", sums.stall_reason},
                 {"counted_fraction", seconds > 0 ? std::clamp(1 - sums.uncounted_s / seconds, 0.0, 1.0) : 1},
                 {"unconfirmed", info.unconfirmed},
                 {"peak_per_s", sums.peak_per_s},

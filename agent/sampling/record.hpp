@@ -10,7 +10,7 @@ struct RecordHeading {
     message::Start start;
     std::string kernel_release, boot_id;
     double marker_pair_ns = 0;
-    std::optional<UncoreRatios> held_uncore;
+    HeldRanges held;
 };
 
 std::string write_record(Session& session, const SocketCounters& counters, const RecordHeading& heading,

@@ -8,6 +8,17 @@ namespace {
 
 constexpr Nanoseconds usual_interval = 10 * millisecond, longest_interval = 250 * millisecond;
 
+// While no marker moves, the interval is this part of the time for which none has moved.
+constexpr int samples_per_quiet_time = 16;
+// Following the ranks may take one part in this many of a core. To keep to that, the interval grows up to a limit,
+// but only as far as leaves the run enough samples for the split.
+constexpr int interval_per_work = 600, fewest_samples = 500;
+constexpr Nanoseconds longest_interval_for_work = 60 * millisecond;
+
+// A sample is ragged if its reads take twice their usual time and this much more. It is then soon taken again.
+constexpr Nanoseconds ragged_margin = 200 * microsecond;
+constexpr int most_ragged_in_a_row = 3;
+
 std::chrono::steady_clock::time_point steady(Nanoseconds time) {
     return std::chrono::steady_clock::time_point(std::chrono::nanoseconds(time));
 }
@@ -20,8 +31,11 @@ void learn(double& usual, Nanoseconds time) {
 }  // namespace
 
 Nanoseconds sampling_interval(Nanoseconds elapsed, Nanoseconds quiet_time, Nanoseconds work, std::minstd_rand& random) {
-    const Nanoseconds affordable = std::min({600 * work, elapsed / 500, 6 * usual_interval});
-    const Nanoseconds mean = std::clamp(std::max(quiet_time / 16, affordable), usual_interval, longest_interval);
+    const Nanoseconds while_quiet = quiet_time / samples_per_quiet_time;
+    const Nanoseconds to_limit_work =
+        std::min({interval_per_work * work, elapsed / fewest_samples, longest_interval_for_work});
+    const Nanoseconds mean = std::clamp(std::max(while_quiet, to_limit_work), usual_interval, longest_interval);
+    // At random, since a fixed timer doubles the error for periodic regions.
     return std::uniform_int_distribution(mean / 2, mean * 3 / 2)(random);
 }
 
@@ -93,7 +107,8 @@ void Sampler::take_sample(bool requested) {
 
     // Where this thread was preempted among its reads, they no longer describe one moment.
     const Nanoseconds read_time = read_at_ - began;
-    const bool ragged = !requested && ragged_in_a_row_ < 3 && read_time > 2 * usual_read_time_ + 200 * microsecond;
+    const bool ragged =
+        !requested && ragged_in_a_row_ < most_ragged_in_a_row && read_time > 2 * usual_read_time_ + ragged_margin;
     ragged_in_a_row_ = ragged ? ragged_in_a_row_ + 1 : 0;
     if (usual_read_time_ == 0) usual_read_time_ = read_time;
     learn(usual_read_time_, read_time);

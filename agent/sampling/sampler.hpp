@@ -9,8 +9,8 @@
 
 namespace jobmeter {
 
-// At random, since a fixed timer doubles the error for periodic regions. It is longer while no marker moves. Once
-// there are many samples, it is also longer where the `work` of following the ranks in one would slow the job.
+// The time until the next sample. `quiet_time` is for how long no marker has moved, and `work` is the time that one
+// sample spends on following the ranks.
 Nanoseconds sampling_interval(Nanoseconds elapsed, Nanoseconds quiet_time, Nanoseconds work, std::minstd_rand& random);
 
 // Its threads are never joined, so it must live until the process ends.

@@ -98,8 +98,8 @@ void Session::add(const Steps& steps, bool raggedly) {
         sums.count += step.count;
         sums.pending += static_cast<double>(step.count);
         sums.uncounted_s += (1 - step.counted_fraction) * in_seconds(interval);
-        sums.gap += step.gap;
-        if (step.gap) sums.gap_reason = step.gap_reason;
+        sums.stall += step.stall;
+        if (step.stall) sums.stall_reason = step.stall_reason;
     }
     if (!raggedly) split();
 }

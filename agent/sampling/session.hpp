@@ -13,8 +13,8 @@ __extension__ using WideCount = unsigned __int128;
 
 struct CounterSums {
     WideCount count = 0;
-    Nanoseconds gap = 0;
-    std::string gap_reason;
+    Nanoseconds stall = 0;
+    std::string stall_reason;
     double uncounted_s = 0, peak_per_s = 0;
     double pending = 0;  // not yet split
 };

@@ -10,15 +10,31 @@ namespace {
 
 constexpr int rounds_before_unfreezing = 2, rounds_of_patience = 6;
 
-const char* route_name(Route route) { return route == Route::perf ? "perf" : route == Route::msr ? "msr" : "powercap"; }
+// Of the obstacles on all routes to a quantity, the one that the user should hear of.
+Obstacle why_no_route(const Quantity& quantity) {
+    const std::vector<Obstacle>& obstacles = quantity.obstacles;
+    const Obstacle& first = obstacles.front();
+    // Energy has three equal routes. For the rest, perf is the one to mend, and the MSRs are only a fallback.
+    if (!quantity.is_energy || obstacles.size() == 1)
+        return {first.reason, first.remedy.empty() ? "none on this machine" : first.remedy, first.cause};
+    std::vector<std::string> stalls;
+    for (const Obstacle& obstacle : obstacles) {
+        // Privilege is the one obstacle that is sure to be worth removing.
+        if (obstacle.cause == Cause::denied) return obstacle;
+        if (obstacle.cause == Cause::stalled) stalls.push_back(obstacle.reason);
+    }
+    const char* remedy = "run on bare metal, with one of the kernel modules rapl, intel_rapl_msr and msr loaded";
+    if (!stalls.empty()) return {fmt::format("{}", fmt::join(stalls, "; ")), remedy, Cause::stalled};
+    return {"the kernel offers no RAPL counter for it by perf, powercap or MSR, as in a virtual machine", remedy,
+            Cause::unsupported};
+}
 
 }  // namespace
 
-SocketCounters::SocketCounters(Kernel& kernel, const Socket& socket, SocketAccess access, AskKeeper ask_keeper)
+SocketCounters::SocketCounters(Kernel& kernel, SocketAccess access, AskKeeper ask_keeper)
     : kernel_(kernel),
-      package_(socket.package),
       ask_keeper_(std::move(ask_keeper)),
-      limit_register_(std::move(access.uncore_limits)),
+      limits_readers_(std::move(access.limits_readers)),
       die_(std::move(access.die)) {
     // RAPL shows energy up to a millisecond late, so it is read last.
     std::stable_partition(access.quantities.begin(), access.quantities.end(), std::not_fn(&Quantity::is_energy));
@@ -38,7 +54,7 @@ void SocketCounters::decide(Choice& choice, Candidate* chosen) {
     choice.chosen = chosen;
     choice.decided = true;
     for (Candidate& candidate : choice.candidates) {
-        if (&candidate != chosen && !candidate.blocked) candidate.source.gauges.clear();
+        if (&candidate != chosen && !candidate.blocked) candidate.source.groups.clear();
     }
 }
 
@@ -46,8 +62,8 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     if (choice.trying == choice.candidates.size()) return decide(choice, choice.resting);
     Candidate& candidate = choice.candidates[choice.trying];
     const Source& source = candidate.source;
-    const auto give_up = [&](const std::string& why) {
-        choice.quantity.obstacles.push_back({fmt::format("by {}, {}", route_name(source.route), why), ""});
+    const auto give_up = [&](const std::string& why, const std::string& remedy = "", Cause cause = Cause::stalled) {
+        choice.quantity.obstacles.push_back({fmt::format("by {}, {}", source.meter->route, why), remedy, cause});
         ++choice.trying;
         try_next_round(choice, watch);
     };
@@ -55,26 +71,26 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     if (!candidate.stepper) {
         const double unit = watch.run(candidate.blocked, [&] { return read_unit(kernel_, source); }).value_or(0);
         if (unit == 0) return give_up(candidate.blocked ? "a read of it blocked" : "its unit cannot be read");
-        if (choice.quantity.is_uncore_clock && source.route == Route::msr) {
+        if (choice.quantity.is_uncore_clock && source.meter->needs_programming) {
             keeper_refusal_ = ask_keeper_(Action::enable_clock);
         }
-        if (choice.quantity.is_mesh && source.route == Route::msr) {
+        if (choice.quantity.is_mesh && source.meter->needs_programming) {
             // Unprogrammed, these registers may be counting something else for another tool.
-            const std::string refusal = ask_keeper_(Action::program_mesh);
-            if (!refusal.empty()) return give_up(refusal);
+            if (const Refusal refusal = ask_keeper_(Action::program_mesh))
+                return give_up(refusal->reason, refusal->remedy, refusal->cause);
         }
         candidate.stepper.emplace(source, unit, choice.quantity, read_one(candidate, watch));
         return;
     }
     const Step step = candidate.stepper->advance(read_one(candidate, watch));
-    if (!step.gap_reason.empty()) return give_up(step.gap_reason);
+    if (!step.stall_reason.empty()) return give_up(step.stall_reason);
     if (candidate.stepper->has_advanced() || choice.quantity.may_rest) return decide(choice, &candidate);
 
     // This thread keeps the socket awake, so an uncore clock that stands still was frozen by another tool.
     ++candidate.rounds;
     if (step.counted_fraction > 0 && ++candidate.rounds_on_hardware == rounds_before_unfreezing &&
         choice.quantity.is_uncore_clock) {
-        if (keeper_refusal_.empty()) keeper_refusal_ = ask_keeper_(Action::unfreeze);
+        if (!keeper_refusal_) keeper_refusal_ = ask_keeper_(Action::unfreeze);
     }
     if (candidate.rounds < rounds_of_patience) return;
     if (!choice.resting) choice.resting = &candidate;
@@ -82,19 +98,12 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     try_next_round(choice, watch);
 }
 
-void SocketCounters::read_uncore_limits(ReadWatch& watch) {
-    const auto read = [&]() -> std::optional<UncoreLimits> {
-        const std::string folder =
-            fmt::format("/sys/devices/system/cpu/intel_uncore_frequency/package_{:02}_die_00/", package_);
-        const auto min_khz = kernel_.read_integer(folder + "min_freq_khz");
-        const auto max_khz = kernel_.read_integer(folder + "max_freq_khz");
-        if (min_khz && max_khz) return UncoreLimits{*min_khz * 1e3, *max_khz * 1e3};
-        const Reading ratios = limit_register_ ? read_source(kernel_, *limit_register_) : Reading{.error = ENOENT};
-        if (ratios.error || !(ratios.values[0] & 0x7f)) return std::nullopt;
-        return UncoreLimits{(ratios.values[0] >> 8 & 0x7f) * 1e8, (ratios.values[0] & 0x7f) * 1e8};
-    };
-    uncore_limits_ = watch.run(limits_blocked_, read).value_or(std::nullopt);
-    if (!limits_blocked_) limit_register_.reset();
+void SocketCounters::read_limits(ReadWatch& watch) {
+    for (const auto& [control, reader] : limits_readers_) {
+        if (const auto limits = watch.run(limits_blocked_, std::cref(reader)).value_or(std::nullopt))
+            limits_[control] = *limits;
+    }
+    if (!limits_blocked_) limits_readers_.clear();
 }
 
 bool SocketCounters::choose_routes(ReadWatch& watch) {
@@ -103,7 +112,7 @@ bool SocketCounters::choose_routes(ReadWatch& watch) {
         if (!choice.decided) try_next_round(choice, watch);
         done &= choice.decided;
     }
-    if (done) read_uncore_limits(watch);
+    if (done) read_limits(watch);
     return done;
 }
 
@@ -125,7 +134,7 @@ Steps SocketCounters::advance(std::vector<Reading> readings) {
     for (Choice& choice : choices_) {
         if (!choice.chosen) continue;
         Step step = choice.chosen->stepper->advance(std::move(readings[taken.size()]));
-        if (choice.quantity.is_uncore_clock && step.gap_reason == stood_still) frozen = step.gap;
+        if (choice.quantity.is_uncore_clock && step.stood_still) frozen = step.stall;
         taken.emplace_back(&choice.quantity, std::move(step));
     }
     Steps steps;
@@ -133,10 +142,10 @@ Steps SocketCounters::advance(std::vector<Reading> readings) {
         // Where a counter may rightly rest, only the clock shows that it could not count.
         const bool rests =
             quantity->may_rest && std::count(step.counts.begin(), step.counts.end(), 0) == std::ssize(step.counts);
-        if (frozen > step.gap && quantity->freezes && rests)
-            std::tie(step.gap, step.gap_reason) = std::pair(frozen, "the uncore was frozen");
+        if (frozen > step.stall && quantity->freezes && rests)
+            std::tie(step.stall, step.stall_reason) = std::pair(frozen, "the uncore was frozen");
         for (const std::uint64_t count : step.counts)
-            steps.counters.push_back({count, step.gap, step.gap_reason, step.counted_fraction});
+            steps.counters.push_back({count, step.stall, step.stall_reason, step.counted_fraction});
         if (quantity->is_mesh) steps.mesh_links = std::move(step.parts);
     }
     return steps;
@@ -152,38 +161,19 @@ bool SocketCounters::is_counting(const Choice& choice) const {
            !(choice.quantity.freezes && std::any_of(choices_.begin(), choices_.end(), is_frozen_clock));
 }
 
+Obstacle SocketCounters::why_still(const Choice& choice) const {
+    const std::string reason =
+        fmt::format("the counter opens by {} but stands still", choice.chosen->source.meter->route);
+    if (choice.quantity.is_energy)
+        return {reason, "enable this RAPL domain in the firmware, if the machine has it", Cause::stalled};
+    return {reason + ": it is frozen or not enabled" + (keeper_refusal_ ? ", and " + keeper_refusal_->reason : ""),
+            getuid() == 0 ? "load the kernel module intel_uncore; if it is loaded, this machine does not count it"
+                          : "load the kernel module intel_uncore; one jobmeter run as root unfreezes the uncore",
+            Cause::stalled};
+}
+
 Missing SocketCounters::explain(const Choice& choice, const std::string& counter) const {
-    if (choice.chosen) {
-        const char* route = route_name(choice.chosen->source.route);
-        if (choice.quantity.is_energy) {
-            return {counter, fmt::format("the counter opens by {} but stands still", route),
-                    "enable this RAPL domain in the firmware, if the machine has it"};
-        }
-        return {counter,
-                fmt::format("the counter opens by {} but stands still: it is frozen or not enabled{}{}", route,
-                            keeper_refusal_.empty() ? "" : ", and ", keeper_refusal_),
-                getuid() == 0 ? "load the kernel module intel_uncore; if it is loaded, this machine does not count it"
-                              : "load the kernel module intel_uncore; one jobmeter run as root unfreezes the uncore"};
-    }
-    // Privilege is the one obstacle that is sure to be worth removing.
-    const std::vector<Obstacle>& obstacles = choice.quantity.obstacles;
-    const bool perf_lacks_it = !choice.quantity.is_energy && !obstacles.front().is_privilege;
-    for (const Obstacle& obstacle : obstacles) {
-        if (obstacle.is_privilege && !perf_lacks_it) return {counter, obstacle.reason, obstacle.remedy};
-    }
-    if (obstacles.size() == 1 || perf_lacks_it) {
-        const Obstacle& first = obstacles.front();
-        return {counter, first.reason, first.remedy.empty() ? "none on this machine" : first.remedy};
-    }
-    std::vector<std::string> reasons;
-    for (const Obstacle& obstacle : obstacles) {
-        if (obstacle.reason.starts_with("by ")) reasons.push_back(obstacle.reason);
-    }
-    return {counter,
-            reasons.empty()
-                ? "the kernel offers no RAPL counter for it by perf, powercap or MSR, as in a virtual machine"
-                : fmt::format("{}", fmt::join(reasons, "; ")),
-            "run on bare metal, with one of the kernel modules rapl, intel_rapl_msr and msr loaded"};
+    return (choice.chosen ? why_still(choice) : why_no_route(choice.quantity)).of(counter);
 }
 
 std::vector<CounterInfo> SocketCounters::counters() const {
@@ -192,7 +182,7 @@ std::vector<CounterInfo> SocketCounters::counters() const {
         if (!choice.chosen) continue;
         const Source& source = choice.chosen->source;
         for (const std::string& name : source.counters) {
-            counters.push_back({name, route_name(source.route), choice.chosen->stepper->scale(), source.unconfirmed,
+            counters.push_back({name, source.meter->route, choice.chosen->stepper->scale(), source.unconfirmed,
                                 is_counting(choice), explain(choice, name)});
         }
     }
@@ -213,7 +203,8 @@ std::vector<Missing> SocketCounters::unavailable() const {
             if (!choice.chosen) {
                 missing.push_back(explain(choice, name));
             } else if (choice.chosen->source.counters.size() < choice.quantity.counters.size()) {
-                missing.push_back({name, "this processor counts reads and writes together", "use memory_bytes"});
+                missing.push_back(
+                    {name, "this processor counts reads and writes together", "use memory_bytes", Cause::unsupported});
             }
         }
     }

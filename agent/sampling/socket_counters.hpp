@@ -7,7 +7,6 @@
 #include "agent/privileged/keeper.hpp"
 #include "agent/sampling/read_watch.hpp"
 #include "agent/sampling/stepper.hpp"
-#include "common/hardware/socket.hpp"
 #include "common/record/missing.hpp"
 
 namespace jobmeter {
@@ -25,8 +24,8 @@ struct CounterInfo {
 // One counter's part of a Step.
 struct CounterStep {
     std::uint64_t count = 0;
-    Nanoseconds gap = 0;
-    std::string gap_reason;
+    Nanoseconds stall = 0;
+    std::string stall_reason;
     double counted_fraction = 1;
 };
 
@@ -35,16 +34,11 @@ struct Steps {
     std::vector<std::uint64_t> mesh_links;  // for each CHA in turn
 };
 
-struct UncoreLimits {
-    double min_hz, max_hz;
-};
-
 class SocketCounters {
 public:
-    // Returns why the register was not written, or nothing.
-    using AskKeeper = std::function<std::string(Action)>;
+    using AskKeeper = std::function<Refusal(Action)>;
 
-    SocketCounters(Kernel& kernel, const Socket& socket, SocketAccess access, AskKeeper ask_keeper);
+    SocketCounters(Kernel& kernel, SocketAccess access, AskKeeper ask_keeper);
 
     // Call it every shortest_interval until it returns true. After an abandoned read, carry on in the new thread.
     bool choose_routes(ReadWatch& watch);
@@ -57,7 +51,8 @@ public:
     std::vector<Missing> unavailable() const;
     // The unavailable ones, and those that are kept although they have not counted yet.
     std::vector<Missing> not_counting() const;
-    const std::optional<UncoreLimits>& uncore_limits() const { return uncore_limits_; }
+    // Of the controls, as they were when the routes were chosen.
+    const std::map<const Control*, Limits>& limits() const { return limits_; }
     // Null unless the mesh is measured.
     const DieLayout* die() const;
 
@@ -83,18 +78,18 @@ private:
     void try_next_round(Choice& choice, ReadWatch& watch);
     void decide(Choice& choice, Candidate* chosen);
     Reading read_one(Candidate& candidate, ReadWatch& watch);
-    void read_uncore_limits(ReadWatch& watch);
+    void read_limits(ReadWatch& watch);
+    Obstacle why_still(const Choice& choice) const;
     Missing explain(const Choice& choice, const std::string& counter) const;
 
     Kernel& kernel_;
-    int package_;
     AskKeeper ask_keeper_;
-    std::string keeper_refusal_;  // to enable or unfreeze the uncore
+    Refusal keeper_refusal_;  // to enable or unfreeze the uncore
     std::deque<Choice> choices_;
-    std::optional<Source> limit_register_;
+    LimitsReaders limits_readers_;
     std::optional<DieLayout> die_;
     std::atomic<bool> limits_blocked_ = false;
-    std::optional<UncoreLimits> uncore_limits_;
+    std::map<const Control*, Limits> limits_;
 };
 
 }  // namespace jobmeter

@@ -34,7 +34,7 @@ Stepper::Stepper(const Source& source, double unit, const Quantity& quantity, Re
       plausible_per_s_(quantity.plausible_per_s),
       may_rest_(quantity.may_rest),
       last_(std::move(first)),
-      history_(source.gauges.size()),
+      history_(source.groups.size()),
       last_per_ns_(source.counters.size()) {}
 
 double Stepper::scale() const {
@@ -55,12 +55,12 @@ std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step&
         ++at;
         return difference(reading.values[at - 1], last_.values[at - 1]);
     };
-    for (size_t index = 0; index < source_.gauges.size(); ++index) {
-        const std::vector<size_t>& feeds = source_.gauges[index].feeds;
-        GaugeHistory& history = history_[index];
+    for (size_t index = 0; index < source_.groups.size(); ++index) {
+        const std::vector<size_t>& feeds = source_.groups[index].feeds;
+        GroupHistory& history = history_[index];
         history.per_ns.resize(feeds.size());
-        const std::uint64_t enabled = source_.route == Route::perf ? next() : 1;
-        const std::uint64_t running = source_.route == Route::perf ? next() : 1;
+        const std::uint64_t enabled = source_.meter->is_multiplexed ? next() : 1;
+        const std::uint64_t running = source_.meter->is_multiplexed ? next() : 1;
         const double fraction = running == 0 ? 0 : running >= enabled ? 1 : static_cast<double>(running) / enabled;
         step.counted_fraction = std::min(step.counted_fraction, fraction);
         history.starved = running ? 0 : history.starved + interval;
@@ -79,17 +79,18 @@ std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step&
     return fault;
 }
 
-std::string Stepper::judge(const Step& step, Nanoseconds interval) {
+std::string Stepper::judge(Step& step, Nanoseconds interval) {
     const double per_ns = total_of(step) / std::max(interval, 2 * millisecond);
-    const double per_gauge = peak_per_ns_ * interval / source_.gauges.size();
-    if ((source_.range && per_gauge > source_.range) || (source_.read_at_least && interval > source_.read_at_least)) {
+    const double per_group = peak_per_ns_ * interval / source_.groups.size();
+    if ((source_.range && per_group > source_.range) || (source_.read_at_least && interval > source_.read_at_least)) {
         return "the agent was held up for so long that a wrap may be lost";
     }
     if (has_advanced_ && per_ns * second * scale_ > plausible_per_s_ && per_ns > leap_factor * peak_per_ns_) {
         return "it leapt, as when another tool resets it";
     }
     still_ = per_ns > 0 || may_rest_ ? 0 : still_ + interval;
-    if (per_ns == 0) return still_ > longest_pause ? stood_still : "";
+    step.stood_still = still_ > longest_pause;
+    if (per_ns == 0) return step.stood_still ? "it stood still" : "";
 
     has_advanced_ = true;
     still_filled_ = 0;
@@ -103,17 +104,17 @@ std::string Stepper::judge(const Step& step, Nanoseconds interval) {
 Step Stepper::advance(Reading reading) {
     const Nanoseconds interval = std::max<Nanoseconds>(reading.at - last_.at, 1);
     Step step{.counts = std::vector<std::uint64_t>(source_.counters.size())};
-    step.gap_reason = measure(reading, interval, step);
-    if (step.gap_reason.empty()) step.gap_reason = judge(step, interval);
+    step.stall_reason = measure(reading, interval, step);
+    if (step.stall_reason.empty()) step.stall_reason = judge(step, interval);
     last_ = std::move(reading);
-    if (step.gap_reason.empty()) return step;
+    if (step.stall_reason.empty()) return step;
 
     step.parts.clear();
     // A standstill is noticed late, and then its beginning is filled in too.
-    step.gap = still_ > longest_pause ? std::max(interval, still_ - still_filled_) : interval;
+    step.stall = still_ > longest_pause ? std::max(interval, still_ - still_filled_) : interval;
     if (still_ > longest_pause) still_filled_ = still_;
     for (size_t counter = 0; counter < step.counts.size(); ++counter) {
-        step.counts[counter] = rounded(last_per_ns_[counter] * step.gap);
+        step.counts[counter] = rounded(last_per_ns_[counter] * step.stall);
     }
     return step;
 }

@@ -63,16 +63,18 @@ std::vector<Tile> places_of(std::uint64_t enabled) {
 
 DieLayout read_die_layout(Kernel& kernel, const Socket& socket, size_t chas) {
     const MeshFacts& facts = *socket.cpu.row->uncore.mesh;
-    DieLayout layout{.chas = chas,
-                     .why_not = {"mesh", "the layout of this die is not published", "none on this processor"}};
+    DieLayout layout{
+        .chas = chas,
+        .why_not = {"mesh", "the layout of this die is not published", "none on this processor", Cause::unsupported}};
     if (facts.tiles == 0 || socket.dies.size() > 1) return layout;
     layout.capid6 = read_capid6(kernel, socket, facts);
     if (!facts.has_layout) return layout;
     if (!layout.capid6) {
-        layout.why_not = {"mesh", "the agent may not read CAPID6, the register of enabled tiles", "run it as root"};
+        layout.why_not = {"mesh", "the agent may not read CAPID6, the register of enabled tiles", "run it as root",
+                          Cause::denied};
     } else if (static_cast<size_t>(std::popcount(*layout.capid6)) != chas) {
         layout.why_not = {"mesh", fmt::format("CAPID6 does not match the {} CHAs that count", chas),
-                          "try a newer kernel"};
+                          "try a newer kernel", Cause::unsupported};
     } else if (*layout.capid6 >> tiles_of_smaller_dies) {
         layout.places = places_of(*layout.capid6);
     }

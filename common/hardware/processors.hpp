@@ -74,9 +74,6 @@ struct ClockRegisters {
     std::uint32_t control, counter;
 };
 
-// The highest ratio in bits 6:0 and the lowest in bits 14:8, in steps of 100 MHz.
-constexpr std::uint32_t uncore_ratio_limit = 0x620;
-
 // A CHA's registers follow its base: the box's control, then the controls, and further on the counters.
 constexpr std::uint32_t links_per_cha = 4, cha_control_offset = 1, cha_counter_offset = 8;
 constexpr int mesh_bytes_per_count = 32;

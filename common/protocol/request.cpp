@@ -18,26 +18,26 @@ std::vector<std::string> to_arguments(const AgentRequest& request) {
     std::vector<std::string> words;
     if (request.mesh) words.emplace_back("mesh");
     for (const auto& [name, pmu, terms] : request.events) words.insert(words.end(), {"event", name, pmu, terms});
-    if (request.uncore) {
-        words.insert(words.end(), {"uncore", std::to_string(request.uncore->min), std::to_string(request.uncore->max)});
-    }
+    for (const auto& [control, range] : request.held)
+        words.insert(words.end(), {control->name, std::to_string(range.min), std::to_string(range.max)});
     return words;
 }
 
 std::optional<AgentRequest> parse_arguments(std::span<const std::string> words) {
     AgentRequest request;
     for (size_t taken = 1; !words.empty(); words = words.subspan(taken)) {
-        taken = words[0] == "event" ? 4 : words[0] == "uncore" ? 3 : 1;
+        const Control* control = find_control(words[0]);
+        taken = words[0] == "event" ? 4 : control ? 3 : 1;
         if (words.size() < taken) return std::nullopt;
         if (words[0] == "event") {
             if (!is_plain_word(words[1]) || !is_plain_word(words[2]) || !is_plain_word(words[3], "=,"))
                 return std::nullopt;
             request.events.push_back({words[1], words[2], words[3]});
-        } else if (words[0] == "uncore") {
+        } else if (control) {
             const unsigned min = parse_integer<unsigned>(words[1]).value_or(0),
                            max = parse_integer<unsigned>(words[2]).value_or(0);
-            if (min == 0 || min > max || max > UncoreRatios::highest) return std::nullopt;
-            request.uncore = {min, max};
+            if (min == 0 || min > max || max > control->most_steps) return std::nullopt;
+            request.held[control] = {min, max};
         } else if (words[0] == "mesh") {
             request.mesh = true;
         } else {

@@ -7,15 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "common/protocol/controls.hpp"
+
 namespace jobmeter {
 
 constexpr size_t most_events = 16;
 constexpr const char* event_prefix = "event:";
-// Not a counter: what a leader hears of as missing when the frequency cannot be held.
-constexpr const char* held_frequency = "held_frequency";
 
-// As the only argument, this has the agent print it, then a line each for the cause and the remedy of all that would
-// refuse a frequency.
+// With this and a control's name, the agent prints this word, and then a line each for the reason and the remedy of all
+// that would refuse the control.
 constexpr const char* check_argument = "check";
 // With this alone, and for root only, it undoes what killed jobs have left on the node.
 constexpr const char* restore_argument = "restore";
@@ -26,20 +26,10 @@ struct UserEvent {
     bool operator==(const UserEvent&) const = default;
 };
 
-// In steps of 100 MHz.
-struct UncoreRatios {
-    static constexpr double step_hz = 1e8;
-    static constexpr unsigned highest = 127;
-
-    unsigned min = 0, max = 0;
-
-    bool operator==(const UncoreRatios&) const = default;
-};
-
 struct AgentRequest {
     bool mesh = false;
     std::vector<UserEvent> events;
-    std::optional<UncoreRatios> uncore;
+    HeldRanges held;
 
     bool operator==(const AgentRequest&) const = default;
 };

@@ -26,7 +26,9 @@ struct Missing {
 // Why a route could not be opened, or a write not be made.
 struct Obstacle {
     std::string reason, remedy;
-    bool is_privilege = false;
+    Cause cause = Cause::unknown;
+
+    Missing of(std::string counter) const { return {std::move(counter), reason, remedy, cause}; }
 };
 
 // Empty where nothing stands in the way.

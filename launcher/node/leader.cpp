@@ -66,7 +66,7 @@ public:
             is_too_late_ = !settings.origin.empty() && folder_.shows_the_end_of(settings.run);
             if (is_too_late_) return;
             request_ = {settings.mesh, resolve_events(kernel_, parse_events(settings.events)).of_sockets,
-                        settings.uncore};
+                        settings.held};
             stage_ = Stage::opening_folder;
             if (!settings.is_outer()) folder_ = roster_.emplace(enter_roster(task)).folder();
             std::unique_ptr<RecordStore> store = open_store();
@@ -232,8 +232,9 @@ private:
         if (problem_) return problem_;
         std::vector<Missing> missing = agents_->missing();
         for (const Missing& entry : missing) {
-            if (entry.counter != held_frequency) continue;
-            return Error(fmt::format("the uncore frequency cannot be held on {}: {}", host_name(), entry.reason),
+            const Control* control = find_control(entry.counter);
+            if (!control) continue;
+            return Error(fmt::format("the {} cannot be held on {}: {}", control->title, host_name(), entry.reason),
                          entry.remedy);
         }
         missing.insert(missing.end(), plan.unavailable.begin(), plan.unavailable.end());

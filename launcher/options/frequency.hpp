@@ -1,17 +1,12 @@
-// Uncore frequencies as users type them. The parsers throw Error.
+// The one control that `jobmeter sweep` varies.
 #pragma once
 
-#include "common/protocol/request.hpp"
+#include "launcher/options/control_text.hpp"
 
 namespace jobmeter {
 
-// "1.8GHz", "1800 MHz", or a range: "1.2GHz:2GHz".
-UncoreRatios parse_uncore_frequency(std::string_view text);
+inline constexpr const Control& swept_control = *find_control("uncore-frequency");
 
-// "FIRST:LAST:STEP", or a list: "1.2GHz,2GHz". In rising order.
-std::vector<unsigned> parse_uncore_sweep(std::string_view text);
-
-// "1.8GHz"
-std::string ratio_text(unsigned ratio);
+inline std::string ratio_text(unsigned ratio) { return value_text(swept_control, ratio); }
 
 }  // namespace jobmeter

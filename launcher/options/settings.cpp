@@ -6,7 +6,7 @@
 
 #include "common/os/error.hpp"
 #include "common/os/text.hpp"
-#include "launcher/options/frequency.hpp"
+#include "launcher/options/control_text.hpp"
 
 namespace jobmeter {
 namespace {
@@ -35,7 +35,8 @@ std::string to_word(const Settings& settings) {
     if (settings.likwid) add("likwid", "1");
     if (settings.mesh) add("mesh", "1");
     for (const std::string& event : settings.events) add("event", event);
-    if (settings.uncore) add("uncore", ratio_text(settings.uncore->min) + ":" + ratio_text(settings.uncore->max));
+    for (const auto& [control, range] : settings.held)
+        add(control->name, value_text(*control, range.min) + ":" + value_text(*control, range.max));
     add("installation", settings.installation);
     add("origin", settings.origin);
     return fmt::format("{}", fmt::join(fields, ","));
@@ -63,8 +64,8 @@ Settings settings_from_word(std::string_view word) {
             settings.mesh = true;
         } else if (key == "event") {
             settings.events.push_back(value);
-        } else if (key == "uncore") {
-            settings.uncore = parse_uncore_frequency(value);
+        } else if (const Control* control = find_control(key)) {
+            settings.held[control] = parse_range(*control, value);
         } else if (key == "installation") {
             settings.installation = value;
         } else if (key == "origin") {
@@ -88,7 +89,7 @@ std::optional<Missing> unmet_requirement(const Settings& settings, const std::ve
         if (!std::count(settings.required.begin(), settings.required.end(), requirement.word)) continue;
         for (const Missing& entry : missing) {
             if (entry.counter == requirement.counter)
-                return Missing{std::string(requirement.word), entry.reason, entry.remedy};
+                return Missing{std::string(requirement.word), entry.reason, entry.remedy, entry.cause};
         }
     }
     return std::nullopt;

@@ -18,13 +18,13 @@ struct Settings {
     std::string collector;  // with --no-shared-fs: the outer process's port and addresses
     bool mpi = false, likwid = false, mesh = false;
     std::vector<std::string> events;  // as typed
-    std::optional<UncoreRatios> uncore;
+    HeldRanges held;
     std::filesystem::path installation;  // the outer process's, for a `jobmeter` that its launcher has copied
     std::string origin;                  // of settings that travel in the environment: see inheritance.hpp
 
     bool is_outer() const { return !run.empty(); }
     // Whether the user would rather have no job than one without these settings.
-    bool is_binding() const { return !required.empty() || uncore; }
+    bool is_binding() const { return !required.empty() || !held.empty(); }
     bool operator==(const Settings&) const = default;
 };
 

@@ -40,26 +40,30 @@ Missing explain_core_error(Kernel& kernel, const std::string& counter, int error
         const auto paranoid = kernel.read_integer("/proc/sys/kernel/perf_event_paranoid").value_or(3);
         if (paranoid <= 2 && counter != "cycles") {
             return {counter, "counting both threads of a core needs a privilege",
-                    "run as root, or ask an administrator to run: sysctl kernel.perf_event_paranoid=0"};
+                    "run as root, or ask an administrator to run: sysctl kernel.perf_event_paranoid=0", Cause::denied};
         }
         return {counter,
                 fmt::format("kernel.perf_event_paranoid is {}, which denies a user's own core counters", paranoid),
                 "ask an administrator to run: sysctl kernel.perf_event_paranoid=2 (above that, not even cap_perfmon "
-                "helps)"};
+                "helps)",
+                Cause::denied};
     }
     if (error == EPERM || error == ENOSYS) {
-        return {counter, "perf_event_open is not permitted", "allow perf_event_open in the container"};
+        return {counter, "perf_event_open is not permitted", "allow perf_event_open in the container", Cause::denied};
     }
     if (error == never_runs) {
         return {counter, "the core's counters open but never run, as something else holds them",
-                "stop the other profiler, or ask an administrator to run: sysctl kernel.nmi_watchdog=0"};
+                "stop the other profiler, or ask an administrator to run: sysctl kernel.nmi_watchdog=0",
+                Cause::stalled};
     }
-    if (error == EMFILE) return {counter, "there are too many open files for the core's counters", "raise ulimit -Hn"};
+    if (error == EMFILE)
+        return {counter, "there are too many open files for the core's counters", "raise ulimit -Hn", Cause::denied};
+    const Cause cause = error == counts_nothing ? Cause::stalled : Cause::unsupported;
     if (counter != "cycles") {
-        return {counter, "the kernel does not offer its events on this core", "none on this machine"};
+        return {counter, "the kernel does not offer its events on this core", "none on this machine", cause};
     }
     return {counter, "the kernel offers no core counters, as in most virtual machines",
-            "run on bare metal, or let the hypervisor pass the PMU through"};
+            "run on bare metal, or let the hypervisor pass the PMU through", cause};
 }
 
 // Finds groups that really run on one kind of core. That a group opens proves nothing: the kernel checks it against
@@ -199,6 +203,7 @@ CoreCounters no_counters(const Missing& why, const std::vector<UserEvent>& own_e
     CorePlan plan = CorePlan::without_counters(why.reason, why.remedy);
     for (const UserEvent& event : own_events)
         plan.unavailable.push_back({event_prefix + event.name, why.reason, why.remedy});
+    for (Missing& entry : plan.unavailable) entry.cause = why.cause;
     return {plan, {}};
 }
 
@@ -220,7 +225,7 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
         for (const UserEvent& event : own_events) recipe.features.push_back(feature_of(event, kinds));
         for (const Feature& feature : recipe.features) {
             if (feature.bundles.empty() && !is_listed(missing, feature.counter)) {
-                missing.push_back({feature.counter, feature.reason, feature.remedy});
+                missing.push_back({feature.counter, feature.reason, feature.remedy, Cause::unsupported});
             }
         }
     }

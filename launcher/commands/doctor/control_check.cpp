@@ -11,9 +11,9 @@
 
 namespace jobmeter {
 
-std::vector<Obstacle> ask_for_frequency_obstacles(bool node_agent_is_passed_over) {
+std::vector<Obstacle> ask_for_obstacles(const Control& control, bool node_agent_is_passed_over) {
     const bool takes_node_agent = !node_agent_is_passed_over && access(JOBMETER_NODE_AGENT, X_OK) == 0;
-    const Command command{takes_node_agent ? JOBMETER_NODE_AGENT : installed(agent_file), check_argument};
+    const Command command{takes_node_agent ? JOBMETER_NODE_AGENT : installed(agent_file), check_argument, control.name};
     auto [near_end, far_end] = socket_pair();
     const pid_t agent = fork();
     if (agent == 0) {

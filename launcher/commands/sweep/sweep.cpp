@@ -148,7 +148,7 @@ int run_once(const PlannedRun& run, RunRequest job, SweepInput& input) {
     input.rewind(run.folder.parent_path());
     job.settings.folder = run.folder;
     job.is_quiet = true;
-    if (run.setting != default_setting) job.settings.uncore = UncoreRatios{run.setting, run.setting};
+    if (run.setting != default_setting) job.settings.held[&swept_control] = {run.setting, run.setting};
     Child child([&] {
         input.connect();
         try {
@@ -173,7 +173,7 @@ int run_once(const PlannedRun& run, RunRequest job, SweepInput& input) {
 }  // namespace
 
 int run_sweep(const SweepRequest& request, const RunRequest& job) {
-    const std::vector<Setting> settings = parse_uncore_sweep(request.frequencies);
+    const std::vector<Setting> settings = parse_series(swept_control, request.frequencies);
     SweepInput input;
     const fs::path folder = job.settings.folder.empty() ? RunFolder::create_named("sweep").path() : job.settings.folder;
     const Fd lock = claim_sweep(folder, job);

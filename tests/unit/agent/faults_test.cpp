@@ -62,7 +62,7 @@ TEST_F(FaultyEnergy, AReadThatBlocksCostsOnlyItsQuantity) {
         return 0;
     };
     const Socket socket = own_socket(kernel);
-    SocketCounters counters(kernel, socket, open_socket(kernel, socket), [](Action) { return ""; });
+    SocketCounters counters(kernel, open_socket(kernel, socket), [](Action) { return Refusal(); });
     ReadWatch watch;
     auto first_reader = std::async(std::launch::async, [&] { counters.choose_routes(watch); });
     is_stuck.get_future().wait();
@@ -155,8 +155,8 @@ TEST(Stepper, AddsUpToTheTrueCountForAnyWidthAndStart) {
     std::mt19937_64 random(3);
     for (int round = 0; round < 200; ++round) {
         const std::uint64_t range = std::uint64_t{1} << (32 + random() % 17);
-        Source source{.route = Route::msr, .counters = {"any"}, .mask = range - 1, .range = range};
-        source.gauges.emplace_back();
+        Source source{.meter = &msr_meter, .counters = {"any"}, .mask = range - 1, .range = range};
+        source.groups.emplace_back();
         std::uint64_t count = random(), truth = 0, sum = 0;
         Stepper stepper(source, 1, {.plausible_per_s = 1e30}, {0, {count}});
         for (Nanoseconds at = second; at < 50 * second; at += second) {

@@ -11,6 +11,8 @@ namespace jobmeter {
 namespace {
 
 const CorePlan no_core = CorePlan::without_counters("none", "none");
+constexpr const Control& frequency = *find_control("uncore-frequency");
+constexpr Action hold_frequency = action_to_hold(frequency);
 
 void add_pci_device(FakeKernel& kernel, const std::string& address, const char* id,
                     const std::map<size_t, std::uint32_t>& words) {
@@ -101,15 +103,15 @@ TEST(Mesh, IsMissingOnAProcessorWithoutKnownEvents) {
 }
 
 TEST(AgentArguments, CarryARequestAndNothingThatCouldBeAPath) {
-    const AgentRequest request{true, {{"a", "uncore_imc", "event=0x4,edge"}}, UncoreRatios{12, 24}};
+    const AgentRequest request{true, {{"a", "uncore_imc", "event=0x4,edge"}}, {{&frequency, {12, 24}}}};
     EXPECT_EQ(parse_arguments(to_arguments(request)), request);
     for (const std::vector<std::string>& words :
          std::vector<std::vector<std::string>>{{"--help"},
                                                {"event", "a", "../x", "event=1"},
                                                {"event", "a", "b", "../../type=1"},
                                                {"event", "a"},
-                                               {"uncore", "24", "12"},
-                                               {"uncore", "1", "128"}}) {
+                                               {"uncore-frequency", "24", "12"},
+                                               {"uncore-frequency", "1", "128"}}) {
         EXPECT_EQ(parse_arguments(words), std::nullopt);
     }
 }
@@ -131,8 +133,8 @@ protected:
         return fmt::format("{} {}", kernel.live_files[root + name + "/min_freq_khz"](),
                            kernel.live_files[root + name + "/max_freq_khz"]());
     }
-    Controls holding(unsigned min, unsigned max) {
-        return {kernel, socket, {.uncore = UncoreRatios{min, max}}, folder};
+    Actions holding(unsigned min, unsigned max) {
+        return {kernel, socket, {.held = {{&frequency, {min, max}}}}, folder};
     }
 
     const std::string root = "/sys/devices/system/cpu/intel_uncore_frequency/";
@@ -143,30 +145,30 @@ protected:
 TEST_F(UncoreControls, HoldARangeBySysfsAndRestoreIt) {
     add_limits("package_00_die_00");
     add_limits("package_01_die_00");
-    Controls controls = holding(12, 20);
-    EXPECT_FALSE(controls.act(Action::hold_frequency));
+    Actions actions = holding(12, 20);
+    EXPECT_FALSE(actions.act(hold_frequency));
     EXPECT_EQ(limits("package_00_die_00"), "1200000 2000000");
     EXPECT_EQ(limits("package_01_die_00"), "1000000 2400000");
-    controls.restore();
+    actions.writer().restore();
     EXPECT_EQ(limits("package_00_die_00"), "1000000 2400000");
-    EXPECT_EQ(holding(26, 26).act(Action::hold_frequency).value_or(Obstacle{}).reason,
+    EXPECT_EQ(holding(26, 26).act(hold_frequency).value_or(Obstacle{}).reason,
               "this uncore runs only from 0.8 to 2.5 GHz");
 }
 
 TEST_F(UncoreControls, NameTheLeastCapabilityThatOpensARoute) {
     kernel.open_errors["/dev/cpu/0/msr"] = EPERM;
-    EXPECT_THAT(holding(18, 18).act(Action::hold_frequency).value_or(Obstacle{}).remedy,
+    EXPECT_THAT(holding(18, 18).act(hold_frequency).value_or(Obstacle{}).remedy,
                 testing::HasSubstr("cap_sys_rawio,cap_dac_override"));
     add_limits("package_00_die_00");
     kernel.open_errors[root + "package_00_die_00/max_freq_khz"] = EACCES;
-    const Obstacle by_sysfs = holding(18, 18).act(Action::hold_frequency).value_or(Obstacle{});
+    const Obstacle by_sysfs = holding(18, 18).act(hold_frequency).value_or(Obstacle{});
     EXPECT_THAT(by_sysfs.reason, testing::HasSubstr("sysfs"));
     EXPECT_THAT(by_sysfs.remedy, testing::HasSubstr("cap_dac_override"));
 }
 
 TEST_F(UncoreControls, LeaveAClockThatPerfHasToItsDriverAndBlameNoFolder) {
     kernel.registers[0x703] = [] { return 0; };
-    EXPECT_FALSE(Controls(kernel, socket, {}, folder).act(Action::enable_clock));
+    EXPECT_FALSE(Actions(kernel, socket, {}, folder).act(Action::enable_clock));
     EXPECT_EQ(kernel.registers[0x703](), 0);
 }
 
@@ -175,26 +177,26 @@ TEST_F(UncoreControls, WithTpmiWriteEachClusterButNotThePackageOrAnIoDie) {
     add_limits("uncore00", {{"package_id", "0"}, {"agent_types", "core cache memory"}});
     add_limits("uncore01", {{"package_id", "0"}, {"agent_types", "io"}});
     add_limits("uncore02", {{"package_id", "1"}});
-    EXPECT_FALSE(holding(18, 18).act(Action::hold_frequency));
+    EXPECT_FALSE(holding(18, 18).act(hold_frequency));
     EXPECT_EQ(limits("uncore00"), "1800000 1800000");
     for (const char* other : {"package_00_die_00", "uncore01", "uncore02"}) EXPECT_EQ(limits(other), "1000000 2400000");
 }
 
 TEST_F(UncoreControls, JudgeARequestByTheOriginalAndNotByAKilledJobsValue) {
     kernel.registers[0x620] = [] { return 0xff0000'0c18; };
-    EXPECT_FALSE(holding(18, 18).act(Action::hold_frequency));
-    EXPECT_FALSE(holding(24, 24).act(Action::hold_frequency));
+    EXPECT_FALSE(holding(18, 18).act(hold_frequency));
+    EXPECT_FALSE(holding(24, 24).act(hold_frequency));
     EXPECT_EQ(kernel.registers[0x620](), 0xff0000'1818);
-    Controls(kernel, socket, {}, folder).restore();
+    Actions(kernel, socket, {}, folder).writer().restore();
     EXPECT_EQ(kernel.registers[0x620](), 0xff0000'0c18);
 }
 
 TEST_F(UncoreControls, DoNotRestoreACounterThatAnotherToolHasTakenOver) {
     for (std::uint32_t address = 0xe00; address < 0xe10; ++address) kernel.registers[address] = [] { return 0; };
-    Controls controls(kernel, socket, {.chas_by_msr = 1}, folder);
-    EXPECT_FALSE(controls.act(Action::program_mesh));
+    Actions actions(kernel, socket, {.chas_by_msr = 1}, folder);
+    EXPECT_FALSE(actions.act(Action::program_mesh));
     kernel.registers[0xe02] = [] { return 0x400034; };
-    EXPECT_FALSE(controls.restore());
+    EXPECT_FALSE(actions.writer().restore());
     EXPECT_EQ(kernel.registers[0xe01](), 0);
     EXPECT_EQ(kernel.registers[0xe02](), 0x400034);
 }
@@ -203,7 +205,7 @@ TEST_F(UncoreControls, LeaveChasThatAnotherToolUsesAlone) {
     for (std::uint32_t address = 0xe00; address < 0xe20; ++address) kernel.registers[address] = [] { return 0; };
     kernel.registers[0xe12] = [] { return 0x400034; };
     EXPECT_THAT(
-        Controls(kernel, socket, {.chas_by_msr = 2}, folder).act(Action::program_mesh).value_or(Obstacle{}).reason,
+        Actions(kernel, socket, {.chas_by_msr = 2}, folder).act(Action::program_mesh).value_or(Obstacle{}).reason,
         testing::HasSubstr("another tool"));
     EXPECT_EQ(kernel.registers[0xe01](), 0);
 }

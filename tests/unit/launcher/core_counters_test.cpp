@@ -51,6 +51,18 @@ TEST(CoreCounters, OfIceLakeAreOneGroupLedBySlotsWithItsOwnCorrections) {
     EXPECT_EQ(counters.plan.nominal_hz, 2e9);
 }
 
+TEST(CoreCounters, ThatAreMissingSayWhyByType) {
+    const auto all_for = [](Cause cause) {
+        return AllOf(Not(testing::IsEmpty()), testing::Each(testing::Field(&Missing::cause, cause)));
+    };
+    CoreKernel kernel(6, 0x3f);  // which has no event for FLOPs
+    EXPECT_THAT(open_core_counters(kernel).plan.unavailable, all_for(Cause::unsupported));
+    kernel.have_general_counters(0);
+    EXPECT_THAT(open_core_counters(kernel).plan.unavailable, all_for(Cause::stalled));
+    kernel.refusal = [](const auto&) { return EACCES; };
+    EXPECT_THAT(open_core_counters(kernel).plan.unavailable, all_for(Cause::denied));
+}
+
 TEST(CoreCounters, StartAtExecAreInheritedAndAreNeverPinned) {
     CoreKernel kernel(6, 0x6a);
     const size_t count = open_core_counters(kernel).fds.size();

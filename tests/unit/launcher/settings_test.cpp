@@ -23,7 +23,7 @@ TEST(SettingsWord, CarriesAnyFolderInCharactersThatNoShellTouches) {
                                 .collector = "n1 7 10.0.0.1",
                                 .mesh = true,
                                 .events = {"a/b=1,c/"},
-                                .uncore = UncoreRatios{12, 24},
+                                .held = {{controls.data(), {12, 24}}},
                                 .installation = "/opt/a b",
                                 .origin = "ab 7.1 77"};
         const std::string word = to_word(settings);

@@ -48,23 +48,23 @@ TEST(Events, AreCheckedAgainstTheNodesOwnPmus) {
 }
 
 TEST(FrequencyText, ReadsBackInEveryUnit) {
-    for (unsigned ratio = 1; ratio <= UncoreRatios::highest; ++ratio) {
+    for (unsigned ratio = 1; ratio <= swept_control.most_steps; ++ratio) {
         for (const std::string& text :
              {ratio_text(ratio), fmt::format(" {}00 mhz", ratio), fmt::format("{}e8Hz", ratio)}) {
-            EXPECT_EQ(parse_uncore_frequency(text), (UncoreRatios{ratio, ratio})) << text;
+            EXPECT_EQ(parse_range(swept_control, text), (StepRange{ratio, ratio})) << text;
         }
     }
-    EXPECT_EQ(parse_uncore_frequency("1.2GHz:2GHz"), (UncoreRatios{12, 20}));
-    EXPECT_EQ(parse_uncore_sweep("1.2GHz:2.4GHz:0.4GHz"), (std::vector<unsigned>{12, 16, 20, 24}));
-    EXPECT_EQ(parse_uncore_sweep("2GHz,1.2GHz"), (std::vector<unsigned>{12, 20}));
+    EXPECT_EQ(parse_range(swept_control, "1.2GHz:2GHz"), (StepRange{12, 20}));
+    EXPECT_EQ(parse_series(swept_control, "1.2GHz:2.4GHz:0.4GHz"), (std::vector<unsigned>{12, 16, 20, 24}));
+    EXPECT_EQ(parse_series(swept_control, "2GHz,1.2GHz"), (std::vector<unsigned>{12, 20}));
 }
 
 TEST(FrequencyText, ThatWouldNeedAGuessIsRefused) {
     for (const char* text : {"", "1.8", "1800", "1,8GHz", "1.85GHz", "nanGHz", "-1GHz", "99GHz", "2GHz:1GHz"}) {
-        EXPECT_THROW(parse_uncore_frequency(text), Error) << text;
+        EXPECT_THROW(parse_range(swept_control, text), Error) << text;
     }
     for (const char* text : {"1,2GHz:2GHz:0,2GHz", "1GHz:2GHz", "2GHz:1GHz:0.1GHz", "1GHz:2GHz:0GHz"})
-        EXPECT_THROW(parse_uncore_sweep(text), Error) << text;
+        EXPECT_THROW(parse_series(swept_control, text), Error) << text;
 }
 
 TEST(MeetingPoint, IsTheOneChaWithTwoActiveLinksAtAnyScaleOrElseUnknown) {

@@ -21,6 +21,7 @@ namespace {
 
 SocketAccess open_all(Kernel& kernel, const Socket& socket, const AgentRequest& request) {
     SocketAccess access = open_socket(kernel, socket);
+    access.limits_readers = open_limits_readers(kernel, socket);
     open_requested(kernel, socket, request, {}, access);
     return access;
 }
@@ -30,10 +31,10 @@ SocketAccess open_all(Kernel& kernel, const Socket& socket, const AgentRequest& 
 SimulatedAgent::SimulatedAgent(FakeKernel& kernel, const CorePlan& plan, const AgentRequest& request)
     : kernel_(kernel),
       socket_(own_socket(kernel)),
-      counters_(kernel, socket_, open_all(kernel, socket_, request),
+      counters_(kernel, open_all(kernel, socket_, request),
                 [this](Action action) {
                     requests.push_back(action);
-                    return "";
+                    return Refusal();
                 }),
       ticks_(kernel, false),
       session_(kernel, socket_, ticks_) {

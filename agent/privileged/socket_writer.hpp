@@ -1,0 +1,65 @@
+// A socket's writable descriptors, and the settings behind them. A setting has a name, under which its old value is
+// saved before the first write.
+#pragma once
+
+#include "agent/privileged/saved_folder.hpp"
+#include "agent/privileged/saved_setting.hpp"
+#include "common/hardware/socket.hpp"
+
+namespace jobmeter {
+
+// The part of an MSR that a setting covers.
+struct RegisterBits {
+    int device;
+    std::uint32_t address;
+    std::uint64_t mask;
+    std::optional<std::uint64_t> ours;  // if set, restored only while it holds this
+};
+
+class SocketWriter {
+public:
+    using Values = SavedSetting::Values;
+
+    // It opens the MSR devices, and the add functions open saved files, so these need privilege. Nothing else does.
+    SocketWriter(Kernel& kernel, const Socket& socket, std::string folder, bool will_hold);
+
+    // One for each die, or none.
+    const std::vector<Fd>& devices() const { return devices_; }
+    const Refusal& why_no_devices() const { return no_devices_; }
+
+    // Without `will_hold`, no file is made, and the setting exists only if an earlier job has left its file.
+    void add(const std::string& name, bool will_hold, size_t count, SavedSetting::Read read, SavedSetting::Write write);
+    void add_registers(const std::string& name, bool will_hold, const std::vector<RegisterBits>& registers);
+    // For a setting outside the MSRs: why its files are not open, if they are not.
+    void set_obstacle(const std::string& name, Refusal refusal) { obstacles_[name] = std::move(refusal); }
+    // How many values an earlier job has saved under this name.
+    size_t saved_count(const std::string& name) const;
+
+    // What the setting was before any job changed it. Empty if that cannot be read.
+    Values original(const std::string& name) const;
+    Refusal hold(const std::string& name, const Values& values);
+    // All that no other job holds: at the start, what a killed job left behind. Set where a write failed.
+    Refusal restore();
+    Refusal obstacle_to(const std::string& name) const;
+
+    // On every die, for a register that cannot be read back, and so is neither saved nor restored.
+    Refusal write_for_good(RegisterValue write) const;
+    // Set if the kernel refuses all MSR writes. It changes no register.
+    Refusal probe_lockdown(std::uint32_t address) const;
+
+private:
+    Fd saved_file(const std::string& name, bool create) const;
+
+    Kernel& kernel_;
+    int package_;
+    SavedFolder folder_;
+    std::vector<Fd> devices_;
+    Refusal no_devices_, no_folder_;  // found while there is privilege
+    std::map<std::string, Refusal> obstacles_;
+    std::map<std::string, SavedSetting> settings_;
+};
+
+// Why `what` cannot be opened for writing. `module` is the kernel module that offers it.
+Obstacle describe_open_error(Kernel& kernel, std::string_view what, std::string_view module, int error);
+
+}  // namespace jobmeter
