@@ -31,6 +31,19 @@ TEST(CauseOfMissingEnergy, FollowsWhatStoodInTheWay) {
     EXPECT_EQ(why_not(kernel, "package_energy").cause, Cause::stalled);
 }
 
+TEST(CauseOfAMissingMesh, IsTheKeepersWithItsRemedy) {
+    FakeKernel kernel("GenuineIntel", 6, 0x55);
+    kernel.registers = {{0x702, [] { return 2; }}};
+    SocketAccess access;
+    open_mesh(kernel, own_socket(kernel), access);
+    const Obstacle refusal{"the policy forbids it", "ask for the right", Cause::denied};
+    SocketCounters counters(kernel, std::move(access), [&](Action) { return refusal; });
+    ReadWatch watch;
+    ASSERT_TRUE(counters.choose_routes(watch));
+    EXPECT_THAT(counters.not_counting(), testing::ElementsAre(Missing{"mesh_up", "by msr, the policy forbids it",
+                                                                      "ask for the right", Cause::denied}));
+}
+
 TEST(CauseOfAMissingCounter, IsKnownOnEveryProcessorWithOrWithoutDrivers) {
     for (const Processor& row : processors()) {
         for (const int error : {0, EACCES, EPERM, EINVAL}) {

@@ -21,8 +21,8 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr const Control& frequency = *find_control("uncore-frequency");
-constexpr Action hold_frequency = action_to_hold(frequency);
+constexpr const Control& held_control = *find_control("uncore-frequency");
+constexpr Action hold_limits = action_to_hold(held_control);
 constexpr std::uint64_t original_limits = 0xff0000'0c18, held_at_18 = 0xff0000'1212;
 constexpr uid_t ordinary_user = 4321;
 
@@ -60,7 +60,7 @@ protected:
     }
 
     Keeper keeper_with(const Intent& intent) { return {kernel, socket, intent, folder + "/policy", folder}; }
-    Keeper keeper_for(unsigned ratio) { return keeper_with({.held = {{&frequency, {ratio, ratio}}}}); }
+    Keeper keeper_for(unsigned ratio) { return keeper_with({.held = {{&held_control, {ratio, ratio}}}}); }
 
     // What an ordinary user's privileged agent hears when it asks for 1.8 GHz under this policy.
     Refusal as_user_under(const std::string& rules) {
@@ -69,7 +69,7 @@ protected:
         EXPECT_EQ(setresuid(ordinary_user, 0, 0), 0);
         Keeper keeper = keeper_for(18);
         EXPECT_EQ(setresuid(0, 0, 0), 0);
-        Refusal refusal = keeper.ask(hold_frequency);
+        Refusal refusal = keeper.ask(hold_limits);
         EXPECT_TRUE(keeper.finish());
         return refusal;
     }
@@ -83,7 +83,7 @@ TEST_F(KeeperProcess, WritesOnlyWhenAskedInAProcessWithoutPrivilegeAndRestoresAt
     Keeper keeper = keeper_for(18);
     EXPECT_FALSE(keeper.ask(Action::enable_clock));
     EXPECT_EQ(state.writes, 0);
-    EXPECT_FALSE(keeper.ask(hold_frequency));
+    EXPECT_FALSE(keeper.ask(hold_limits));
     keeper.dismiss_if_idle();
     EXPECT_EQ(state.limits, held_at_18);
     EXPECT_TRUE(keeper.finish());
@@ -95,14 +95,14 @@ TEST_F(KeeperProcess, WritesOnlyWhenAskedInAProcessWithoutPrivilegeAndRestoresAt
 
 TEST_F(KeeperProcess, HoldsNoControlWhoseValuesWereNotListedBeforeTheDrop) {
     Keeper keeper = keeper_with({});
-    keeper.ask(hold_frequency);
+    keeper.ask(hold_limits);
     EXPECT_TRUE(keeper.finish());
     EXPECT_EQ(state.writes, 0);
 }
 
 TEST_F(KeeperProcess, PassesOnTheReasonRemedyAndCauseOfARefusal) {
     Keeper keeper = keeper_for(25);
-    const Obstacle refusal = keeper.ask(hold_frequency).value_or(Obstacle{});
+    const Obstacle refusal = keeper.ask(hold_limits).value_or(Obstacle{});
     EXPECT_EQ(refusal.reason, "this uncore runs only from 1.2 to 2.4 GHz");
     EXPECT_EQ(refusal.remedy, "ask for a frequency within those limits");
     EXPECT_EQ(refusal.cause, Cause::unsupported);
@@ -114,7 +114,7 @@ TEST_F(KeeperProcess, OutlivesSignalsAndRestoresAfterAnAgentThatWasKilled) {
     const pid_t agent = fork();
     if (agent == 0) {
         Keeper keeper = keeper_for(18);
-        if (!keeper.ask(hold_frequency)) kill(state.writer, SIGTERM);
+        if (!keeper.ask(hold_limits)) kill(state.writer, SIGTERM);
         raise(SIGKILL);
     }
     waitpid(agent, nullptr, 0);
@@ -126,7 +126,7 @@ TEST_F(KeeperProcess, OutlivesSignalsAndRestoresAfterAnAgentThatWasKilled) {
 
 TEST_F(KeeperProcess, ThatWasKilledIsReportedAndTheNextOneRestores) {
     Keeper killed = keeper_for(18);
-    ASSERT_FALSE(killed.ask(hold_frequency));
+    ASSERT_FALSE(killed.ask(hold_limits));
     kill(state.writer, SIGKILL);
     waitpid(state.writer, nullptr, 0);
     EXPECT_FALSE(killed.finish());
@@ -137,16 +137,16 @@ TEST_F(KeeperProcess, ThatWasKilledIsReportedAndTheNextOneRestores) {
 
 TEST_F(KeeperProcess, SaysWhenItCouldNotRestore) {
     Keeper keeper = keeper_for(18);
-    ASSERT_FALSE(keeper.ask(hold_frequency));
+    ASSERT_FALSE(keeper.ask(hold_limits));
     state.write_error = EIO;
     EXPECT_FALSE(keeper.finish());
 }
 
 TEST_F(KeeperProcess, RefusesAnotherValueWhileAJobHoldsOne) {
     Keeper first = keeper_for(18);
-    ASSERT_FALSE(first.ask(hold_frequency));
+    ASSERT_FALSE(first.ask(hold_limits));
     Keeper later = keeper_for(20);
-    EXPECT_THAT(later.ask(hold_frequency).value_or(Obstacle{}).reason, HasSubstr("another job"));
+    EXPECT_THAT(later.ask(hold_limits).value_or(Obstacle{}).reason, HasSubstr("another job"));
     EXPECT_TRUE(later.finish());
     EXPECT_EQ(state.limits, held_at_18);
     EXPECT_TRUE(first.finish());
