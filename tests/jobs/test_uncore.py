@@ -24,6 +24,11 @@ def on_skylake(command, *bench, **how):
     return result, truth
 
 
+def with_own_saved_folder(script):
+    """In the host's folder, any other run would remove what a killed job has saved, as being of another boot."""
+    return on_skylake(["sh", "-ec", f"chmod 700 /run/jobmeter; {script}"], "--private-dir", "/run/jobmeter")
+
+
 def kill_on_this_node(parts):
     return f'''for pid in $(pgrep '^jobmeter-({parts})'); do
         [ "$(readlink /proc/$pid/ns/mnt)" = "$(readlink /proc/$$/ns/mnt)" ] && victims="$victims $pid"
@@ -132,14 +137,14 @@ def test_two_jobs_on_a_socket_never_undo_each_other():
 def test_after_sigkill_the_next_run_or_the_epilog_restores_the_original(afterwards):
     killed = line(JOBMETER, "exec", "--uncore-frequency", "1.3GHz", "--", "sh", "-c",
                   kill_on_this_node("keeper|agent|leader"))
-    _, truth = on_skylake(["sh", "-ec", f"{killed}; sleep 0.2; {line(JOBMETER, *afterwards)}"])
+    _, truth = with_own_saved_folder(f"{killed}; sleep 0.2; {line(JOBMETER, *afterwards)}")
     assert 0x0d0d in {write["value"] for write in truth.audit["msr_writes"]}
 
 
 def test_a_keeper_that_dies_is_reported_with_the_remedy():
     job = line(JOBMETER, "run", "-o", "out", "--uncore-frequency", "1.3GHz", "--", "sh", "-c",
                kill_on_this_node("keeper"))
-    on_skylake(["sh", "-ec", f"{job}; {JOBMETER} restore"])
+    with_own_saved_folder(f"{job}; {JOBMETER} restore")
     assert "jobmeter restore" in Report().warnings["settings_not_restored"]
 
 
