@@ -10,7 +10,9 @@ target_compile_definitions(common_os PUBLIC JOBMETER_VERSION="${PROJECT_VERSION}
 target_compile_options(common_os PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include fmt/ranges.h>")
 
 jobmeter_folder(common/output USES common/os)
-jobmeter_folder(common/record USES common/os)
+jobmeter_folder(common/record USES common/os LIBRARIES nlohmann_json::nlohmann_json)
+# Compiled apart, so that the agent links no reader.
+set_source_files_properties(record/writer.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 jobmeter_folder(common/hardware USES common/os common/record)
 jobmeter_folder(common/protocol USES common/os common/record LIBRARIES nlohmann_json::nlohmann_json)
 

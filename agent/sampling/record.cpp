@@ -3,58 +3,64 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <functional>
 
-#include "common/protocol/json.hpp"
+#include "common/record/record.hpp"
 
 namespace jobmeter {
 namespace {
 
-constexpr WideCount largest_plain_count = WideCount{1} << 53;
-
-Json count_json(WideCount count) {
-    return count > largest_plain_count ? Json(fmt::format("{}", count)) : Json(static_cast<std::uint64_t>(count));
-}
-
-// Hostile tables or messages can make any time negative or absurd.
-Json time_json(double ns) { return count_json(static_cast<WideCount>(std::clamp(ns + 0.5, 0.0, 1e30))); }
+// Hostile tables or messages can make any time negative or absurd. The merge refuses an absurd one.
+std::uint64_t whole_ns(double ns) { return static_cast<std::uint64_t>(std::clamp(ns + 0.5, 0.0, 1e19)); }
 
 template <class Value>
-size_t index_in(std::vector<Value>& list, const Value& value) {
+unsigned index_in(std::vector<Value>& list, const Value& value) {
     const size_t index = std::find(list.begin(), list.end(), value) - list.begin();
     if (index == list.size()) list.push_back(value);
     return index;
 }
 
-Json plan_json(const CorePlan& plan) {
-    Json json = plan;
-    if (!(plan.nominal_hz > 0)) json["nominal_hz"] = nullptr;
-    return json;
+record::UncountedByName by_name(const std::vector<Missing>& list) {
+    record::UncountedByName unavailable;
+    for (const Missing& missing : list) {
+        const Absent why{.reason = missing.reason, .remedy = missing.remedy, .cause = missing.cause};
+        unavailable.insert({missing.counter, {why, std::string{record::kind_named(missing.counter).unit}}});
+    }
+    return unavailable;
+}
+
+record::CorePlan recorded(const CorePlan& plan) {
+    record::CorePlan result{
+        .smt = plan.smt, .exclude_kernel = plan.exclude_kernel, .unavailable = by_name(plan.unavailable)};
+    for (const CorePlan::Unit& unit : plan.units)
+        result.units.push_back({unit.method, static_cast<unsigned>(unit.width), unit.groups});
+    if (plan.nominal_hz > 0) result.nominal_hz = plan.nominal_hz;
+    return result;
 }
 
 CorePlan unreadable_plan() {
     return CorePlan::without_counters("the agent could not read the rank's core counters", "raise ulimit -Hn");
 }
 
-Json mesh_json(const DieLayout& die, std::vector<WideCount> links) {
-    Json mesh{{"capid6", die.capid6 ? Json(fmt::format("{:#010x}", *die.capid6)) : Json()},
-              {"layout", nullptr},
-              {"scale", mesh_bytes_per_count}};
+record::Tile recorded(const Tile& tile) {
+    return {static_cast<unsigned>(tile.row), static_cast<unsigned>(tile.column)};
+}
+
+record::Mesh recorded(const DieLayout& die, std::vector<record::Count> links) {
+    record::Mesh mesh{.bytes_per_count = mesh_bytes_per_count};
+    if (die.capid6) mesh.capid6 = fmt::format("{:#010x}", *die.capid6);
     if (die.places.empty()) {
-        mesh["why_no_layout"] = {{"reason", die.why_not.reason}, {"remedy", die.why_not.remedy}};
+        mesh.why_no_layout = Absent{die.why_not.reason, die.why_not.remedy};
     } else {
-        mesh["layout"] = {{"rows", DieLayout::rows}, {"columns", DieLayout::columns}};
-        for (const auto& [row, column] : DieLayout::memory_controllers)
-            mesh["layout"]["memory_controllers"].push_back({row, column});
+        mesh.layout = record::DieLayout{DieLayout::rows, DieLayout::columns};
+        for (const Tile& tile : DieLayout::memory_controllers)
+            mesh.layout->memory_controllers.push_back(recorded(tile));
     }
     links.resize(die.chas * links_per_cha);
-    for (size_t cha = 0; cha < die.chas; ++cha) {
-        Json entry{{"cha", cha},
-                   {"row", die.places.empty() ? Json() : Json(die.places[cha].row)},
-                   {"column", die.places.empty() ? Json() : Json(die.places[cha].column)}};
-        for (size_t link = 0; link < links_per_cha; ++link)
-            entry["counts"].push_back(count_json(links[cha * links_per_cha + link]));
-        mesh["chas"].push_back(std::move(entry));
+    for (size_t number = 0; number < die.chas; ++number) {
+        record::Cha& cha = mesh.chas.emplace_back(record::Cha{static_cast<unsigned>(number)});
+        if (mesh.layout) cha.tile = recorded(die.places[number]);
+        std::copy_n(&links[number * links_per_cha], links_per_cha, std::back_inserter(cha.counts));
     }
     return mesh;
 }
@@ -70,125 +76,116 @@ public:
           now_(session.ticks_.now()),
           notes_(session.notes_) {}
 
-    Json build() {
+    record::Record build() {
         const message::Start& start = heading_.start;
-        Json record{{"format", "jobmeter-record"},
-                    {"version", 1},
-                    {"tool_version", JOBMETER_VERSION},
-                    {"run", start.run},
-                    {"host", start.host},
-                    {"socket", start.socket},
-                    {"id", start.id},
-                    {"machine", machine()},
-                    {"start_ns", count_json(session_.start_)},
-                    {"time_ns", count_json(session_.elapsed())},
-                    {"agent_cpu_ns", count_json(clock_ns(CLOCK_PROCESS_CPUTIME_ID))}};
+        record_.run = start.run;
+        record_.host = start.host;
+        record_.device = {std::string{record::socket_kind}, std::to_string(start.socket)};
+        record_.id = start.id;
+        record_.start_ns = session_.start_;
+        record_.time_ns = session_.elapsed();
+        record_.agent_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
         const auto busy = session_.busy_time();
-        record["busy_ns"] = busy && session_.busy_at_start_ ? time_json(*busy - *session_.busy_at_start_) : Json();
-        add_ranks(record);  // first, since it may come upon new regions
-        add_regions(record);
-        add_split(record);
-        add_counters(record);
-        if (const DieLayout* die = counters_.die()) record["mesh"] = mesh_json(*die, session_.mesh_links_);
+        if (busy && session_.busy_at_start_) record_.busy_ns = whole_ns(*busy - *session_.busy_at_start_);
+        add_machine();
+        add_ranks();  // before the regions, since it may come upon new ones
+        add_regions();
+        add_split();
+        add_counters();
+        if (const DieLayout* die = counters_.die()) record_.mesh = recorded(*die, session_.mesh_links_);
         if (const auto overflows = session_.tree_.overflows()) notes_[{"limit_reached", "paths"}] += overflows;
-        record["notes"] = Json::array();
-        for (const auto& [note, count] : notes_) {
-            record["notes"].push_back({{"kind", note.first}, {"name", note.second}, {"count", count_json(count)}});
-        }
-        return record;
+        for (const auto& [note, count] : notes_) record_.notes.push_back({note.first, note.second, count});
+        return std::move(record_);
     }
 
 private:
     size_t column_count() const { return first_region_column + session_.tree_.size(); }
-    Json ticks_json(marker::Ticks ticks) const {
-        return time_json(static_cast<double>(ticks) * session_.ticks_.ns_per_tick());
-    }
+    double in_ns(marker::Ticks ticks) const { return static_cast<double>(ticks) * session_.ticks_.ns_per_tick(); }
 
-    Json machine() const {
+    void add_machine() {
         const Socket& socket = session_.socket_;
-        Json machine{
-            {"processor", socket.cpu.name},      {"model", socket.cpu.row ? Json(socket.cpu.row->name) : Json()},
-            {"kernel", heading_.kernel_release}, {"boot_id", heading_.boot_id},
-            {"sockets", heading_.start.sockets}, {"measured_sockets", heading_.start.measured_sockets},
-            {"cpus", socket.cpus.size()},        {"job_cpus", heading_.start.job_cpus}};
+        const message::Start& start = heading_.start;
+        record::Machine& machine = record_.machine;
+        machine.processor = socket.cpu.name;
+        if (socket.cpu.row) machine.model = socket.cpu.row->name;
+        machine.kernel = heading_.kernel_release;
+        machine.boot_id = heading_.boot_id;
+        machine.sockets = start.sockets;
+        machine.measured_sockets.assign(start.measured_sockets.begin(), start.measured_sockets.end());
+        machine.cpus = socket.cpus.size();
+        machine.job_cpus = start.job_cpus;
         if (const auto& limits = counters_.uncore_limits()) {
-            machine["uncore_min_hz"] = limits->min_hz;
-            machine["uncore_max_hz"] = limits->max_hz;
+            machine.uncore_min_hz = limits->min_hz;
+            machine.uncore_max_hz = limits->max_hz;
         }
         if (const auto& held = heading_.held_uncore) {
-            machine["requested_uncore_min_hz"] = held->min * UncoreRatios::step_hz;
-            machine["requested_uncore_max_hz"] = held->max * UncoreRatios::step_hz;
+            machine.requested_uncore_min_hz = held->min * UncoreRatios::step_hz;
+            machine.requested_uncore_max_hz = held->max * UncoreRatios::step_hz;
         }
-        return machine;
     }
 
-    Json region_rows(const MarkerTotals& totals, size_t core_values) const {
-        Json::array_t rows;
-        rows.reserve(totals.regions.size());
+    record::PackedCounts region_rows(const MarkerTotals& totals, size_t core_values) const {
+        std::vector<record::Count> cells;
         for (const auto& [region, sums] : totals.regions) {
-            Json::array_t row;
-            row.reserve(6 + core_values);
-            row.insert(row.end(), {Json(region), count_json(sums.calls), ticks_json(sums.time)});
+            const size_t length_at = cells.size();
+            cells.insert(cells.end(), {0, static_cast<unsigned>(region), sums.calls, whole_ns(in_ns(sums.time))});
             if (sums.visits && core_values && sums.core.size() == core_values) {
-                row.insert(row.end(), {count_json(sums.visits), ticks_json(sums.window), ticks_json(sums.unmeasured)});
-                for (const std::uint64_t value : sums.core) row.push_back(count_json(value));
+                cells.insert(cells.end(),
+                             {sums.visits, whole_ns(in_ns(sums.window)), whole_ns(in_ns(sums.unmeasured))});
+                cells.insert(cells.end(), sums.core.begin(), sums.core.end());
             }
-            rows.emplace_back(std::move(row));
+            cells[length_at] = cells.size() - length_at - 1;
         }
-        return rows;
+        return record::PackedCounts{cells};
     }
 
-    Json rank_json(const Rank& rank, const MarkerTotals& totals) {
+    void add_rank(record::RankId id, const Rank& rank, const MarkerTotals& totals) {
         const message::RankStarted& started = rank.started();
         const auto end = static_cast<double>(rank.ended() ? rank.ended()->at : now_.ns);
         const message::RankSeen& seen = rank.last_seen();
         const bool lost_counters = !started.plan.units.empty() && rank.core_values().empty();
         double calls = 0;
         for (const auto& [region, sums] : totals.regions) calls += static_cast<double>(sums.calls);
-        Json core = Json::array();
-        for (const std::uint64_t value : rank.core_values()) core.push_back(count_json(value));
-        const double reading_ns = static_cast<double>(totals.reading) * session_.ticks_.ns_per_tick();
-        Json json{
-            {"world", index_in(worlds_, started.world)},
-            {"rank", started.rank},
-            {"provisional", started.world.provisional},
-            {"start_ns", time_json(started.at)},
-            {"time_ns", time_json(end - started.at)},
-            {"ended", rank.ended().has_value()},
-            {"exit_status", rank.ended() && rank.ended()->exit_status >= 0 ? Json(rank.ended()->exit_status) : Json()},
-            {"cpu_ns", seen.cpu_time >= 0 ? count_json(seen.cpu_time) : Json()},
-            {"cpu_age_ns", time_json(seen.cpu_time >= 0 ? end - seen.cpu_time_at : 0)},
-            {"marked_ns", ticks_json(totals.marked)},
-            {"marker_ns", time_json(calls * heading_.marker_pair_ns + reading_ns)},
-            {"core_plan", index_in(plans_, lost_counters ? unreadable_plan() : started.plan)},
-            {"core", std::move(core)}};
-        json["regions"] = region_rows(totals, rank.core_values().size());
-        return json;
+        record::Rank entry{.id = id,
+                           .provisional = started.world.provisional,
+                           .ended = rank.ended().has_value(),
+                           .start_ns = whole_ns(started.at),
+                           .time_ns = whole_ns(end - started.at),
+                           .marked_ns = whole_ns(in_ns(totals.marked)),
+                           .marker_ns = whole_ns(calls * heading_.marker_pair_ns + in_ns(totals.reading)),
+                           .core_plan = index_in(plans_, lost_counters ? unreadable_plan() : started.plan),
+                           .core = {rank.core_values().begin(), rank.core_values().end()},
+                           .rows = region_rows(totals, rank.core_values().size())};
+        if (rank.ended() && rank.ended()->exit_status >= 0) entry.exit_status = rank.ended()->exit_status;
+        if (seen.cpu_time >= 0) {
+            entry.cpu_ns = seen.cpu_time;
+            entry.cpu_age_ns = whole_ns(end - seen.cpu_time_at);
+        }
+        record_.ranks.push_back(std::move(entry));
     }
 
-    void add_ranks(Json& record) {
-        for (const char* list : {"members", "ranks", "worlds", "core_plans"}) record[list] = Json::array();
+    void add_ranks() {
+        std::vector<World> worlds;
         for (auto& [slot, rank] : session_.ranks_) {
-            const size_t world = index_in(worlds_, rank.started().world);
+            const record::RankId id{index_in(worlds, rank.started().world), static_cast<unsigned>(rank.started().rank)};
             const bool is_member = rank.lives_on_socket(now_.ns);
-            if (is_member) record["members"].push_back({world, rank.started().rank});
+            if (is_member) record_.members.push_back(id);
             if (!rank.started().at_home && !rank.was_followed) continue;
             const MarkerTotals totals = rank.totals(now_.ticks, session_.tree_);
-            calls_.resize(column_count());
-            for (const auto& [region, sums] : totals.regions) {
-                if (is_member || is_followed(rank)) calls_[first_region_column + region] += sums.calls;
+            record_.split.calls.resize(column_count());
+            if (is_member || is_followed(rank)) {
+                for (const auto& [region, sums] : totals.regions)
+                    record_.split.calls[first_region_column + region] += static_cast<double>(sums.calls);
             }
             if (!rank.started().at_home) continue;
             for (const auto& [note, count] : totals.notes) notes_[note] += count;
-            record["ranks"].push_back(rank_json(rank, totals));
+            add_rank(id, rank, totals);
         }
-        for (const World& world : worlds_) {
-            record["worlds"].push_back({{"id", world.id},
-                                        {"size", world.size > 0 ? Json(world.size) : Json()},
-                                        {"launcher", world.launcher},
-                                        {"provisional", world.provisional}});
+        for (const World& world : worlds) {
+            const auto size = world.size > 0 ? std::optional<unsigned>{world.size} : std::nullopt;
+            record_.worlds.push_back({world.id, size, world.launcher, world.provisional});
         }
-        for (const CorePlan& plan : plans_) record["core_plans"].push_back(plan_json(plan));
+        for (const CorePlan& plan : plans_) record_.core_plans.push_back(recorded(plan));
     }
 
     bool is_followed(const Rank& rank) const {
@@ -196,77 +193,73 @@ private:
                            [&](const auto& entry) { return entry.first == &rank; });
     }
 
-    void add_regions(Json& record) const {
-        Json& regions = record["regions"] = Json::array();
+    void add_regions() {
+        record_.regions.resize(1);
         for (size_t id = 0; id < session_.tree_.size(); ++id) {
             const auto& [parent, name] = session_.tree_.at(static_cast<RegionId>(id));
-            regions.push_back({{"parent", parent == no_region ? Json() : Json(parent)}, {"name", name}});
+            record_.regions.push_back(
+                {.parent = parent == no_region ? 0U : static_cast<unsigned>(parent) + 1, .name = name});
         }
     }
 
     template <class Pick>
-    Json by_column(Pick pick) const {
+    std::vector<double> by_column(Pick pick) const {
         std::vector<double> values;
-        for (const SplitSums::Column& column : session_.sums_.columns()) values.push_back(pick(column));
+        for (const SplitSums::Column& column : session_.sums_.columns()) values.push_back(std::invoke(pick, column));
         values.resize(column_count());
         return values;
     }
 
-    void add_split(Json& record) {
-        Json mixed = Json::array(), calls = Json::array(), longest_columns = Json::array();
-        for (const auto& [low, high, amount] : session_.sums_.pairs()) mixed.push_back({low, high, amount});
-        calls_.resize(column_count());
-        for (const WideCount count : calls_) calls.push_back(count_json(count));
-        std::vector<double> thread_seconds(first_region_column);
-        thread_seconds.insert(thread_seconds.end(), session_.thread_seconds_.begin(), session_.thread_seconds_.end());
-        thread_seconds.resize(column_count());
-        record["split"] = {{"samples", session_.sums_.samples()},
-                           {"seconds", by_column([](const SplitSums::Column& column) { return column.seconds; })},
-                           {"own", by_column([](const SplitSums::Column& column) { return column.own; })},
-                           {"apart", by_column([](const SplitSums::Column& column) { return column.apart; })},
-                           {"mixed", std::move(mixed)},
-                           {"calls", std::move(calls)},
-                           {"thread_seconds", thread_seconds}};
-        for (const Timeline::Step& step : session_.timeline_.steps()) longest_columns.push_back(step.longest_column());
-        record["timeline"] = {{"step_ns", session_.timeline_.step_length()}, {"columns", std::move(longest_columns)}};
+    void add_split() {
+        record::Split& split = record_.split;
+        split.samples = static_cast<double>(session_.sums_.samples());
+        split.seconds = by_column(&SplitSums::Column::seconds);
+        split.own = by_column(&SplitSums::Column::own);
+        split.apart = by_column(&SplitSums::Column::apart);
+        for (const auto& [low, high, amount] : session_.sums_.pairs())
+            split.mixed.push_back({static_cast<unsigned>(low), static_cast<unsigned>(high), amount});
+        split.calls.resize(column_count());
+        split.thread_seconds.resize(first_region_column);
+        std::ranges::copy(session_.thread_seconds_, std::back_inserter(split.thread_seconds));
+        split.thread_seconds.resize(column_count());
+        record_.timeline.step_ns = session_.timeline_.step_length();
+        for (const Timeline::Step& step : session_.timeline_.steps())
+            record_.timeline.columns.push_back(step.longest_column());
     }
 
-    Json counter_json(const CounterInfo& info, size_t index) const {
+    void add_counter(const CounterInfo& info, size_t index) {
         const CounterSums& sums = session_.counters_[index];
-        const std::vector<double>& squares = session_.sums_.squares();
-        Json timeline = Json::array();
-        for (const Timeline::Step& step : session_.timeline_.steps()) {
-            timeline.push_back(static_cast<std::uint64_t>(std::min(step.counts[index] + 0.5, 1e19)));
-        }
         const double seconds = in_seconds(session_.elapsed());
-        const auto share = [&](const SplitSums::Column& column) {
-            return column.shares.empty() ? 0 : column.shares[index];
-        };
-        return {{"route", info.route},
-                {"count", count_json(sums.count)},
-                {"scale", info.scale},
-                {"gap_ns", count_json(std::min(sums.gap, session_.elapsed()))},
-                {"gap_reason", sums.gap_reason},
-                {"counted_fraction", seconds > 0 ? std::clamp(1 - sums.uncounted_s / seconds, 0.0, 1.0) : 1},
-                {"unconfirmed", info.unconfirmed},
-                {"peak_per_s", sums.peak_per_s},
-                {"shares", by_column(share)},
-                {"squares", squares.empty() ? 0 : squares[index]},
-                {"timeline", std::move(timeline)}};
+        record::Counter& counter = record_.counters[info.name];
+        counter.description = record::Description::of(record::kind_named(info.name));
+        counter.route = info.route;
+        counter.count = sums.count;
+        counter.scale = info.scale;
+        counter.gap_ns = std::min(sums.gap, session_.elapsed());
+        counter.stall.reason = sums.gap_reason;
+        if (seconds > 0) counter.counted_fraction = std::clamp(1 - sums.uncounted_s / seconds, 0.0, 1.0);
+        counter.unconfirmed = info.unconfirmed;
+        counter.peak_per_s = sums.peak_per_s;
+        counter.shares = by_column(
+            [&](const SplitSums::Column& column) { return column.shares.empty() ? 0 : column.shares[index]; });
+        if (!session_.sums_.squares().empty()) counter.squares = session_.sums_.squares()[index];
+        for (const Timeline::Step& step : session_.timeline_.steps()) {
+            const auto whole_counts = static_cast<std::uint64_t>(std::min(step.counts[index] + 0.5, 1e19));
+            counter.timeline.push_back(static_cast<double>(whole_counts));
+        }
     }
 
-    void add_counters(Json& record) const {
-        record["counters"] = Json::object();
+    void add_counters() {
         std::vector<Missing> unavailable = counters_.unavailable();
         const std::vector<CounterInfo> infos = counters_.counters();
         for (size_t index = 0; index < infos.size(); ++index) {
             if (infos[index].is_counting) {
-                record["counters"][infos[index].name] = counter_json(infos[index], index);
+                add_counter(infos[index], index);
             } else {
                 unavailable.push_back(infos[index].if_not_counting);
             }
         }
-        record["unavailable"] = unavailable;
+        record_.unavailable = by_name(unavailable);
     }
 
     Session& session_;
@@ -274,17 +267,16 @@ private:
     const RecordHeading& heading_;
     Instant now_;
     Notes notes_;
-    std::vector<World> worlds_;
     std::vector<CorePlan> plans_;
-    std::vector<WideCount> calls_;
+    record::Record record_;
 };
 
 std::string write_record(Session& session, const SocketCounters& counters, const RecordHeading& heading,
                          std::uint64_t sequence, bool finished) {
-    Json record = RecordBuilder(session, counters, heading).build();
-    record["sequence"] = sequence;
-    record["finished"] = finished;
-    return dump_encoded(std::move(record)) + '\n';
+    record::Record record = RecordBuilder(session, counters, heading).build();
+    record.sequence = sequence;
+    record.finished = finished;
+    return text_of(record);
 }
 
 }  // namespace jobmeter

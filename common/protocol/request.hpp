@@ -7,10 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "common/record/counters.hpp"
+
 namespace jobmeter {
 
 constexpr size_t most_events = 16;
-constexpr const char* event_prefix = "event:";
+using record::event_prefix;
 // Not a counter: what a leader hears of as missing when the frequency cannot be held.
 constexpr const char* held_frequency = "held_frequency";
 

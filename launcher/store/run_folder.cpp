@@ -16,16 +16,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* job_file = "job.json";
+constexpr const char* job_file = record::job_file_name;
 constexpr const char* report_files[] = {"report.json", "report.csv", "ranks.csv", "timeline.csv", "report.html"};
 
-int write_job_file(const fs::path& path, const JobFile& job) {
-    Json fields{{"format", "jobmeter-job"}, {"version", 1},
-                {"run", job.run},           {"form", job.is_outer ? "outer" : "inner"},
-                {"command", job.command},   {"exit_status", job.exit_status ? Json(*job.exit_status) : Json()}};
-    if (job.spawned_ranks) fields["spawned_ranks"] = true;
-    return create_file(path, dump_encoded(std::move(fields)) + '\n');
-}
+int write_job_file(const fs::path& path, const JobFile& job) { return create_file(path, text_of(job)); }
 
 // An empty object if there is none that can be read.
 Json read_job_file(const fs::path& path) {
@@ -36,8 +30,6 @@ Json read_job_file(const fs::path& path) {
         return Json::object();
     }
 }
-
-std::string record_prefix(std::string_view host) { return percent_encode(host, "/\\ :*?\"<>|") + ".socket"; }
 
 }  // namespace
 
@@ -108,9 +100,8 @@ void RunFolder::release() const {
 RunFolder::Census RunFolder::census() const {
     Census census;
     for (const std::string& name : Kernel().list(records())) {
-        if (name.find(".socket") == std::string::npos || !name.ends_with(settled_suffix)) continue;
-        const bool working = name.ends_with(working_suffixes[0]) || name.ends_with(working_suffixes[1]);
-        ++(working ? census.being_written : census.settled);
+        if (const auto file = record::parse_record_name(name))
+            ++(file->is_working ? census.being_written : census.settled);
     }
     return census;
 }
@@ -132,10 +123,6 @@ std::string read_when_written(const fs::path& path, std::string_view ending) {
         std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
     return "";
-}
-
-std::string record_stem(std::string_view host, int socket, std::string_view id) {
-    return fmt::format("{}{}.{}", record_prefix(host), socket, id);
 }
 
 }  // namespace jobmeter

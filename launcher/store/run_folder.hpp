@@ -4,17 +4,13 @@
 #include <optional>
 
 #include "common/os/error.hpp"
+#include "common/record/file_names.hpp"
+#include "common/record/record.hpp"
 #include "launcher/process/host.hpp"
 
 namespace jobmeter {
 
-struct JobFile {
-    std::string run;
-    bool is_outer = false;
-    Command command;
-    std::optional<int> exit_status;
-    bool spawned_ranks = false;
-};
+using record::JobFile, record::record_stem, record::settled_suffix, record::working_suffixes;
 
 class RunFolder {
 public:
@@ -59,11 +55,5 @@ private:
 int create_file(const std::filesystem::path& path, std::string_view text);
 // For a file that another node may be writing at this moment. Empty if it cannot be read, or never gets this ending.
 std::string read_when_written(const std::filesystem::path& path, std::string_view ending);
-
-std::string record_stem(std::string_view host, int socket, std::string_view id);
-
-// Which of the files of one record.
-constexpr const char* settled_suffix = ".json";
-constexpr const char* working_suffixes[] = {".a.json", ".b.json"};
 
 }  // namespace jobmeter

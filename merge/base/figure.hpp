@@ -20,15 +20,6 @@ inline double to_double(Count count) {
 
 inline double to_seconds(Count nanoseconds) { return to_double(nanoseconds) / 1e9; }
 
-// Why a figure is missing. Figures point to it, so it is a constant or belongs to the run.
-struct Absent {
-    std::string reason;
-    std::string remedy;
-    std::vector<std::string> hosts;  // where the figure itself belongs to no host
-    bool by_chance = false;          // sampling passed it by, so others like it may stand in
-    Cause cause = Cause::unknown;
-};
-
 inline const Absent too_large{"the figure is too large to hold", "check the records: no hardware counts that far"};
 
 class Figure {

@@ -130,9 +130,10 @@ std::span<const Metric> built_in_metrics() { return metric_table; }
 
 std::vector<Metric> metrics_of_run(const Quantities& quantities) {
     std::vector<Metric> metrics{std::begin(metric_table), std::end(metric_table)};
-    for (size_t i = 0; i < quantities.event_names.size(); ++i) {
-        const std::string_view name = quantities.event_names[i];
-        metrics.push_back({name, "", K::sum, name, event_formula, event_quantity(i)});
+    for (size_t i = 0; i < quantities.further.size(); ++i) {
+        const auto& [name, unit, metric] = quantities.further[i];
+        const std::string_view formula = name.starts_with(record::event_prefix) ? event_formula : "count x scale";
+        metrics.push_back({metric, unit, K::sum, metric, formula, event_quantity(i)});
     }
     return metrics;
 }

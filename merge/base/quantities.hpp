@@ -6,12 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "common/record/counters.hpp"
 #include "merge/base/figure.hpp"
 
 namespace jobmeter::merge {
 
 enum class Quantity : uint32_t {
-    // A socket's counters, in the order of `counter_kinds`.
+    // A socket's counters, in the order of the first rows of `record::counter_kinds`.
     package_energy,
     dram_energy,
     core_energy,
@@ -54,7 +55,7 @@ enum class Quantity : uint32_t {
     time_max_rank,
     time_min_world,
     time_max_world,
-    // The user's own events follow, as many as the run has.
+    // The user's events follow, and with them the counters that no formula uses: as many as the run has.
     first_event,
 };
 
@@ -80,22 +81,34 @@ std::vector<Quantity> quantity_list() {
 }
 
 inline constexpr auto built_in_counters = quantities_from<Quantity::package_energy, Quantity::mesh_odd_right>();
+inline constexpr auto mesh_directions = quantities_from<Quantity::mesh_up, Quantity::mesh_right>();
 inline constexpr auto topdown_quantities = quantities_from<Quantity::slots, Quantity::memory_bound>();
 inline constexpr auto level1_quantities = quantities_from<Quantity::retiring, Quantity::smt_contention>();
 inline constexpr auto level2_quantities = quantities_from<Quantity::heavy_operations, Quantity::memory_bound>();
 
-// What one run has, with the user's events.
+using record::CounterKind, record::Silence;
+
+// Of one of built_in_counters.
+constexpr const CounterKind& kind_of(Quantity counter) { return record::counter_kinds[index_of(counter)]; }
+static_assert(kind_of(built_in_counters.back()).name == "mesh_odd_right");
+
+// A counter that becomes a metric as it is: an event of the user's, or one that no formula of this release uses.
+struct FurtherCounter {
+    std::string name, unit;  // as in records
+    std::string metric;
+};
+
+// What one run has.
 struct Quantities {
-    void add_event(const std::string& name, bool is_of_core) {
-        const Quantity quantity = event_quantity(event_names.size());
-        event_names.push_back(name);
+    void add(FurtherCounter counter, bool is_of_core) {
+        const Quantity quantity = event_quantity(further.size());
+        further.push_back(std::move(counter));
         for (auto* list : {is_of_core ? &of_cores : &counters, is_of_core ? &of_ranks : &of_sockets, &additive}) {
             list->push_back(quantity);
         }
     }
-    const std::string& event_name(Quantity quantity) const { return event_names[event_index(quantity)]; }
 
-    std::vector<std::string> event_names;
+    std::vector<FurtherCounter> further;
     std::vector<Quantity> counters = quantity_list<Quantity::package_energy, Quantity::mesh_odd_right>();
     std::vector<Quantity> of_sockets = quantity_list<Quantity::package_energy, Quantity::uncore_seconds>();
     std::vector<Quantity> of_cores = quantity_list<Quantity::cycles, Quantity::memory_bound>();
@@ -126,60 +139,14 @@ private:
     static inline const T absent{};
 };
 
-template <class T>
-using ByCounter = ByQuantity<T, Quantity::mesh_odd_right>;
-
 // What is known of a job, a socket, a rank or a region.
 struct Sums : ByQuantity<Figure, Quantity::time_max_world> {
     bool ranks_took_turns = false;  // so sums over its time overstate its rates
 };
 
-enum class Unit { joules, bytes, ticks, seconds, counts };
-
-// What it means that a socket has no word of a counter.
-enum class Silence {
-    missing,
-    missing_if_others_have_it,
-    nothing_to_count,
-};
-
-struct CounterKind {
-    std::string_view name;  // in records
-    Unit unit;
-    Silence silence;
-    bool always_advances;
-};
-
-inline constexpr std::string_view event_prefix = "event:";  // of an event's name in records
-inline constexpr CounterKind event_kind{"", Unit::counts, Silence::missing, false};
-
-inline constexpr std::array<CounterKind, built_in_counters.size()> counter_kinds{{
-    {"package_energy", Unit::joules, Silence::missing, true},
-    {"dram_energy", Unit::joules, Silence::missing, true},
-    {"core_energy", Unit::joules, Silence::missing_if_others_have_it, true},
-    {"memory_read", Unit::bytes, Silence::missing, true},
-    {"memory_write", Unit::bytes, Silence::missing, true},
-    {"memory", Unit::bytes, Silence::nothing_to_count, true},  // reads plus writes then stand in
-    {"hbm_read", Unit::bytes, Silence::nothing_to_count, false},
-    {"hbm_write", Unit::bytes, Silence::nothing_to_count, false},
-    {"uncore_clock", Unit::ticks, Silence::missing, true},
-    {"power_limited", Unit::seconds, Silence::missing_if_others_have_it, false},
-    {"mesh_up", Unit::bytes, Silence::missing_if_others_have_it, false},
-    {"mesh_down", Unit::bytes, Silence::missing_if_others_have_it, false},
-    {"mesh_left", Unit::bytes, Silence::missing_if_others_have_it, false},
-    {"mesh_right", Unit::bytes, Silence::missing_if_others_have_it, false},
-    {"mesh_odd_left", Unit::bytes, Silence::nothing_to_count, false},
-    {"mesh_odd_right", Unit::bytes, Silence::nothing_to_count, false},
-}};
-
-constexpr const CounterKind& kind_of(Quantity counter) {
-    return is_event(counter) ? event_kind : counter_kinds[index_of(counter)];
-}
-
 // As in records.
-inline std::string counter_name(const Quantities& quantities, Quantity counter) {
-    return is_event(counter) ? std::string{event_prefix} + quantities.event_name(counter)
-                             : std::string{kind_of(counter).name};
+inline std::string_view counter_name(const Quantities& quantities, Quantity counter) {
+    return is_event(counter) ? quantities.further[event_index(counter)].name : kind_of(counter).name;
 }
 
 }  // namespace jobmeter::merge

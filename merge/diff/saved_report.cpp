@@ -1,23 +1,30 @@
 #include "merge/diff/saved_report.hpp"
 
 #include "common/os/error.hpp"
+#include "common/record/field.hpp"
 #include "merge/base/metrics.hpp"
 #include "merge/base/wording.hpp"
-#include "merge/input/field.hpp"
 #include "merge/input/folders.hpp"
 
 namespace jobmeter::merge {
 namespace {
 
+using record::Field, record::parse_document;
+
 constexpr size_t max_report_bytes = size_t{2} << 30;
 const Absent null_in_report{"the report does not have it", "see the report's `unavailable`"};
+
+Figure read_figure(const Field& field) {
+    if (field.json().is_null()) return Figure::missing(null_in_report);
+    return field.json().is_number_unsigned() ? Figure::whole(field.count()) : Figure::real(field.amount());
+}
 
 NamedFigures read_figures(const Field& owner, std::string_view key, std::string_view estimated_key) {
     const std::vector<std::string> estimated = owner[estimated_key].list(&Field::plain_text);
     NamedFigures figures;
     owner[key].each_member([&](const std::string& name, const Field& value) {
         if (percent_encode(name, "\"\\") != name) owner[key].refuse("keyed by the names of metrics");
-        figures[name] = value.figure(null_in_report).estimated_if(std::ranges::count(estimated, name) > 0);
+        figures[name] = read_figure(value).estimated_if(std::ranges::count(estimated, name) > 0);
     });
     return figures;
 }
@@ -50,12 +57,12 @@ SavedReport parse_report(std::string_view text) {
     for (size_t i = 0; i < regions.size(); ++i) {
         const Field region = regions.at(i);
         NamedFigures figures = read_figures(region, "metrics", "estimated");
-        if (const auto calls = region.find("calls")) figures["calls"] = calls->figure(null_in_report);
+        if (const auto calls = region.find("calls")) figures["calls"] = read_figure(*calls);
         report.regions.emplace(region["path"].list(&Field::plain_text), std::move(figures));
     }
     for (size_t i = 0; i < definitions.size(); ++i) {
         const Field definition = definitions.at(i);
-        if (definition["formula"].plain_text() == event_formula)
+        if (!names_a_metric_or_column(definition["metric"].plain_text()))
             report.events.insert(definition["metric"].plain_text());
     }
     read_machines(root["sockets"], report);

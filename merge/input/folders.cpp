@@ -10,6 +10,7 @@
 
 #include "common/os/error.hpp"
 #include "common/os/text.hpp"
+#include "common/record/file_names.hpp"
 #include "merge/base/wording.hpp"
 
 namespace jobmeter::merge {
@@ -19,8 +20,7 @@ namespace fs = std::filesystem;
 
 struct RecordFile {
     fs::path path;
-    AgentId agent;
-    bool checkpoint = false;  // one of the two that a running agent overwrites
+    record::RecordName name;
     bool beside_job_file = false;
 };
 
@@ -36,29 +36,6 @@ struct DamagedFile {
 
 std::string shown(const fs::path& path) { return for_terminal(path.string()); }
 
-bool remove_suffix(std::string_view& text, std::string_view suffix) {
-    if (!text.ends_with(suffix)) return false;
-    text.remove_suffix(suffix.size());
-    return true;
-}
-
-// HOST.socketN.ID[.a|.b].json. Hidden files are other programs' (rsync, macOS, editors).
-std::optional<RecordFile> as_record_file(const fs::path& path) {
-    const std::string file_name = path.filename();
-    std::string_view name = file_name;
-    if (name.starts_with('.') || !remove_suffix(name, ".json")) return std::nullopt;
-    constexpr std::string_view infix = ".socket";
-    const size_t host_end = name.rfind(infix);
-    if (host_end == std::string_view::npos) return std::nullopt;
-    const auto parts = split(name.substr(host_end + infix.size()), '.');
-    const bool checkpoint = parts.size() == 3 && (parts[2] == "a" || parts[2] == "b");
-    if (parts.size() != 2 && !checkpoint) return std::nullopt;
-    const auto socket = parse_integer<unsigned>(parts[0]);
-    const bool hexadecimal = parts[1].find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos;
-    if (!socket || parts[1].empty() || !hexadecimal) return std::nullopt;
-    return RecordFile{path, {percent_decode(name.substr(0, host_end)), *socket, std::string{parts[1]}}, checkpoint};
-}
-
 class FolderReader {
 public:
     void list(const fs::path& folder) {
@@ -69,14 +46,12 @@ public:
                         "name the folder that `jobmeter run` or `jobmeter exec` wrote with -o");
         }
         const fs::path records = folder / "records";
-        const bool has_job_file = fs::exists(records / "job.json", error);
-        const bool knows_its_run = has_job_file && read_job_file(records / "job.json");
+        const bool has_job_file = fs::exists(records / record::job_file_name, error);
+        const bool knows_its_run = has_job_file && read_job_file(records / record::job_file_name);
         const size_t before = files_.size();
         for (fs::directory_iterator entry{records, error}, end; !error && entry != end; entry.increment(error)) {
-            if (auto file = as_record_file(entry->path())) {
-                file->beside_job_file = knows_its_run;
-                files_.push_back(std::move(*file));
-            }
+            if (auto name = record::parse_record_name(entry->path().filename().native()))
+                files_.push_back({entry->path(), std::move(*name), knows_its_run});
         }
         if (error && error != std::errc::no_such_file_or_directory) {
             throw Error(fmt::format("cannot read {}: {}", shown(records), error.message()),
@@ -105,6 +80,7 @@ public:
                 }
             });
         report_damage();
+        report_other_devices();
         if (newest_.empty()) {
             std::vector<std::string> causes;
             for (const Warning& warning : found_.warnings) causes.push_back(for_terminal(warning.message));
@@ -121,7 +97,7 @@ private:
     static std::variant<Saved, DamagedFile> read_record(const RecordFile& file) {
         try {
             const std::string text = read_text(file.path);
-            return Saved{parse_record(text), std::hash<std::string>{}(text)};
+            return Saved{record::parse_record(text), std::hash<std::string>{}(text)};
         } catch (const Damage& damage) {
             return DamagedFile{&file, damage.what()};
         }
@@ -129,7 +105,7 @@ private:
 
     bool read_job_file(const fs::path& path) {
         try {
-            JobFile job = parse_job_file(read_text(path));
+            JobFile job = record::parse_job_file(read_text(path));
             require_same_run(job.run, path);
             if (!found_.job.exit_status) found_.job = std::move(job);
             return true;
@@ -160,6 +136,11 @@ private:
             return;
         }
         require_same_run(record.run, file.path);
+        if (record.device.kind != record::socket_kind) {
+            other_kinds_.insert(record.device.kind);
+            hosts_with_other_kinds_.insert(record.host);
+            return;
+        }
         const AgentId agent{record.host, record.socket, record.id};
         if (!saves_.emplace(agent, record.sequence).second) duplicated_.add(agent.host, agent.socket);
         const auto age = [](const Saved& s) { return std::tuple{s.record.sequence, s.record.finished, s.text_hash}; };
@@ -171,15 +152,27 @@ private:
         std::set<AgentId> unusable;
         std::set<std::pair<std::string, std::string>> messages;
         for (const auto& [file, cause] : damaged_) {
-            const auto kept = newest_.find(file->agent);
-            const bool replaced = kept != newest_.end();
-            if (replaced && file->checkpoint) continue;  // a kill tears one of the two, which is why there are two
-            if (!replaced) unusable.insert(file->agent);
-            found_.damage = found_.damage || (replaced && !kept->second.record.finished);
-            messages.emplace(fmt::format("records/{} {}", file->path.filename().string(), cause), file->agent.host);
+            const auto& [host, socket, leader, is_working] = file->name;
+            if (socket) {
+                const auto kept = newest_.find({host, *socket, leader});
+                const bool replaced = kept != newest_.end();
+                if (replaced && is_working) continue;  // a kill tears one of the two, which is why there are two
+                if (!replaced) unusable.insert({host, *socket, leader});
+                found_.damage = found_.damage || (replaced && !kept->second.record.finished);
+            }
+            messages.emplace(fmt::format("records/{} {}", file->path.filename().string(), cause), host);
         }
         for (const auto& [message, host] : messages) found_.warnings.push_back({"damaged_record", message, {host}});
         found_.unusable.assign(unusable.begin(), unusable.end());
+    }
+
+    void report_other_devices() {
+        if (other_kinds_.empty()) return;
+        found_.warnings.push_back(
+            {"unknown_device",
+             fmt::format("this jobmeter knows only sockets, and leaves out the records of {}; merge with a newer one",
+                         listed(other_kinds_)),
+             {hosts_with_other_kinds_.begin(), hosts_with_other_kinds_.end()}});
     }
 
     void report_duplicates() {
@@ -195,6 +188,7 @@ private:
     std::map<AgentId, Saved> newest_;
     std::set<std::pair<AgentId, Count>> saves_;
     Concerned duplicated_;
+    std::set<std::string> other_kinds_, hosts_with_other_kinds_;
     std::vector<DamagedFile> damaged_;
     Found found_;
 };

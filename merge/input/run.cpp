@@ -9,6 +9,7 @@
 #include "common/os/error.hpp"
 #include "common/os/text.hpp"
 #include "merge/base/wording.hpp"
+#include "merge/input/further_counters.hpp"
 #include "merge/input/launches.hpp"
 
 namespace jobmeter::merge {
@@ -81,19 +82,6 @@ void number_worlds(Run& run, bool has_real_ranks) {
     for (Record& record : run.records) {
         for (Rank& rank : record.ranks) rank.id.world = numbers.at(record.worlds[rank.id.world].id);
         for (RankId& member : record.members) member.world = numbers.at(record.worlds[member.world].id);
-    }
-}
-
-void number_events(Run& run) {
-    std::map<std::string, bool> events;
-    for (const Record& record : run.records) events.merge(events_of(record));
-    for (const auto& [name, is_of_core] : events) run.quantities.add_event(name, is_of_core);
-    for (Record& record : run.records) {
-        for (const Quantity quantity : run.quantities.counters) {
-            if (!is_event(quantity)) continue;
-            if (auto event = record.events.extract(run.quantities.event_name(quantity)))
-                record.counters[quantity] = std::move(event.mapped());
-        }
     }
 }
 
@@ -346,7 +334,7 @@ Run take_stock(Found found) {
     Run run{.job = std::move(found.job), .records = std::move(found.records), .warnings = std::move(found.warnings)};
     tell_launches_apart(run.records);
     number_worlds(run, has_real_ranks);
-    number_events(run);
+    run.quantities = find_further_counters(run.records);
     list_sockets(run);
     list_ranks(run);
     account_for_sockets(run, found.unusable);

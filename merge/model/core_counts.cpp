@@ -95,7 +95,7 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, boo
     std::map<std::string, Quantity, std::less<>> user_events;
     for (const Quantity quantity : quantities.of_cores) {
         if (!is_event(quantity)) continue;
-        const std::string name = counter_name(quantities, quantity);
+        const std::string_view name = counter_name(quantities, quantity);
         user_events.emplace(name, quantity);
         user_events_.emplace_back(quantity, stated_absence(plan, name));
     }

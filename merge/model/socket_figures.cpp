@@ -15,11 +15,13 @@ const Absent measured_twice{"two agents measured the socket at the same time",
                             "give job steps that run at the same time folders of their own"};
 
 constexpr uint64_t surely_advances_ns = 50'000'000;
-constexpr uint64_t ten_energy_steps_ns = 10'000'000;
+constexpr uint64_t fewest_periods = 10;  // in fewer, a counter's own steps are a tenth of its total
 constexpr double mostly_counted = 0.9;
 
-Figure in_units(const Counter& counter, Unit unit) {
-    if (unit != Unit::bytes && unit != Unit::counts) return Figure::real(to_double(counter.count) * counter.scale);
+Figure in_units(const Counter& counter) {
+    const bool is_whole = record::is_countable(counter.description.unit) && counter.scale <= 0x1p53 &&
+                          counter.scale == std::floor(counter.scale);
+    if (!is_whole) return Figure::real(to_double(counter.count) * counter.scale);
     return Figure::whole(counter.count).times(static_cast<Count>(counter.scale));
 }
 
@@ -27,15 +29,15 @@ Figure judged(const Counter& counter, const CounterKind& kind, uint64_t time_ns)
     const double gap = to_double(counter.gap_ns), time = to_double(time_ns);
     if (gap > ruinous_gap * time) return Figure::missing(counter.stall);
     const bool stuck = kind.always_advances && counter.count == 0;
-    if (stuck && (time_ns > surely_advances_ns || kind.unit == Unit::ticks)) return Figure::missing(never_advanced);
-    const bool coarse = kind.unit == Unit::joules && time_ns < ten_energy_steps_ns;
-    return in_units(counter, kind.unit)
-        .estimated_if(stuck || coarse || counter.unconfirmed || gap > tolerable_gap * time ||
-                      counter.counted_fraction < mostly_counted);
+    if (stuck && (time_ns > surely_advances_ns || kind.unit == record::unit::ticks))
+        return Figure::missing(never_advanced);
+    const bool coarse = time_ns / fewest_periods < counter.description.period_ns;
+    return in_units(counter).estimated_if(stuck || coarse || counter.unconfirmed || gap > tolerable_gap * time ||
+                                          counter.counted_fraction < mostly_counted);
 }
 
 // A socket that cannot tell reads from writes has a counter for both together.
-bool memory_is_summed(const Record& record) { return !record.counters[Quantity::memory]; }
+bool memory_is_summed(const Record& record) { return !record.counter(kind_of(Quantity::memory).name); }
 
 }  // namespace
 
@@ -60,20 +62,20 @@ std::vector<Figure> apportion(const Figure& total, const std::vector<double>& fr
 SocketFigures::SocketFigures(const Run& run, const std::vector<Mirrored>& mirrored) : run_(run), mirrored_(mirrored) {
     for (const Record& record : run.records) {
         for (const Quantity quantity : run.quantities.counters) {
-            if (record.counters[quantity]) somewhere_.insert(quantity);
+            if (record.counter(counter_name(run.quantities, quantity))) somewhere_.insert(quantity);
         }
     }
 }
 
 Figure SocketFigures::counter_total(size_t index, Quantity quantity) const {
     const Record& record = run_.records[index];
-    const CounterKind& kind = kind_of(quantity);
-    if (const auto& counter = record.counters[quantity]) {
+    const std::string_view name = counter_name(run_.quantities, quantity);
+    const CounterKind& kind = record::kind_named(name);
+    if (const Counter* counter = record.counter(name)) {
         const bool may_be_swapped = is_sideways(quantity) && mirrored_[run_.socket_of[index]] == Mirrored::unknown;
         return judged(*counter, kind, record.time_ns).estimated_if(may_be_swapped);
     }
-    if (const auto stated = record.unavailable.find(counter_name(run_.quantities, quantity));
-        stated != record.unavailable.end()) {
+    if (const auto stated = record.unavailable.find(name); stated != record.unavailable.end()) {
         return Figure::missing(stated->second);
     }
     if (quantity == Quantity::memory) {
@@ -107,7 +109,7 @@ double SocketFigures::peak(const RunSocket& socket, Quantity quantity) const {
     double highest = 0;
     for (const size_t index : socket.records) {
         const Record& record = run_.records[index];
-        const auto& counter = record.counters[quantity];
+        const Counter* counter = record.counter(kind_of(quantity).name);
         if (!counter || !record.time_ns) continue;
         const double mean_per_s = to_double(counter->count) / to_seconds(record.time_ns);
         highest = std::max(highest, std::max(counter->peak_per_s, mean_per_s) * counter->scale);
@@ -146,7 +148,7 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
         if (!total.exists()) continue;
         if (total.known() && overlap > Overlap::covers_another) total = Figure::missing(measured_twice);
         const Division division =
-            total.known() ? splitter.divide(*record.counters[quantity], kind_of(quantity).unit) : undivided;
+            total.known() ? splitter.divide(*record.counter(counter_name(run_.quantities, quantity))) : undivided;
         const std::vector<Figure> parts = apportion(total, division.fractions);
         add(true_quantity(quantity, mirrored_[run_.socket_of[index]]), parts, division, total.value());
         if (sum_memory && (quantity == Quantity::memory_read || quantity == Quantity::memory_write)) {

@@ -7,7 +7,6 @@
 namespace jobmeter::merge {
 namespace {
 
-constexpr double energy_step_s = 1e-3;     // RAPL counters move this often, so they lag by half of it
 constexpr double shortest_visit_s = 1e-3;  // below it, a region's rate is mostly that of its surroundings
 constexpr double saturation_error = 0.4;   // of the time apart, so that a quarter of the time makes 10%
 
@@ -22,7 +21,7 @@ double inside_or_outside(const std::vector<double>& with_nested, size_t region) 
 
 // Amounts are in seconds at the counter's mean rate.
 struct Splitter::Fitted {
-    Unit unit;
+    const record::Description& counter;
     Rates rates;
     std::vector<double> amounts, by_time_share;  // by region
     double highest_rate, gap_seconds;
@@ -90,7 +89,7 @@ std::vector<double> Splitter::standard_errors(const Rates& rates, bool inclusive
 
 void Splitter::judge(const Fitted& fitted, Division& division) const {
     const size_t regions = seconds_.size();
-    const double lag_s = fitted.unit == Unit::joules ? energy_step_s / 2 : 0;
+    const double lag_s = to_seconds(fitted.counter.period_ns) / 2;  // on average, since it last moved
 
     // What no standard error shows: `bias` from visits too short to resolve, and `least` where the model itself fails.
     std::vector<double> bias(regions), least(regions), both(regions);
@@ -102,8 +101,7 @@ void Splitter::judge(const Fitted& fitted, Division& division) const {
         const double short_seconds =
             region == 0 ? record_.split.seconds[Split::gaps_column] / 2 : (visit < shortest_visit_s ? seconds : 0);
         bias[region] = 2 * std::hypot(lagged, short_seconds);
-        const double saturated =
-            fitted.unit == Unit::bytes || fitted.unit == Unit::counts ? saturation_error * apart_[region] : 0;
+        const double saturated = record::is_countable(fitted.counter.unit) ? saturation_error * apart_[region] : 0;
         least[region] = std::max(saturated, left_out_[region]) * std::max(amount / seconds, 1.0);
         both[region] = std::max(bias[region], least[region]);
     }
@@ -133,7 +131,7 @@ void Splitter::judge(const Fitted& fitted, Division& division) const {
     }
 }
 
-Division Splitter::divide(const Counter& counter, Unit unit) {
+Division Splitter::divide(const Counter& counter) {
     const size_t regions = seconds_.size();
     const double time = sum_of(seconds_), counted = sum_of(counter.shares);
     // Until a fit succeeds: the plain time share, with no claim to be right.
@@ -153,7 +151,7 @@ Division Splitter::divide(const Counter& counter, Unit unit) {
             for (size_t column = 0; column < amounts.size(); ++column) amounts[column] *= rates->rates[column];
             const double to_total = time / sum_of(amounts);
             for (double& amount : amounts) amount *= to_total;
-            const Fitted fitted{unit,
+            const Fitted fitted{counter.description,
                                 std::move(*rates),
                                 by_region(amounts),
                                 by_region(shares),

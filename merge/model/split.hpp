@@ -29,7 +29,7 @@ public:
     // Exclusive, by region.
     const std::vector<double>& seconds() const { return seconds_; }
 
-    Division divide(const Counter& counter, Unit unit);
+    Division divide(const Counter& counter);
 
 private:
     struct Fitted;

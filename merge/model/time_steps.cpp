@@ -20,7 +20,7 @@ uint64_t node_start_ns(const Run& run, const Record& record) {
 
 // In units, from step `first` up to `end`.
 Figure amount_in_steps(const Record& record, Quantity quantity, size_t first, size_t end) {
-    const auto& counter = record.counters[quantity];
+    const Counter* counter = record.counter(kind_of(quantity).name);
     if (!counter && quantity == Quantity::memory) {
         return amount_in_steps(record, Quantity::memory_read, first, end) +
                amount_in_steps(record, Quantity::memory_write, first, end);

@@ -117,7 +117,7 @@ void warn_of_counter_gaps(const Run& run, std::vector<Warning>& warnings) {
     for (const Quantity quantity : run.quantities.counters) {
         std::map<std::string, std::pair<Concerned, double>> reasons;
         for (const Record& record : run.records) {
-            const auto& counter = record.counters[quantity];
+            const Counter* counter = record.counter(counter_name(run.quantities, quantity));
             if (!counter || !counter->gap_ns) continue;
             auto& [sockets, worst] = reasons[counter->stall.reason];
             sockets.add(record.host, record.socket);

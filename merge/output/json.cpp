@@ -93,7 +93,7 @@ void write_socket(JsonWriter& json, const Model& model, size_t index) {
     json.key("requested_uncore_max_hz").value(record.machine.requested_uncore_max_hz);
     json.key("routes").object([&] {
         for (const Quantity quantity : model.run.quantities.counters) {
-            const auto& counter = record.counters[quantity];
+            const Counter* counter = record.counter(counter_name(model.run.quantities, quantity));
             if (counter) json.key(counter_name(model.run.quantities, quantity)).value(counter->route);
         }
     });

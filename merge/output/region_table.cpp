@@ -210,9 +210,11 @@ std::string count_tables(const Model& model) {
         if (!event && !metric.name.starts_with("mesh_")) continue;
         if (std::ranges::none_of(rows, [&](const TableRow& row) { return metric.of(row.sums).known(); })) continue;
         const std::string_view heading = event ? metric.name : kind_of(*metric.quantity).name;
-        TableColumn column{shortened(heading, longest_heading), event ? "count" : "GB"};
-        for (const TableRow& row : rows)
-            column.cells.push_back(cell_text(metric.of(row.sums), event ? Style::count : Style::giga));
+        const bool is_count = metric.unit.empty();
+        const std::string_view unit = !event ? "GB" : is_count ? "count" : metric.unit;
+        const Style style = !event ? Style::giga : is_count ? Style::count : Style::amount;
+        TableColumn column{shortened(heading, longest_heading), std::string{unit}};
+        for (const TableRow& row : rows) column.cells.push_back(cell_text(metric.of(row.sums), style));
         columns.push_back({column});
     }
     return columns.empty() ? "" : lay_out_all(names, columns).substr(1);

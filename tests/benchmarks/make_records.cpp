@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/os/text.hpp"
+#include "common/record/counters.hpp"
 
 namespace {
 
@@ -51,7 +52,8 @@ public:
         counters.push_back(counter_text("memory_write", 64, 30e9));
         counters.push_back(counter_text("uncore_clock", 1, 2e9));
         return fmt::format(
-            R"({{"format":"jobmeter-record","version":1,"tool_version":"{}","run":"5f0c","host":"{}","socket":{},)"
+            R"({{"format":"jobmeter-record","version":2,"tool_version":"{}","run":"5f0c","host":"{}",)"
+            R"("device":{{"kind":"socket","id":"{}"}},)"
             R"("id":"{:x}","sequence":20,"finished":true,"machine":{{"processor":"Made up","model":"Ice Lake-SP",)"
             R"("kernel":"6.1.0","boot_id":"b","sockets":2,"measured_sockets":[0,1],"cpus":64,"job_cpus":64}},)"
             R"("start_ns":81723000000,"time_ns":{},"busy_ns":null,"agent_cpu_ns":1500000000,"regions":[{}],)"
@@ -93,6 +95,7 @@ private:
     }
 
     std::string counter_text(std::string_view name, double scale, double units_per_s) {
+        const auto& kind = jobmeter::record::kind_named(name);
         const double rate = about(units_per_s) / scale;
         const auto rate_in = [&](size_t column) { return rate * (1 - 0.05 * static_cast<double>(column % 7)); };
         std::vector<double> shares, timeline;
@@ -103,9 +106,11 @@ private:
         }
         for (const size_t column : step_columns_) timeline.push_back(about(rate_in(column) * run_seconds / steps));
         return fmt::format(
-            R"("{}":{{"route":"perf","count":"{:.0f}","scale":{},"gap_ns":0,"gap_reason":"","counted_fraction":1,)"
+            R"("{}":{{"unit":"{}","level":false,"period_ns":{},"part_of":null,)"
+            R"("route":"perf","count":"{:.0f}","scale":{},"gap_ns":0,"gap_reason":"","counted_fraction":1,)"
             R"("unconfirmed":false,"peak_per_s":{},"shares":[{}],"squares":{},"timeline":[{}]}})",
-            name, total, scale, 1.1 * rate, fmt::join(shares, ","), squares, fmt::join(timeline, ","));
+            name, kind.unit, kind.period_ns, total, scale, 1.1 * rate, fmt::join(shares, ","), squares,
+            fmt::join(timeline, ","));
     }
 
     std::string core_values(double seconds) {

@@ -48,6 +48,7 @@ Json rich_record() {
     record["counters"]["package_energy"]["timeline"] = std::vector{5e9};
     for (const char* name : {"event:reads", "mesh_left", "mesh_odd_left"})
         record["counters"][name] = record["counters"]["memory_read"];
+    describe_counters(record);
     record["machine"]["requested_uncore_min_hz"] = record["machine"]["requested_uncore_max_hz"] = 2e9;
     record["mesh"] =
         Json::parse(R"({"capid6": "0x1", "layout": {"rows": 1, "columns": 2, "memory_controllers": [[0, 1]]},
@@ -65,12 +66,14 @@ TEST_F(Damaged, RecordsAreNamedWithTheirCauseAndTheRestIsMerged) {
         {"[1e999]", "holds a number too large"},
         {"[]", "has a wrong value: the document should be an object"},
         {std::string(100000, '['), "is nested over 32 levels deep"},
-        {with("/version", 2), "has format version 2, which needs a newer jobmeter"},
+        {with("/version", 3), "has format version 3, which needs a newer jobmeter"},
         {with("/time_ns", nullptr), "lacks time_ns"},
         {with("/ranks/0/time_ns", "soon"), "has a wrong value: ranks[0].time_ns should be a count"},
         {with("/counters/memory_read/count", -1), "has a wrong value: counters.memory_read.count"},
         {with("/counters/memory_read/count", 1e17), "has a wrong value: counters.memory_read.count"},
         {with("/counters/memory_read/scale", 0.5), "has a wrong value: counters.memory_read.scale"},
+        {with("/counters/memory_read/unit", "J"), "has a wrong value: counters.memory_read.unit should be \"B\""},
+        {with("/device/id", "left"), "has a wrong value: device.id should be a count"},
         {with("/regions/0/parent", 1), "has a wrong value: regions[0].parent should be below 0"},
         {with("/ranks/0/regions/1/0", 0), "has a wrong value: ranks[0].regions[1] should be the only row"},
         {with("/ranks/0/regions/1/0", 2), "has a wrong value: ranks[0].regions[1][0] should be below 2"},
@@ -135,7 +138,8 @@ TEST(Fuzz, TheReaderTakesOrRefusesAlteredBytes) {
         default: text.insert(at, valid.substr(random() % valid.size(), random() % 30));
         }
         try {
-            EXPECT_FALSE(parse_record(text).regions.empty());
+            const Record read = record::parse_record(text);
+            EXPECT_EQ(read.regions.empty(), read.device.kind != record::socket_kind);
         } catch (const Damage&) {
             ++refused;
         }

@@ -38,8 +38,8 @@ Scores score(const Workload& workload, unsigned seeds) {
         Splitter splitter{timeline.record};
         for (size_t i = 0; i < Timeline::counters.size(); ++i) {
             const Quantity quantity = Timeline::counters[i];
-            const Counter& counter = *timeline.record.counters[quantity];
-            const Division division = splitter.divide(counter, kind_of(quantity).unit);
+            const Counter& counter = *timeline.record.counter(kind_of(quantity).name);
+            const Division division = splitter.divide(counter);
             EXPECT_GE(std::ranges::min(division.fractions), 0);
             const std::vector found = with_nested(timeline.record, division.fractions);
             const std::vector truth = with_nested(timeline.record, timeline.truth[i]);

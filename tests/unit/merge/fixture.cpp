@@ -7,12 +7,13 @@
 #include "common/os/error.hpp"
 #include "common/os/text.hpp"
 #include "common/output/terminal.hpp"
+#include "common/record/counters.hpp"
 
 namespace jobmeter::merge::testing {
 namespace {
 
 constexpr const char* record_template = R"({
-    "format": "jobmeter-record", "version": 1, "tool_version": "0.1.0", "run": "5f0c", "id": "a1", "sequence": 7,
+    "format": "jobmeter-record", "version": 2, "tool_version": "0.1.0", "run": "5f0c", "id": "a1", "sequence": 7,
     "finished": true, "start_ns": 5000000000, "time_ns": 10000000000, "busy_ns": null, "agent_cpu_ns": 20000000,
     "machine": {"processor": "Xeon", "model": "Ice Lake-SP", "kernel": "6.1.0", "boot_id": "b", "sockets": 1,
                 "cpus": 8, "job_cpus": 8, "uncore_min_hz": 8e8, "uncore_max_hz": 2.2e9},
@@ -51,7 +52,8 @@ void expect_reasons_for_nulls(const Json& report) {
 
 Json steady_counter(double scale, const std::vector<double>& seconds, const std::vector<double>& units_per_s) {
     Json counter = Json::parse(R"({"route": "perf", "gap_ns": 0, "gap_reason": "", "counted_fraction": 1.0,
-                                   "unconfirmed": false, "timeline": []})");
+                                   "unconfirmed": false, "timeline": [], "unit": "", "level": false, "period_ns": 0,
+                                   "part_of": null})");
     std::vector<double> shares;
     double squares = 0;
     for (size_t column = 0; column < seconds.size(); ++column) {
@@ -66,10 +68,20 @@ Json steady_counter(double scale, const std::vector<double>& seconds, const std:
     return counter;
 }
 
+void describe_counters(Json& record) {
+    for (const auto& [name, counter] : record["counters"].items()) {
+        const record::CounterKind& kind = record::kind_named(name);
+        if (&kind == &record::unknown_kind) continue;
+        counter["unit"] = kind.unit;
+        counter["period_ns"] = kind.period_ns;
+        counter["part_of"] = kind.part_of.empty() ? Json() : Json(kind.part_of);
+    }
+}
+
 Json socket_record(const std::string& host, unsigned socket, const std::vector<unsigned>& ranks, unsigned world_size) {
     Json record = Json::parse(record_template);
     record["host"] = percent_encode(host);
-    record["socket"] = socket;
+    record["device"] = {{"kind", "socket"}, {"id", std::to_string(socket)}};
     record["machine"]["measured_sockets"].push_back(socket);
     record["worlds"].push_back(Json::parse(R"({"id": "77", "launcher": "openmpi"})"));
     record["worlds"][0]["size"] = world_size;
@@ -80,6 +92,7 @@ Json socket_record(const std::string& host, unsigned socket, const std::vector<u
     counters["memory_read"] = steady_counter(64, seconds, {16e9, 0, 64e9, 32e9});
     counters["memory_write"] = steady_counter(64, seconds, {8e9, 0, 32e9, 16e9});
     counters["uncore_clock"] = steady_counter(1, seconds, {1e9, 0, 2e9, 2e9});
+    describe_counters(record);
     for (const unsigned rank : ranks) {
         record["members"].push_back(std::vector{0U, rank});
         record["ranks"].push_back(Json::parse(rank_template));
@@ -131,9 +144,11 @@ void add_reading(Json& row, uint64_t visits, uint64_t window_ns, uint64_t unmeas
     row.insert(row.end(), values.begin(), values.end());
 }
 
-void set_unavailable(Json& record, const std::string& counter, const std::string& reason, const std::string& remedy) {
+void set_unavailable(Json& record, const std::string& counter, const std::string& reason, const std::string& remedy,
+                     const std::string& cause) {
     record["counters"].erase(counter);
-    record["unavailable"].push_back(CsvRow{{"counter", counter}, {"reason", reason}, {"remedy", remedy}});
+    record["unavailable"].push_back(
+        CsvRow{{"counter", counter}, {"reason", reason}, {"remedy", remedy}, {"cause", cause}});
 }
 
 std::string read_file(const std::filesystem::path& path) {
@@ -155,8 +170,9 @@ void RunFolder::put_text(const std::string& name, const std::string& text) const
     std::ofstream{path_ / "records" / name} << text;
 }
 
-void RunFolder::put(const Json& record, const std::string& suffix) const {
-    put_text(record["host"].get<std::string>() + ".socket" + record["socket"].dump() + "." +
+void RunFolder::put(Json record, const std::string& suffix) const {
+    describe_counters(record);
+    put_text(record["host"].get<std::string>() + ".socket" + record["device"]["id"].get<std::string>() + "." +
                  record["id"].get<std::string>() + suffix,
              record.dump());
 }

@@ -30,6 +30,9 @@ Json socket_record(const std::string& host, unsigned socket, const std::vector<u
 // A counter that runs at one rate in each column of the split.
 Json steady_counter(double scale, const std::vector<double>& seconds, const std::vector<double>& units_per_s);
 
+// Gives the counters that jobmeter knows by name their unit and period. RunFolder::put does so too.
+void describe_counters(Json& record);
+
 // The only record of a one-rank job.
 Json lone_record();
 
@@ -43,7 +46,8 @@ void set_core(Json& record, const std::string& method, unsigned width,
 // Appends to a row of a rank's regions what the main thread read there.
 void add_reading(Json& row, uint64_t visits, uint64_t window_ns, uint64_t unmeasured_ns, const Json& values);
 
-void set_unavailable(Json& record, const std::string& counter, const std::string& reason, const std::string& remedy);
+void set_unavailable(Json& record, const std::string& counter, const std::string& reason, const std::string& remedy,
+                     const std::string& cause = "unknown");
 
 std::string read_file(const std::filesystem::path& path);
 
@@ -56,7 +60,7 @@ public:
 
     const std::filesystem::path& path() const { return path_; }
     void put_text(const std::string& name, const std::string& text) const;
-    void put(const Json& record, const std::string& suffix = ".json") const;
+    void put(Json record, const std::string& suffix = ".json") const;
     void put_job(const std::string& run = "5f0c", const Json& exit_status = 0) const;
     std::string all_reports() const;
 

@@ -3,7 +3,8 @@
 #include <random>
 
 #include "common/os/text.hpp"
-#include "merge/input/packed_counts.hpp"
+#include "common/record/packed_counts.hpp"
+#include "merge/base/figure.hpp"
 #include "merge/model/socket_figures.hpp"
 #include "merge/output/reports.hpp"
 #include "tests/unit/merge/fixture.hpp"
@@ -100,7 +101,7 @@ TEST(Packing, GivesBackEveryCount) {
     std::mt19937_64 random{2};
     std::vector<Count> counts{0, ~Count{0}};
     while (counts.size() < 5000) counts.push_back(random_count(random));
-    EXPECT_TRUE(PackedCounts{counts}.unpack() == counts);
+    EXPECT_TRUE(record::PackedCounts{counts}.unpack() == counts);
 }
 
 TEST(Apportion, PartsOfACountAddUpToItExactly) {

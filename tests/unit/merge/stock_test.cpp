@@ -81,7 +81,7 @@ TEST_F(Stock, TheOuterCommandIsARankOnlyIfThereIsNoOther) {
     EXPECT_EQ(report["ranks"][0]["host"], "login");
 
     Json follower = provisional_record("login");
-    follower["socket"] = 1;
+    follower["device"]["id"] = "1";
     follower["ranks"].clear();
     merge({follower, lone_record()});
     EXPECT_TRUE(complete());

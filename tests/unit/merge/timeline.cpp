@@ -154,7 +154,9 @@ private:
                 .count = static_cast<Count>(totals_[i]), .peak_per_s = peaks_[i], .squares = sums_.squares()[i]};
             for (const SplitSums::Column& column : columns)
                 counter.shares.push_back(column.shares.empty() ? 0 : column.shares[i]);
-            record.counters[Timeline::counters[i]] = counter;
+            const CounterKind& kind = kind_of(Timeline::counters[i]);
+            counter.description = record::Description::of(kind);
+            record.counters.emplace(kind.name, counter);
         }
     }
 

@@ -77,7 +77,7 @@ TEST_F(Uncore, EveryColumnOfTheCsvFilesIsAReservedName) {
 }
 
 TEST_F(Uncore, ARecordWhoseEventWouldBreakAReportIsDamaged) {
-    for (const char* name : {"event:cycles", "event:a,b", "event:"}) {
+    for (const char* name : {"a,b", "event:a,b", "event:"}) {
         Json record = lone_record();
         add_counter(record, name, 1, 1);
         put(record);

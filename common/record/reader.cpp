@@ -1,15 +1,19 @@
 #include <algorithm>
-#include <set>
+#include <cctype>
+#include <cstring>
 
-#include "merge/base/metrics.hpp"
-#include "merge/input/field.hpp"
-#include "merge/input/lifted_rows.hpp"
-#include "merge/input/record.hpp"
+#include "common/record/field.hpp"
+#include "common/record/lifted_rows.hpp"
+#include "common/record/migration.hpp"
+#include "common/record/record.hpp"
 
-namespace jobmeter::merge {
+namespace jobmeter::record {
 namespace {
 
-constexpr size_t plain_row_length = 3, measured_row_head = 6;
+constexpr size_t plain_row_length = 3, measured_row_head = 6, links_of_a_cha = 4;
+
+// No agent writes more, and a damaged record must not make the merge take all memory.
+constexpr size_t max_region_depth = 1024, max_counters = 256, max_name_length = 256, max_die_side = 32, max_chas = 256;
 
 Machine parse_machine(const Field& field) {
     return {.processor = field["processor"].text(),
@@ -40,7 +44,29 @@ std::vector<RecordRegion> parse_regions(const Field& list) {
     return regions;
 }
 
-Counter parse_counter(const Field& field, Unit unit, size_t columns) {
+bool is_plain_name(std::string_view name, std::string_view also = {}) {
+    const auto is_allowed = [&](unsigned char letter) {
+        return (letter < 0x80 && std::isalnum(letter)) || letter == '_' || also.find(letter) != std::string_view::npos;
+    };
+    return name.size() <= max_name_length && std::ranges::all_of(name, is_allowed);
+}
+
+// Reports use a counter's name and unit in keys and columns, unquoted.
+std::string checked_name(const std::string& name, const Field& field) {
+    const std::string own = name.substr(name.starts_with(event_prefix) ? std::strlen(event_prefix) : 0);
+    if (own.empty() || !is_plain_name(own))
+        field.refuse(fmt::format("named by up to {} letters, digits and underscores", max_name_length));
+    return name;
+}
+
+std::string parse_unit(const Field& field, std::string_view counter) {
+    const CounterKind& kind = kind_named(counter);
+    if (&kind != &unknown_kind && field.text() != kind.unit) field.refuse(fmt::format("\"{}\"", kind.unit));
+    if (!is_plain_name(field.text(), "*/")) field.refuse("letters, digits, underscores, * and /");
+    return field.text();
+}
+
+Counter parse_counter(const Field& field, std::string_view name, size_t columns) {
     Counter counter{.route = field["route"].text(),
                     .count = field["count"].count(),
                     .scale = field["scale"].amount(),
@@ -52,40 +78,17 @@ Counter parse_counter(const Field& field, Unit unit, size_t columns) {
                     .squares = field["squares"].amount(),
                     .timeline = field["timeline"].list(&Field::amount)};
     // Not in the list above: g++ 12 destroys a nested aggregate twice if a later initialiser throws.
+    counter.description = {parse_unit(field["unit"], name), field["level"].flag(), field["period_ns"].nanoseconds(),
+                           field.optional("part_of", &Field::text)};
+    counter.stall.cause = Cause::stalled;
     counter.stall.reason = field["gap_reason"].text();
     counter.stall.remedy = "run again with no other monitor or profiler on the node";
     if (counter.stall.reason.empty()) counter.stall.reason = "the counter stood still or jumped";
     if (counter.scale <= 0) field["scale"].refuse("above 0");
-    if ((unit == Unit::bytes || unit == Unit::counts) && field["scale"].count() == 0)
-        field["scale"].refuse("a whole number");
+    const CounterKind& kind = kind_named(name);
+    const bool counts_whole_things = &kind != &unknown_kind && is_countable(kind.unit) && !counter.description.is_level;
+    if (counts_whole_things && field["scale"].count() == 0) field["scale"].refuse("a whole number");
     return counter;
-}
-
-// Reports use an event's name as a key and a column, unquoted.
-void check_event_name(std::string_view name, const Field& field) {
-    if (!name.starts_with(event_prefix)) return;
-    name.remove_prefix(event_prefix.size());
-    constexpr std::string_view allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
-    if (name.empty() || name.size() > max_event_name || name.find_first_not_of(allowed) != std::string_view::npos ||
-        names_a_metric_or_column(name)) {
-        field.refuse(fmt::format("an event named by up to {} letters, digits and underscores, unlike any metric",
-                                 max_event_name));
-    }
-}
-
-void parse_counters(const Field& counters, Record& record) {
-    const size_t columns = record.regions.size() + 1;
-    for (const Quantity quantity : built_in_counters) {
-        const CounterKind& kind = kind_of(quantity);
-        if (const auto field = counters.find(kind.name)) {
-            record.counters[quantity] = parse_counter(*field, kind.unit, columns);
-        }
-    }
-    counters.each_member([&](const std::string& name, const Field& field) {
-        if (!name.starts_with(event_prefix)) return;
-        check_event_name(name, field);
-        record.events.emplace(name.substr(event_prefix.size()), parse_counter(field, Unit::counts, columns));
-    });
 }
 
 Mesh parse_mesh(const Field& field) {
@@ -112,7 +115,7 @@ Mesh parse_mesh(const Field& field) {
     mesh.chas = field["chas"].list([&](const Field& entry) {
         Cha cha{entry["cha"].number()};
         if (mesh.layout) cha.tile = tile(entry["row"], entry["column"]);
-        cha.counts = entry["counts"].of_size(mesh_directions.size()).list(&Field::count);
+        cha.counts = entry["counts"].of_size(links_of_a_cha).list(&Field::count);
         return cha;
     });
     return mesh;
@@ -123,21 +126,26 @@ RecordTimeline parse_timeline(const Field& field, size_t columns) {
             field["columns"].list([&](const Field& column) { return static_cast<unsigned>(column.below(columns)); })};
 }
 
-std::map<std::string, Absent, std::less<>> parse_unavailable(const Field& list) {
-    std::map<std::string, Absent, std::less<>> gaps;
+UncountedByName parse_unavailable(const Field& list) {
+    UncountedByName unavailable;
     for (size_t i = 0; i < list.size(); ++i) {
         const Field field = list.at(i);
-        Absent gap{field["reason"].text(), field["remedy"].text()};
-        if (gap.reason.empty()) gap.reason = "the agent could not count it, and gave no reason";
-        check_event_name(field["counter"].text(), field["counter"]);
-        gaps.emplace(field["counter"].text(), std::move(gap));
+        const std::string name = checked_name(field["counter"].text(), field["counter"]);
+        Uncounted why;
+        why.reason = field["reason"].text();
+        if (why.reason.empty()) why.reason = "the agent could not count it, and gave no reason";
+        why.remedy = field["remedy"].text();
+        why.cause = cause_named(field.optional("cause", &Field::text).value_or(""));
+        const auto unit_field = field.find("unit");
+        why.unit = unit_field ? parse_unit(*unit_field, name) : std::string{kind_named(name).unit};
+        unavailable.emplace(name, std::move(why));
     }
-    return gaps;
+    return unavailable;
 }
 
 Split parse_split(const Field& field, size_t columns) {
     const auto by_column = [&](std::string_view key) { return field[key].of_size(columns).list(&Field::amount); };
-    const auto as_amount = [](const Field& count) { return to_double(count.count()); };
+    const auto as_amount = [](const Field& count) { return static_cast<double>(count.count()); };
     const auto mixing = [&](const Field& pair) {
         const unsigned second = pair.of_size(3).at(1).below(columns);
         return Mixing{static_cast<unsigned>(pair.at(0).below(second)), second, pair.at(2).amount()};
@@ -157,10 +165,7 @@ World parse_world(const Field& field) {
 }
 
 CoreUnit parse_core_unit(const Field& field) {
-    const auto event = [](const Field& name) {
-        check_event_name(name.text(), name);
-        return name.text();
-    };
+    const auto event = [](const Field& name) { return checked_name(name.text(), name); };
     return {field["method"].text(), field["width"].number(),
             field["groups"].list([&](const Field& group) { return group.list(event); })};
 }
@@ -171,11 +176,18 @@ CorePlan parse_core_plan(const Field& field) {
                   .exclude_kernel = field["exclude_kernel"].flag(),
                   .nominal_hz = field.optional("nominal_hz", &Field::amount),
                   .unavailable = parse_unavailable(field["unavailable"])};
-    for (const CoreUnit& unit : plan.units) {
-        if (plan.units.size() > 1 && unit.groups.size() != 1) field["units"].refuse("of one group each");
-        for (const auto& group : unit.groups) plan.value_count += 2 + group.size();
+    for (const CoreUnit& core : plan.units) {
+        if (plan.units.size() > 1 && core.groups.size() != 1) field["units"].refuse("of one group each");
     }
     return plan;
+}
+
+size_t values_of_a_reading(const CorePlan& plan) {
+    size_t count = 0;
+    for (const CoreUnit& core : plan.units) {
+        for (const auto& group : core.groups) count += 2 + group.size();  // with its times enabled and running
+    }
+    return count;
 }
 
 PackedCounts parse_rows(const Field& list, size_t region_count, size_t value_count) {
@@ -218,6 +230,7 @@ Rank parse_rank(const Field& field, const Record& record, const LiftedRows* lift
               .provisional = field["provisional"].flag(),
               .ended = field["ended"].flag(),
               .exit_status = field.optional("exit_status", &Field::status),
+              .start_ns = field.optional("start_ns", &Field::nanoseconds).value_or(0),
               .time_ns = field["time_ns"].nanoseconds(),
               .cpu_age_ns = field["cpu_age_ns"].nanoseconds(),
               .marked_ns = field["marked_ns"].nanoseconds(),
@@ -225,7 +238,7 @@ Rank parse_rank(const Field& field, const Record& record, const LiftedRows* lift
               .cpu_ns = field.optional("cpu_ns", &Field::nanoseconds),
               .core = field["core"].list(&Field::count)};
     if (const auto plan = field.find("core_plan")) rank.core_plan = plan->below(record.core_plans.size());
-    const size_t value_count = rank.core_plan ? record.core_plans[*rank.core_plan].value_count : 0;
+    const size_t value_count = rank.core_plan ? values_of_a_reading(record.core_plans[*rank.core_plan]) : 0;
     if (!rank.core.empty()) field["core"].of_size(value_count);
     const Field rows = field["regions"];
     const size_t region_count = record.regions.size() - 1;
@@ -236,15 +249,20 @@ Rank parse_rank(const Field& field, const Record& record, const LiftedRows* lift
 }
 
 Record parse_record_text(std::string_view text, const LiftedRows* lifted) {
-    const nlohmann::json document = parse_document(text, "jobmeter-record");
+    nlohmann::json document = parse_document(text, record_format, nullptr, record_version);
+    migrate(document);
     const Field root{document};
     Record record;
     record.run = root["run"].text();
     record.host = root["host"].text();
     record.id = root["id"].text();
-    record.socket = root["socket"].number();
+    const Field device = root["device"];
+    record.device = {device["kind"].text(), device["id"].text()};
     record.sequence = root["sequence"].count();
     record.finished = root["finished"].flag();
+    if (record.device.kind != socket_kind) return record;
+
+    record.socket = device["id"].number();
     record.machine = parse_machine(root["machine"]);
     record.start_ns = root["start_ns"].nanoseconds();
     record.time_ns = root["time_ns"].nanoseconds();
@@ -253,7 +271,9 @@ Record parse_record_text(std::string_view text, const LiftedRows* lifted) {
     record.regions = parse_regions(root["regions"]);
 
     const size_t columns = record.regions.size() + 1;
-    parse_counters(root["counters"], record);
+    root["counters"].each_member([&](const std::string& name, const Field& field) {
+        record.counters.emplace(checked_name(name, field), parse_counter(field, name, columns));
+    });
     if (const auto mesh = root.find("mesh")) record.mesh = parse_mesh(*mesh);
     record.timeline = parse_timeline(root["timeline"], columns);
     record.unavailable = parse_unavailable(root["unavailable"]);
@@ -268,8 +288,8 @@ Record parse_record_text(std::string_view text, const LiftedRows* lifted) {
     record.notes = root["notes"].list([](const Field& field) {
         return Note{field["kind"].text(), field["name"].text(), field["count"].count()};
     });
-    if (events_of(record).size() > max_events)
-        throw Damage(fmt::format("has over {} events of the user's", max_events));
+    if (record.counters.size() + record.unavailable.size() + core_events_of(record).size() > max_counters)
+        throw Damage(fmt::format("has over {} counters", max_counters));
     return record;
 }
 
@@ -293,21 +313,15 @@ std::vector<RegionRow> region_rows(const std::vector<Count>& unpacked) {
     return rows;
 }
 
-std::map<std::string, bool> events_of(const Record& record) {
-    std::map<std::string, bool> events;
-    const auto add = [&](std::string_view name, bool is_of_core) {
-        if (name.starts_with(event_prefix)) events.emplace(name.substr(event_prefix.size()), is_of_core);
-    };
-    for (const auto& [name, counter] : record.events) events.emplace(name, false);
-    for (const auto& [name, gap] : record.unavailable) add(name, false);
+std::set<std::string> core_events_of(const Record& record) {
+    std::set<std::string> events;
     for (const CorePlan& plan : record.core_plans) {
-        for (const auto& [name, gap] : plan.unavailable) add(name, true);
-        for (const CoreUnit& unit : plan.units) {
-            for (const auto& group : unit.groups) {
-                for (const std::string& name : group) add(name, true);
-            }
+        for (const auto& [name, why] : plan.unavailable) events.insert(name);
+        for (const CoreUnit& core : plan.units) {
+            for (const auto& group : core.groups) events.insert(group.begin(), group.end());
         }
     }
+    std::erase_if(events, [](const std::string& name) { return !name.starts_with(event_prefix); });
     return events;
 }
 
@@ -323,10 +337,10 @@ Record parse_record(std::string_view text) {
 }
 
 JobFile parse_job_file(std::string_view text) {
-    const nlohmann::json document = parse_document(text, "jobmeter-job");
+    const nlohmann::json document = parse_document(text, job_format, nullptr, job_version);
     const Field root{document};
-    return {root["run"].text(), root["command"].list(&Field::text), root.optional("exit_status", &Field::status),
-            root.optional("spawned_ranks", &Field::flag).value_or(false)};
+    return {root["run"].text(), root.optional("form", &Field::text) == "outer", root["command"].list(&Field::text),
+            root.optional("exit_status", &Field::status), root.optional("spawned_ranks", &Field::flag).value_or(false)};
 }
 
-}  // namespace jobmeter::merge
+}  // namespace jobmeter::record

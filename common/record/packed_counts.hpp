@@ -5,9 +5,9 @@
 #include <cstring>
 #include <vector>
 
-#include "merge/base/figure.hpp"
+namespace jobmeter::record {
 
-namespace jobmeter::merge {
+__extension__ using Count = unsigned __int128;
 
 // Counts as a length and as many bytes as they need. The ranks' region rows are most of a run, and this keeps them in
 // a third of the memory that plain counts take.
@@ -49,4 +49,4 @@ private:
     std::vector<uint8_t> bytes_;
 };
 
-}  // namespace jobmeter::merge
+}  // namespace jobmeter::record

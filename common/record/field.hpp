@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "common/os/text.hpp"
-#include "merge/input/record.hpp"
+#include "common/record/record.hpp"
 
-namespace jobmeter::merge {
+namespace jobmeter::record {
 
 // 146 years, so that a start and a length add up within 64 bits.
 inline constexpr uint64_t nanoseconds_limit = uint64_t{1} << 62;
@@ -21,6 +21,8 @@ inline constexpr uint64_t nanoseconds_limit = uint64_t{1} << 62;
 class Field {
 public:
     explicit Field(const nlohmann::json& root) : value_(root) {}
+
+    const nlohmann::json& json() const { return value_; }
 
     [[noreturn]] void refuse(std::string_view expected) const {
         throw Damage(fmt::format("has a wrong value: {} should be {}", parent_ ? path() : "the document", expected));
@@ -78,11 +80,6 @@ public:
         return value_.get<std::string>();
     }
     std::string text() const { return percent_decode(plain_text()); }
-    // A report's figure.
-    Figure figure(const Absent& if_null) const {
-        if (value_.is_null()) return Figure::missing(if_null);
-        return value_.is_number_unsigned() ? Figure::whole(count()) : Figure::real(amount());
-    }
     Count count() const {
         if (value_.is_number_unsigned()) return value_.get<uint64_t>();
         if (value_.is_string()) {
@@ -125,8 +122,8 @@ private:
     size_t index_ = 0;
 };
 
-// Throws Damage unless the text is JSON of this format, in a version that this release reads.
+// Throws Damage unless the text is JSON of this format, in a version up to `newest`.
 nlohmann::json parse_document(std::string_view text, std::string_view format,
-                              const nlohmann::json::parser_callback_t& keep = nullptr);
+                              const nlohmann::json::parser_callback_t& keep = nullptr, unsigned newest = 1);
 
-}  // namespace jobmeter::merge
+}  // namespace jobmeter::record

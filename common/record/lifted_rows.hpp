@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "merge/base/figure.hpp"
+#include "common/record/packed_counts.hpp"
 
-namespace jobmeter::merge {
+namespace jobmeter::record {
 
 struct LiftedRows {
     std::string rest;                          // in which a rank's `regions` is an index into `of_ranks`
@@ -19,4 +19,4 @@ struct LiftedRows {
 // Empty unless every row is a list of counts of at most 19 digits.
 std::optional<LiftedRows> lift_rows(std::string_view record);
 
-}  // namespace jobmeter::merge
+}  // namespace jobmeter::record

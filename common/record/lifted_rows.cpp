@@ -1,6 +1,6 @@
-#include "merge/input/lifted_rows.hpp"
+#include "common/record/lifted_rows.hpp"
 
-namespace jobmeter::merge {
+namespace jobmeter::record {
 namespace {
 
 class RowReader {
@@ -85,4 +85,4 @@ std::optional<LiftedRows> lift_rows(std::string_view record) {
     return lifted;
 }
 
-}  // namespace jobmeter::merge
+}  // namespace jobmeter::record

@@ -1,7 +1,9 @@
-#include "merge/input/field.hpp"
+#include "common/record/field.hpp"
 
-namespace jobmeter::merge {
+namespace jobmeter::record {
 namespace {
+
+constexpr int max_json_depth = 32;
 
 // Checked before parsing, since each level costs the parser fifty times its size in the file.
 void refuse_deep_nesting(std::string_view text) {
@@ -22,7 +24,7 @@ void refuse_deep_nesting(std::string_view text) {
 }  // namespace
 
 nlohmann::json parse_document(std::string_view text, std::string_view format,
-                              const nlohmann::json::parser_callback_t& keep) {
+                              const nlohmann::json::parser_callback_t& keep, unsigned newest) {
     if (trim(text).empty()) throw Damage("is empty");
     if (text.find_first_not_of('\0') == std::string_view::npos) throw Damage("holds only zero bytes");
     refuse_deep_nesting(text);
@@ -38,9 +40,9 @@ nlohmann::json parse_document(std::string_view text, std::string_view format,
     const Field root{document};
     if (root["format"].text() != format) root["format"].refuse(format);
     const Count version = root["version"].count();
-    if (version > 1) throw Damage(fmt::format("has format version {}, which needs a newer jobmeter", version));
-    if (version < 1) root["version"].refuse("1");
+    if (version > newest) throw Damage(fmt::format("has format version {}, which needs a newer jobmeter", version));
+    if (version < 1) root["version"].refuse("at least 1");
     return document;
 }
 
-}  // namespace jobmeter::merge
+}  // namespace jobmeter::record

@@ -1,0 +1,232 @@
+// A record as docs/records.md describes it: what an agent fills in and the merge reads. Text is its plain bytes here.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/record/counters.hpp"
+#include "common/record/missing.hpp"
+#include "common/record/packed_counts.hpp"
+
+namespace jobmeter::record {
+
+inline constexpr std::string_view record_format = "jobmeter-record", job_format = "jobmeter-job";
+inline constexpr unsigned record_version = 2, job_version = 1;
+
+struct JobFile {
+    std::string run;
+    bool is_outer = false;
+    std::vector<std::string> command;
+    std::optional<int> exit_status;
+    bool spawned_ranks = false;
+};
+
+inline constexpr std::string_view socket_kind = "socket";
+
+// What a record is of, on its host.
+struct Device {
+    std::string kind, id;
+};
+
+struct Machine {
+    std::string processor;
+    std::optional<std::string> model;
+    std::string kernel, boot_id;
+    unsigned sockets = 0;
+    std::vector<unsigned> measured_sockets;
+    unsigned cpus = 0, job_cpus = 0;
+    std::optional<double> uncore_min_hz, uncore_max_hz, requested_uncore_min_hz, requested_uncore_max_hz;
+};
+
+// Region 0 is the whole run, so the file's region i is region i + 1 here. Parents come first.
+struct RecordRegion {
+    unsigned parent = 0;
+    unsigned depth = 0;
+    std::string name;
+};
+
+// All that a merge must know of a counter that it has never heard of.
+struct Description {
+    static Description of(const CounterKind& kind) {
+        return {std::string{kind.unit}, kind.is_level, kind.period_ns,
+                kind.part_of.empty() ? std::nullopt : std::optional{std::string{kind.part_of}}};
+    }
+
+    std::string unit;                    // of count x scale
+    bool is_level = false;               // the hardware gives a level, such as watts, which the agent integrates
+    uint64_t period_ns = 0;              // how often the hardware moves it; 0 for all the time
+    std::optional<std::string> part_of;  // the counter that contains it
+};
+
+struct Counter {
+    Description description;
+    std::string route;
+    Count count = 0;
+    double scale = 1;
+    uint64_t gap_ns = 0;
+    Absent stall;  // why it did not count in gap_ns
+    double counted_fraction = 1;
+    bool unconfirmed = false;
+    double peak_per_s = 0;
+    std::vector<double> shares;
+    double squares = 0;
+    std::vector<double> timeline;
+};
+
+struct Uncounted : Absent {
+    std::string unit;
+};
+using UncountedByName = std::map<std::string, Uncounted, std::less<>>;
+
+struct RecordTimeline {
+    uint64_t step_ns = 0;
+    std::vector<unsigned> columns;  // of the split: the longest in each step
+};
+
+struct Tile {
+    unsigned row = 0, column = 0;
+};
+
+struct DieLayout {
+    unsigned rows = 0, columns = 0;
+    std::vector<Tile> memory_controllers;
+};
+
+struct Cha {
+    unsigned number = 0;
+    std::optional<Tile> tile;
+    std::vector<Count> counts;  // inbound and travelling up, down, left and right
+};
+
+struct Mesh {
+    std::optional<std::string> capid6;
+    std::optional<DieLayout> layout;
+    std::optional<Absent> why_no_layout;
+    unsigned bytes_per_count = 0;
+    std::vector<Cha> chas;
+};
+
+struct Mixing {
+    unsigned first = 0, second = 0;
+    double seconds = 0;
+};
+
+struct Split {
+    static constexpr unsigned gaps_column = 1;
+    static unsigned region_of(size_t column) { return column ? column - 1 : 0; }
+
+    double samples = 0;
+    std::vector<double> seconds, own, apart, calls, thread_seconds;
+    std::vector<Mixing> mixed;
+};
+
+struct World {
+    std::string id;
+    std::optional<unsigned> size;
+    std::string launcher;
+    std::optional<bool> provisional;
+    bool is_repeat = false;  // of an earlier launch with the same id; the merge finds that out
+};
+
+// In a record `world` is an index into its own worlds, and in a Run into the run's.
+struct RankId {
+    unsigned world = 0, rank = 0;
+    auto operator<=>(const RankId&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads <=>
+};
+
+struct CoreUnit {
+    std::string method;
+    unsigned width = 0;
+    std::vector<std::vector<std::string>> groups;
+};
+
+struct CorePlan {
+    std::vector<CoreUnit> units;
+    bool smt = false, exclude_kernel = false;
+    std::optional<double> nominal_hz;
+    UncountedByName unavailable;
+};
+
+// One row of a rank's `regions`. `values` is empty where no core counters were read.
+struct RegionRow {
+    unsigned region = 0;
+    Count calls = 0;
+    uint64_t time_ns = 0, visits = 0, window_ns = 0, unmeasured_ns = 0;
+    std::span<const Count> values;
+};
+
+struct Rank {
+    RankId id;
+    bool provisional = false, ended = false;
+    std::optional<int> exit_status;
+    uint64_t start_ns = 0, time_ns = 0, cpu_age_ns = 0, marked_ns = 0, marker_ns = 0;
+    std::optional<uint64_t> cpu_ns;
+    std::optional<unsigned> core_plan;
+    std::vector<Count> core;
+    PackedCounts rows;  // each row's length, then the row as in the file
+};
+
+// The rows of `Rank::rows.unpack()`, which must outlive them.
+std::vector<RegionRow> region_rows(const std::vector<Count>& unpacked);
+
+struct Note {
+    std::string kind, name;
+    Count count = 0;
+};
+
+struct Record {
+    // Null where it was not counted.
+    const Counter* counter(std::string_view name) const {
+        const auto found = counters.find(name);
+        return found == counters.end() ? nullptr : &found->second;
+    }
+
+    std::string run, host;
+    Device device;
+    std::string id;  // of the node's leader
+    Count sequence = 0;
+    bool finished = false;
+
+    // The rest is a socket's. It stays empty for another kind of device.
+    unsigned socket = 0;  // the device's id as a number, which the reader fills in
+    Machine machine;
+    uint64_t start_ns = 0, time_ns = 0, agent_cpu_ns = 0;
+    std::optional<uint64_t> busy_ns;
+    std::vector<RecordRegion> regions;
+    std::map<std::string, Counter, std::less<>> counters;
+    std::optional<Mesh> mesh;
+    RecordTimeline timeline;
+    UncountedByName unavailable;
+    Split split;
+    std::vector<World> worlds;
+    std::vector<RankId> members;
+    std::vector<CorePlan> core_plans;
+    std::vector<Rank> ranks;
+    std::vector<Note> notes;
+};
+
+// The user's events of the core, counted or not.
+std::set<std::string> core_events_of(const Record& record);
+
+// One line.
+std::string text_of(const Record& record);
+std::string text_of(const JobFile& job);
+
+// what() says what is wrong with a file, as in "is empty".
+struct Damage : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// Both read every version so far, and throw Damage.
+Record parse_record(std::string_view text);
+JobFile parse_job_file(std::string_view text);
+
+}  // namespace jobmeter::record
