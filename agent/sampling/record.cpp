@@ -115,12 +115,12 @@ private:
         machine.cpus = socket.cpus.size();
         machine.job_cpus = start.job_cpus;
         if (const auto& limits = counters_.uncore_limits()) {
-            machine.uncore_min_hz = limits->min_hz;
-            machine.uncore_max_hz = limits->max_hz;
+            machine.settings["uncore_min_hz"] = limits->min_hz;
+            machine.settings["uncore_max_hz"] = limits->max_hz;
         }
         if (const auto& held = heading_.held_uncore) {
-            machine.requested_uncore_min_hz = held->min * UncoreRatios::step_hz;
-            machine.requested_uncore_max_hz = held->max * UncoreRatios::step_hz;
+            machine.settings["requested_uncore_min_hz"] = held->min * UncoreRatios::step_hz;
+            machine.settings["requested_uncore_max_hz"] = held->max * UncoreRatios::step_hz;
         }
     }
 

@@ -16,18 +16,19 @@ constexpr size_t plain_row_length = 3, measured_row_head = 6, links_of_a_cha = 4
 constexpr size_t max_region_depth = 1024, max_counters = 256, max_name_length = 256, max_die_side = 32, max_chas = 256;
 
 Machine parse_machine(const Field& field) {
-    return {.processor = field["processor"].text(),
-            .model = field.optional("model", &Field::text),
-            .kernel = field["kernel"].text(),
-            .boot_id = field["boot_id"].text(),
-            .sockets = field["sockets"].number(),
-            .measured_sockets = field["measured_sockets"].list(&Field::number),
-            .cpus = field["cpus"].number(),
-            .job_cpus = field["job_cpus"].number(),
-            .uncore_min_hz = field.optional("uncore_min_hz", &Field::amount),
-            .uncore_max_hz = field.optional("uncore_max_hz", &Field::amount),
-            .requested_uncore_min_hz = field.optional("requested_uncore_min_hz", &Field::amount),
-            .requested_uncore_max_hz = field.optional("requested_uncore_max_hz", &Field::amount)};
+    Machine machine{.processor = field["processor"].text(),
+                    .model = field.optional("model", &Field::text),
+                    .kernel = field["kernel"].text(),
+                    .boot_id = field["boot_id"].text(),
+                    .sockets = field["sockets"].number(),
+                    .measured_sockets = field["measured_sockets"].list(&Field::number),
+                    .cpus = field["cpus"].number(),
+                    .job_cpus = field["job_cpus"].number()};
+    field.each_member([&](const std::string& name, const Field& value) {
+        if (value.json().is_number() && name != "sockets" && name != "cpus" && name != "job_cpus")
+            machine.settings.emplace(name, value.amount());
+    });
+    return machine;
 }
 
 std::vector<RecordRegion> parse_regions(const Field& list) {

@@ -37,13 +37,18 @@ struct Device {
 };
 
 struct Machine {
+    std::optional<double> setting(std::string_view name) const {
+        const auto found = settings.find(name);
+        return found == settings.end() ? std::nullopt : std::optional{found->second};
+    }
+
     std::string processor;
     std::optional<std::string> model;
     std::string kernel, boot_id;
     unsigned sockets = 0;
     std::vector<unsigned> measured_sockets;
     unsigned cpus = 0, job_cpus = 0;
-    std::optional<double> uncore_min_hz, uncore_max_hz, requested_uncore_min_hz, requested_uncore_max_hz;
+    std::map<std::string, double, std::less<>> settings;  // of the controls: as found, and as requested
 };
 
 // Region 0 is the whole run, so the file's region i is region i + 1 here. Parents come first.

@@ -107,10 +107,7 @@ private:
             key("measured_sockets").write(machine.measured_sockets);
             key("cpus").write(machine.cpus);
             key("job_cpus").write(machine.job_cpus);
-            key_if_set("uncore_min_hz", machine.uncore_min_hz);
-            key_if_set("uncore_max_hz", machine.uncore_max_hz);
-            key_if_set("requested_uncore_min_hz", machine.requested_uncore_min_hz);
-            key_if_set("requested_uncore_max_hz", machine.requested_uncore_max_hz);
+            for (const auto& [name, value] : machine.settings) key(name).write(value);
         });
     }
 

@@ -204,7 +204,8 @@ void warn_of_uncore_frequency(const Run& run, const std::vector<Sums>& sockets, 
     std::string example;
     for (size_t i = 0; i < sockets.size(); ++i) {
         const Record& record = run.first_record(run.sockets[i]);
-        const auto &low = record.machine.requested_uncore_min_hz, &high = record.machine.requested_uncore_max_hz;
+        const auto low = record.machine.setting("requested_uncore_min_hz"),
+                   high = record.machine.setting("requested_uncore_max_hz");
         const Figure achieved = metric_named("uncore_frequency_hz").of(sockets[i]);
         if (!low || !high || !achieved.known() || run.sockets[i].members.empty()) continue;
         const double distance = std::max(1 - achieved.value() / *low, achieved.value() / *high - 1);

@@ -205,8 +205,9 @@ std::vector<std::string> uncore_phrases(const Model& model) {
     std::set<double> achieved;
     for (size_t i = 0; i < model.sockets.size(); ++i) {
         const Machine& machine = model.run.first_record(model.run.sockets[i]).machine;
-        if (!machine.requested_uncore_min_hz || !machine.requested_uncore_max_hz) continue;
-        requests.insert(gigahertz_range(*machine.requested_uncore_min_hz, *machine.requested_uncore_max_hz));
+        const auto low = machine.setting("requested_uncore_min_hz"), high = machine.setting("requested_uncore_max_hz");
+        if (!low || !high) continue;
+        requests.insert(gigahertz_range(*low, *high));
         const Figure hertz = metric_named("uncore_frequency_hz").of(model.sockets[i]);
         if (hertz.known() && !model.run.sockets[i].members.empty())
             achieved.insert(std::round(hertz.value() / 1e7) * 1e7);

@@ -68,14 +68,14 @@ TEST(RecordText, AnyBytesAndAnyCountSurvive) {
 }
 
 TEST(RecordText, ACauseTravelsInMessagesAndRecordsAndALaterOneIsUnknown) {
-    const Missing missing{"dram_energy", "why", "how", Cause::stalled};
+    const Missing missing{"dram_energy", "why", "how", jobmeter::Cause::stalled};
     EXPECT_EQ(Json(missing).get<Missing>(), missing);
     Json given = lone_record();
     set_unavailable(given, "dram_energy", "why", "how", "stalled");
     set_unavailable(given, "memory_read", "why", "how", "of_a_later_release");
     const record::Record read = parse_record(given.dump());
-    EXPECT_EQ(read.unavailable.at("dram_energy").cause, Cause::stalled);
-    EXPECT_EQ(read.unavailable.at("memory_read").cause, Cause::unknown);
+    EXPECT_EQ(read.unavailable.at("dram_energy").cause, jobmeter::Cause::stalled);
+    EXPECT_EQ(read.unavailable.at("memory_read").cause, jobmeter::Cause::unknown);
 }
 
 TEST(RecordNames, GiveBackTheHostTheSocketAndTheLeader) {
