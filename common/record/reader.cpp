@@ -340,8 +340,12 @@ Record parse_record(std::string_view text) {
 JobFile parse_job_file(std::string_view text) {
     const nlohmann::json document = parse_document(text, job_format, nullptr, job_version);
     const Field root{document};
-    return {root["run"].text(), root.optional("form", &Field::text) == "outer", root["command"].list(&Field::text),
-            root.optional("exit_status", &Field::status), root.optional("spawned_ranks", &Field::flag).value_or(false)};
+    return {root["run"].text(),
+            root.optional("form", &Field::text) == "outer",
+            root["command"].list(&Field::text),
+            root.optional("exit_status", &Field::status),
+            root.optional("spawned_ranks", &Field::flag).value_or(false),
+            root.optional("records_removed", &Field::flag).value_or(false)};
 }
 
 }  // namespace jobmeter::record

@@ -26,7 +26,7 @@ struct JobFile {
     bool is_outer = false;
     std::vector<std::string> command;
     std::optional<int> exit_status;
-    bool spawned_ranks = false;
+    bool spawned_ranks = false, records_removed = false;
 };
 
 inline constexpr std::string_view socket_kind = "socket";

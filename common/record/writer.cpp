@@ -306,6 +306,7 @@ private:
             key("command").write(job.command);
             key("exit_status").write(job.exit_status);
             if (job.spawned_ranks) key("spawned_ranks").write(true);
+            if (job.records_removed) key("records_removed").write(true);
         });
     }
 
