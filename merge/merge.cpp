@@ -60,9 +60,9 @@ MetricInView describe(const Shown& shown) {
         .while_reading = (shown.views & view::check_reads) != 0};
     const Quantities quantities;
     if (const auto parts = parts_of(metric.quantity); !parts.empty())
-        described.counters.push_back(counter_name(quantities, parts.front()));
+        described.counters.emplace_back(counter_name(quantities, parts.front()));
     if (std::ranges::count(quantities.counters, metric.quantity))
-        described.counters.push_back(counter_name(quantities, metric.quantity));
+        described.counters.emplace_back(counter_name(quantities, metric.quantity));
     return described;
 }
 

@@ -5,8 +5,8 @@
 namespace jobmeter {
 namespace {
 
-// A pause longer than this is like start-up, and unlike the gap between two regions of a loop.
-constexpr double longest_gap = 1e-3;
+// A pause longer than this is like start-up, and unlike the short time between two regions of a loop.
+constexpr double longest_between = 1e-3;
 
 }  // namespace
 
@@ -26,10 +26,10 @@ void Occupancy::add(double length, const Stay& stay) {
         spend(first_region_column + region, inside * ticks / thread_ticks);
     }
     const double unmarked = length - inside;
-    const double trailing = stay.idle_at_end > longest_gap ? std::min(unmarked, stay.idle_at_end) : 0;
-    const double gaps = inside > 0 && stay.was_marking ? unmarked - trailing : 0;
-    spend(gap_column, gaps);
-    spend(outside_column, unmarked - gaps);
+    const double trailing = stay.idle_at_end > longest_between ? std::min(unmarked, stay.idle_at_end) : 0;
+    const double between = inside > 0 && stay.was_marking ? unmarked - trailing : 0;
+    spend(between_column, between);
+    spend(outside_column, unmarked - between);
 
     ++ranks_;
     for (const size_t index : touched_by_rank_) {

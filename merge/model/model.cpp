@@ -43,7 +43,7 @@ struct Contribution {
 
 // The rates that a region's sockets together were seen to reach.
 struct Ceiling {
-    ByCounter<double> per_second;
+    ByQuantity<double, built_in_counters.back()> per_second;
     std::optional<size_t> last_socket;
     size_t sockets_with_ranks = 0;
 };
@@ -200,7 +200,7 @@ private:
             for (const size_t record : socket.records) {
                 const std::vector<double>& seconds = run_.records[record].split.seconds;
                 if (run_.overlaps[record] > Overlap::covers_another) continue;
-                unmarked += weight * (seconds[0] + seconds[Split::gaps_column]);
+                unmarked += weight * (seconds[0] + seconds[Split::between_column]);
             }
         }
         const bool doubtful = run_.uneven || run_.lost_ranks || run_.has_separate_launches;

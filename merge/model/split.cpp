@@ -7,7 +7,6 @@
 namespace jobmeter::merge {
 namespace {
 
-constexpr double energy_step_s = 1e-3;     // RAPL counters move this often, so they lag by half of it
 constexpr double shortest_visit_s = 1e-3;  // below it, a region's rate is mostly that of its surroundings
 constexpr double saturation_error = 0.4;   // of the time apart, so that a quarter of the time makes 10%
 constexpr double coverage = 2;             // an error is this many standard errors
@@ -25,12 +24,12 @@ double inside_or_outside(const std::vector<double>& with_nested, size_t region) 
 
 // Amounts are in seconds at the counter's mean rate.
 struct Splitter::Fitted {
-    Unit unit;
+    const record::Description& counter;
     Rates rates;
     std::vector<double> amounts, by_time_share;  // by region
     double highest_rate, stalled_seconds;
 
-    double lag_s() const { return unit == Unit::joules ? energy_step_s / 2 : 0; }
+    double lag_s() const { return to_seconds(counter.period_ns) / 2; }  // on average, since the counter last moved
     // All that a stalled counter missed may have fallen into one part.
     double stalled_within(double seconds) const { return std::min(seconds, stalled_seconds); }
 };
@@ -112,14 +111,14 @@ std::vector<double> Splitter::standard_errors(const Rates& rates, bool inclusive
 double Splitter::bias_of_short_visits(const Fitted& fitted, size_t region) const {
     const double seconds = seconds_[region], visit = visit_seconds_[region], lag_s = fitted.lag_s();
     const double lagged = lag_s / std::max(visit, lag_s + instant_s) * std::abs(fitted.amounts[region] - seconds);
-    const double between_regions = record_.split.seconds[Split::gaps_column];
+    const double between_regions = record_.split.seconds[Split::between_column];
     const double unresolved = region == 0 ? between_regions / coverage : (visit < shortest_visit_s ? seconds : 0);
     return coverage * std::hypot(lagged, unresolved);
 }
 
 // One rate for a region is wrong where bandwidth saturates, and the fit knows nothing of the pairs that it left out.
 double Splitter::error_where_the_model_fails(const Fitted& fitted, size_t region) const {
-    const bool can_saturate = fitted.unit == Unit::bytes || fitted.unit == Unit::counts;
+    const bool can_saturate = record::is_countable(fitted.counter.unit);
     const double saturated = can_saturate ? saturation_error * apart_[region] : 0;
     return std::max(saturated, left_out_[region]) * std::max(fitted.amounts[region] / seconds_[region], 1.0);
 }
@@ -160,7 +159,7 @@ void Splitter::judge(const Fitted& fitted, Division& division) const {
     }
 }
 
-Division Splitter::divide(const Counter& counter, Unit unit) {
+Division Splitter::divide(const Counter& counter) {
     const size_t regions = seconds_.size();
     const double time = sum_of(seconds_), counted = sum_of(counter.shares);
     // Until a fit succeeds: the plain time share, with no claim to be right.
@@ -180,7 +179,7 @@ Division Splitter::divide(const Counter& counter, Unit unit) {
             for (size_t column = 0; column < amounts.size(); ++column) amounts[column] *= rates->rates[column];
             const double to_total = time / sum_of(amounts);
             for (double& amount : amounts) amount *= to_total;
-            const Fitted fitted{unit,
+            const Fitted fitted{counter.description,
                                 std::move(*rates),
                                 by_region(amounts),
                                 by_region(shares),

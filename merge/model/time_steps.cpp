@@ -19,11 +19,11 @@ uint64_t node_start_ns(const Run& run, const Record& record) {
 }
 
 // In units, from step `first` up to `end`.
-Figure amount_in_steps(const Record& record, Quantity quantity, size_t first, size_t end) {
-    const auto& counter = record.counters[quantity];
+Figure amount_in_steps(const Run& run, const Record& record, Quantity quantity, size_t first, size_t end) {
+    const Counter* counter = record.counter(counter_name(run.quantities, quantity));
     if (!counter && !parts_of(quantity).empty()) {
         Figure sum;
-        for (const Quantity part : parts_of(quantity)) sum += amount_in_steps(record, part, first, end);
+        for (const Quantity part : parts_of(quantity)) sum += amount_in_steps(run, record, part, first, end);
         return sum;
     }
     if (!counter || counter->timeline.size() != record.timeline.columns.size()) return Figure::missing(no_timeline);
@@ -51,7 +51,8 @@ void add_time_steps(const Model& model, size_t index, std::vector<TimeStep>& ste
         step.rates = totals;
         for (size_t k = 0; k < totals.size(); ++k) {
             if (!totals[k].known()) continue;
-            const Figure amount = amount_in_steps(record, series[k].metric->quantity, i, last ? columns.size() : i + 1);
+            const Figure amount =
+                amount_in_steps(model.run, record, series[k].metric->quantity, i, last ? columns.size() : i + 1);
             step.rates[k] =
                 ratio(amount, Figure::real(to_seconds(step.time_ns)), no_timeline).estimated_if(totals[k].estimated());
         }

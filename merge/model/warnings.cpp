@@ -117,7 +117,7 @@ void warn_of_stalls(const Run& run, std::vector<Warning>& warnings) {
     for (const Quantity quantity : run.quantities.counters) {
         std::map<std::string, std::pair<Concerned, double>> reasons;
         for (const Record& record : run.records) {
-            const auto& counter = record.counters[quantity];
+            const Counter* counter = record.counter(counter_name(run.quantities, quantity));
             if (!counter || !counter->gap_ns) continue;
             auto& [sockets, worst] = reasons[counter->stall.reason];
             sockets.add(record.host, record.socket);
@@ -206,7 +206,8 @@ void warn_of_missed_request(const Run& run, const std::vector<Sums>& sockets, st
     std::string example;
     for (size_t i = 0; i < sockets.size(); ++i) {
         const Record& record = run.first_record(run.sockets[i]);
-        const auto &low = record.machine.requested_uncore_min_hz, &high = record.machine.requested_uncore_max_hz;
+        const auto low = record.machine.setting("requested_uncore_min_hz"),
+                   high = record.machine.setting("requested_uncore_max_hz");
         const Figure achieved = held_metric().of(sockets[i]);
         if (!low || !high || !achieved.known() || run.sockets[i].members.empty()) continue;
         const double distance = std::max(1 - achieved.value() / *low, achieved.value() / *high - 1);

@@ -28,7 +28,7 @@ TEST(Occupancy, TellsGapsBetweenRegionsFromTheTimeAfterThem) {
     Occupancy occupancy;
     occupancy.add(8, {1, {.innermost = {{0, 4}}, .longest_thread = 4}, 1, 3, true});
     EXPECT_EQ(seconds_by_column(occupancy.take(), &SplitSums::Part::seconds),
-              (std::map<size_t, double>{{outside_column, 3}, {gap_column, 1}, {first_region_column, 4}}));
+              (std::map<size_t, double>{{outside_column, 3}, {between_column, 1}, {first_region_column, 4}}));
 }
 
 TEST(Occupancy, CountsAsApartOnlyWhatRanksDidNotShare) {

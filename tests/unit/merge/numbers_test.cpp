@@ -3,7 +3,8 @@
 #include <random>
 
 #include "common/os/text.hpp"
-#include "merge/input/packed_counts.hpp"
+#include "common/record/packed_counts.hpp"
+#include "merge/base/figure.hpp"
 #include "merge/model/socket_figures.hpp"
 #include "merge/output/reports.hpp"
 #include "tests/unit/merge/fixture.hpp"
@@ -100,7 +101,7 @@ TEST(Packing, GivesBackEveryCount) {
     std::mt19937_64 random{2};
     std::vector<Count> counts{0, ~Count{0}};
     while (counts.size() < 5000) counts.push_back(random_count(random));
-    EXPECT_TRUE(PackedCounts{counts}.unpack() == counts);
+    EXPECT_TRUE(record::PackedCounts{counts}.unpack() == counts);
 }
 
 TEST(Apportion, PartsOfACountAddUpToItExactly) {
@@ -122,16 +123,16 @@ TEST(Apportion, PartsOfACountAddUpToItExactly) {
 }
 
 TEST(Figures, MissingSurvivesEveryOperation) {
-    const Absent gap{"denied", "ask"}, zero{"zero", ""};
-    const Figure missing = Figure::missing(gap);
+    const Absent absent{"denied", "ask"}, zero{"zero", ""};
+    const Figure missing = Figure::missing(absent);
     for (const Figure known : {Figure::whole(0), Figure::real(2)}) {
         for (const Figure result : {missing + known, known + missing, known - missing, missing * known, 0 * missing,
                                     missing.scaled(2), ratio(known, missing, zero), ratio(missing, known, zero)}) {
-            EXPECT_EQ(result.why_absent(), &gap);
+            EXPECT_EQ(result.why_absent(), &absent);
         }
     }
     EXPECT_EQ(ratio(Figure::whole(0), Figure::whole(0), zero).why_absent(), &zero);
-    EXPECT_EQ((Figure{} + missing).why_absent(), &gap);
+    EXPECT_EQ((Figure{} + missing).why_absent(), &absent);
 }
 
 TEST_F(Numbers, TheSameRecordsGiveTheSameBytesWhateverTheThreadsAndFileNames) {
