@@ -9,7 +9,7 @@
 
 namespace jobmeter {
 
-constexpr size_t outside_column = 0, gap_column = 1, first_region_column = 2;
+constexpr size_t outside_column = 0, between_column = 1, first_region_column = 2;
 
 class SplitSums {
 public:

@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "common/protocol/controls.hpp"
+#include "common/record/counters.hpp"
 
 namespace jobmeter {
 
 constexpr size_t most_events = 16;
-constexpr const char* event_prefix = "event:";
+using record::event_prefix;
 
 // With this and a control's name, the agent prints this word, and then a line each for the reason and the remedy of all
 // that would refuse the control.

@@ -52,9 +52,9 @@ const json& entry_with_mesh(const json& report, int socket) {
     for (const json& entry : report.at("sockets")) {
         if (entry.at("socket") == socket && entry.contains("mesh")) return entry;
     }
-    for (const json& gap : report.at("unavailable")) {
-        if (gap["metric"] == link_metrics[0])
-            throw Error("the mesh cannot be counted: " + gap["reason"].get<std::string>(), gap["remedy"]);
+    for (const json& absent : report.at("unavailable")) {
+        if (absent["metric"] == link_metrics[0])
+            throw Error("the mesh cannot be counted: " + absent["reason"].get<std::string>(), absent["remedy"]);
     }
     throw Error(fmt::format("the mesh of socket {} was not counted", socket), "see what 'jobmeter doctor' says");
 }
