@@ -34,12 +34,13 @@ record::CorePlan recorded(const CorePlan& plan) {
         .smt = plan.smt, .exclude_kernel = plan.exclude_kernel, .unavailable = by_name(plan.unavailable)};
     for (const CorePlan::Unit& unit : plan.units)
         result.units.push_back({unit.method, static_cast<unsigned>(unit.width), unit.groups});
-    if (plan.nominal_hz > 0) result.nominal_hz = plan.nominal_hz;
+    if (plan.nominal_hz > 0) result.nominal_hz = static_cast<double>(plan.nominal_hz);
     return result;
 }
 
 CorePlan unreadable_plan() {
-    return CorePlan::without_counters("the agent could not read the rank's core counters", "raise ulimit -Hn");
+    return CorePlan::without_counters("the agent could not read the rank's core counters", "raise ulimit -Hn",
+                                      Cause::lost);
 }
 
 record::Tile recorded(const Tile& tile) {

@@ -1,5 +1,7 @@
 #include "common/protocol/messages.hpp"
 
+#include <algorithm>
+
 #include "common/os/text.hpp"
 #include "common/protocol/json.hpp"
 
@@ -50,20 +52,26 @@ void change_strings(Json& root, Change change) {
     }
 }
 
-// The library would cast a float to an integer field, which is undefined when it does not fit, and the time since an
-// instant before the clock's start can overflow.
-bool has_unusable_number(const Json& root) {
+// No message has a fraction. The library would cast one to an integer field, which is undefined when it does not fit.
+bool has_fraction(const Json& root) {
     for (std::vector<const Json*> left{&root}; !left.empty();) {
         const Json& value = *left.back();
         left.pop_back();
-        for (auto child = value.begin(); child != value.end(); ++child) {
-            if (child->is_structured()) left.push_back(&*child);
-            const std::string_view key = value.is_object() ? std::string_view(child.key()) : std::string_view();
-            if (child->is_number_float() && key != "nominal_hz") return true;
-            if ((key == "at" || key == "cpu_time_at") && child->get<Nanoseconds>() < 0) return true;
-        }
+        if (value.is_number_float()) return true;
+        if (!value.is_structured()) continue;
+        for (const Json& child : value) left.push_back(&child);
     }
     return false;
+}
+
+// The time since an instant before the clock's start can overflow.
+template <class Kind>
+bool has_sound_instants(const Kind& fields) {
+    if constexpr (requires { fields.at; }) return fields.at >= 0;
+    if constexpr (std::is_same_v<Kind, message::RankSeen>) return fields.cpu_time_at >= 0;
+    if constexpr (std::is_same_v<Kind, message::RanksSeen>)
+        return std::ranges::all_of(fields.ranks, has_sound_instants<message::RankSeen>);
+    return true;
 }
 
 template <size_t index = 0>
@@ -76,17 +84,18 @@ std::optional<Message> message_named(std::string_view name, const Json& body) {
         if constexpr (std::is_empty_v<Kind>) {
             return Kind{};
         } else {
-            return body.get<Kind>();
+            Kind fields = body.get<Kind>();
+            return has_sound_instants(fields) ? std::optional<Message>(std::move(fields)) : std::nullopt;
         }
     }
 }
 
 }  // namespace
 
-CorePlan CorePlan::without_counters(const std::string& reason, const std::string& remedy) {
+CorePlan CorePlan::without_counters(const std::string& reason, const std::string& remedy, Cause cause) {
     CorePlan plan;
     for (const char* counter : {"cycles", "ref_cycles", "topdown", "flops"})
-        plan.unavailable.push_back({counter, reason, remedy});
+        plan.unavailable.push_back({counter, reason, remedy, cause});
     return plan;
 }
 
@@ -123,7 +132,7 @@ std::string encode(const Message& message) {
 std::optional<Message> decode(std::string_view text) {
     try {
         const Json pair = parse_encoded(text);
-        if (has_unusable_number(pair)) return std::nullopt;
+        if (has_fraction(pair)) return std::nullopt;
         return message_named(pair.at(0).get<std::string>(), pair.at(1));
     } catch (const Json::exception&) {
         return std::nullopt;

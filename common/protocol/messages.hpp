@@ -36,10 +36,10 @@ struct CorePlan {
 
     std::vector<Unit> units;
     bool smt = false, exclude_kernel = true;
-    double nominal_hz = 0;
+    std::uint64_t nominal_hz = 0;
     std::vector<Missing> unavailable;
 
-    static CorePlan without_counters(const std::string& reason, const std::string& remedy);
+    static CorePlan without_counters(const std::string& reason, const std::string& remedy, Cause cause);
 
     // The descriptors travel in the same order: each group's leader, then its members.
     std::vector<size_t> group_sizes() const;

@@ -150,7 +150,7 @@ private:
         note_arrival(script_->identity());
         script_->ranks_ended();
         ranks_->start({script_->identity(), script_->pid(), script_->token(),
-                       CorePlan::without_counters("it is a script", "none")});
+                       CorePlan::without_counters("it is a script", "none", Cause::unsupported)});
         return true;
     }
 

@@ -94,11 +94,12 @@ std::optional<Identity> NodeRanks::adopt(const std::string& token, pid_t pid) {
     }
     retire_script(pid);
     const bool is_first = ranks_.empty();
-    start({.identity = *identity,
-           .pid = pid,
-           .token = identity->label(),
-           .plan = CorePlan::without_counters("the ranks were started without jobmeter's wrapper",
-                                              "in the script, put 'jobmeter exec --' before the program")});
+    start(
+        {.identity = *identity,
+         .pid = pid,
+         .token = identity->label(),
+         .plan = CorePlan::without_counters("the ranks were started without jobmeter's wrapper",
+                                            "in the script, put 'jobmeter exec --' before the program", Cause::lost)});
     if (is_first) agents_.tell(0, message::Note{"launcher_bypassed", identity->world.launcher});
     return identity;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 
 #include "common/hardware/core_events.hpp"
 #include "common/protocol/tables.hpp"
@@ -200,10 +201,9 @@ bool is_listed(const std::vector<Missing>& missing, std::string_view counter) {
 }
 
 CoreCounters no_counters(const Missing& why, const std::vector<UserEvent>& own_events) {
-    CorePlan plan = CorePlan::without_counters(why.reason, why.remedy);
+    CorePlan plan = CorePlan::without_counters(why.reason, why.remedy, why.cause);
     for (const UserEvent& event : own_events)
-        plan.unavailable.push_back({event_prefix + event.name, why.reason, why.remedy});
-    for (Missing& entry : plan.unavailable) entry.cause = why.cause;
+        plan.unavailable.push_back({event_prefix + event.name, why.reason, why.remedy, why.cause});
     return {plan, {}};
 }
 
@@ -214,7 +214,9 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
     const CpuSet cpus = kernel.affinity(0);
     const std::string siblings =
         fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpus.empty() ? 0 : *cpus.begin());
-    CoreCounters counters{{.smt = kernel.read_cpus(siblings).size() > 1, .nominal_hz = cpu.nominal_hz}, {}};
+    CoreCounters counters{{.smt = kernel.read_cpus(siblings).size() > 1,
+                           .nominal_hz = static_cast<std::uint64_t>(std::llround(cpu.nominal_hz))},
+                          {}};
     std::vector<Missing>& missing = counters.plan.unavailable;
 
     // A feature is worth counting only if every kind of core has it.

@@ -102,11 +102,12 @@ void warn_of_idle_option(const Run& run, const std::string& option, std::vector<
     causes.erase("");
     if (causes.empty() && (without == 0 || (!of_mpi && without < run.ranks.size()))) return;
     const std::string cause =
-        !causes.empty() ? listed(causes, 3)
-                        : fmt::format(
-                              "the program {}, or has them linked statically, or a container or `env -i` has dropped "
-                              "LD_PRELOAD or hidden jobmeter's libraries; let the container see both",
-                              of_mpi ? "makes no MPI calls" : "reaches no LIKWID markers");
+        !causes.empty()
+            ? listed(causes, 3)
+            : fmt::format(
+                  "the program {}, has them linked statically, or is privileged; or a container or `env -i` "
+                  "has dropped LD_PRELOAD or hidden jobmeter's libraries; let a container see both",
+                  of_mpi ? "makes no MPI calls" : "reaches no LIKWID markers");
     const std::string where =
         without ? fmt::format("{} of {}", without, counted(run.ranks.size(), "rank")) : "some ranks";
     warnings.push_back(

@@ -10,8 +10,4 @@ namespace jobmeter {
 // All that would refuse the control to this user, in this cpuset. It asks the agent that a job would get.
 std::vector<Obstacle> ask_for_obstacles(const Control& control, bool node_agent_is_passed_over);
 
-inline std::vector<Obstacle> ask_for_frequency_obstacles(bool node_agent_is_passed_over) {
-    return ask_for_obstacles(controls[0], node_agent_is_passed_over);
-}
-
 }  // namespace jobmeter

@@ -10,12 +10,14 @@
 #include "launcher/commands/doctor/control_check.hpp"
 #include "launcher/commands/doctor/validation.hpp"
 #include "launcher/commands/own_job.hpp"
+#include "launcher/options/control_text.hpp"
 #include "merge/merge.hpp"
 
 namespace jobmeter {
 namespace {
 
 using nlohmann::json;
+using ObstaclesByControl = std::map<const Control*, std::vector<Obstacle>>;
 
 // A line of the doctor's table: a live reading, or the reason that there is none.
 using Line = merge::MetricInView;
@@ -93,8 +95,8 @@ void print_quantities(const json& report) {
     }
 }
 
-void print_control(const std::vector<Obstacle>& obstacles) {
-    const char* title = "--uncore-frequency";
+void print_control(const Control& control, const std::vector<Obstacle>& obstacles) {
+    std::string title = option_of(control);
     if (obstacles.empty()) print_line(title, "can be held");
     for (const Obstacle& obstacle : obstacles) {
         print_line(std::exchange(title, ""), "refused: " + for_terminal(obstacle.reason));
@@ -113,15 +115,17 @@ void print_checks(const std::vector<Check>& checks) {
     }
 }
 
-json as_json(const json& report, const std::vector<Obstacle>& obstacles, const std::vector<Check>& checks) {
+json as_json(const json& report, const ObstaclesByControl& refusals, const std::vector<Check>& checks) {
     json all{{"format", "jobmeter-doctor"},          {"version", 1},
              {"tool_version", JOBMETER_VERSION},     {"uid", getuid()},
              {"sockets", report["sockets"]},         {"metrics", report["job"]["metrics"]},
              {"unavailable", report["unavailable"]}, {"warnings", report["warnings"]}};
-    json listed = json::array();
-    for (const Obstacle& obstacle : obstacles)
-        listed.push_back({{"reason", as_utf8(obstacle.reason)}, {"remedy", as_utf8(obstacle.remedy)}});
-    all["controls"].push_back({{"control", "uncore-frequency"}, {"available", listed.empty()}, {"obstacles", listed}});
+    for (const auto& [control, obstacles] : refusals) {
+        json listed = json::array();
+        for (const Obstacle& obstacle : obstacles)
+            listed.push_back({{"reason", as_utf8(obstacle.reason)}, {"remedy", as_utf8(obstacle.remedy)}});
+        all["controls"].push_back({{"control", control->name}, {"available", listed.empty()}, {"obstacles", listed}});
+    }
     for (const Check& check : checks) {
         all["validation"].push_back({{"check", check.name},
                                      {"value", check.value ? json(*check.value) : json()},
@@ -138,10 +142,11 @@ json as_json(const json& report, const std::vector<Obstacle>& obstacles, const s
 int run_doctor(const DoctorRequest& request) {
     const OwnJob brief({}, {"doctor", "--load", "brief"});
     const json& warnings = brief.report()["warnings"];
-    const std::vector<Obstacle> obstacles =
-        ask_for_frequency_obstacles(std::any_of(warnings.begin(), warnings.end(), [](const json& warning) {
-            return warning["kind"] == "node_agent_passed_over";
-        }));
+    const bool node_agent_is_passed_over = std::any_of(warnings.begin(), warnings.end(), [](const json& warning) {
+        return warning["kind"] == "node_agent_passed_over";
+    });
+    ObstaclesByControl refusals;
+    for (const Control& control : controls) refusals[&control] = ask_for_obstacles(control, node_agent_is_passed_over);
     std::vector<Check> checks;
     if (request.validate) {
         const OwnJob known({}, {"doctor", "--load", "known"});
@@ -149,13 +154,13 @@ int run_doctor(const DoctorRequest& request) {
     }
     const bool fails = std::any_of(checks.begin(), checks.end(), [](const Check& check) { return check.fails(); });
     if (request.json) {
-        fmt::print("{}\n", as_json(brief.report(), obstacles, checks).dump(2));
+        fmt::print("{}\n", as_json(brief.report(), refusals, checks).dump(2));
         return fails;
     }
     print_node(brief.report());
     fmt::print("\n");
     print_quantities(brief.report());
-    print_control(obstacles);
+    for (const auto& [control, obstacles] : refusals) print_control(*control, obstacles);
     for (const json& warning : warnings) print_line("Note", shown(warning["message"]));
     if (request.validate) print_checks(checks);
     if (fails)
