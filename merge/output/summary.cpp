@@ -187,8 +187,8 @@ std::vector<MissingTopics> missing_topics(const Model& model, Scope narrowest) {
     std::vector<std::vector<const Metric*>> metrics;  // of each group
     std::map<std::tuple<std::string, std::string, Scope, std::set<std::string>>, size_t> known;
     for (const auto& [key, extent] : model.unavailable.entries()) {
-        // Older records do not state a cause.
-        const bool denied = extent.cause == Cause::denied || extent.cause == Cause::unknown;
+        // A site may withhold the whole driver, and not only the right to use it.
+        const bool denied = extent.cause == Cause::denied || extent.cause == Cause::unsupported;
         if (key.metric->topic.empty() || extent.scope > narrowest) continue;
         if (denied && key.metric->has(view::quiet_if_denied)) continue;
         const auto [entry, added] =

@@ -204,7 +204,8 @@ TEST(AbsentDomain, ThatPerfAndPowercapBothLackAsksForNoPrivilege) {
     kernel.add_pmu("power", {{"events/energy-pkg", "event=0x02"}, {"events/energy-pkg.scale", "1e-9"}});
     kernel.add_zone("intel-rapl:0", "package-0", 262143328850, [] { return 0; });
     kernel.open_errors["/dev/cpu/0/msr"] = EACCES;
-    EXPECT_THAT(SimulatedAgent(kernel, CorePlan::without_counters("none", "none")).why_missing("dram_energy"),
+    EXPECT_THAT(SimulatedAgent(kernel, CorePlan::without_counters("none", "none", Cause::unsupported))
+                    .why_missing("dram_energy"),
                 testing::HasSubstr("no such RAPL domain"));
 }
 

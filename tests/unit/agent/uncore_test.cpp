@@ -10,7 +10,7 @@
 namespace jobmeter {
 namespace {
 
-const CorePlan no_core = CorePlan::without_counters("none", "none");
+const CorePlan no_core = CorePlan::without_counters("none", "none", Cause::unsupported);
 constexpr const Control& frequency = *find_control("uncore-frequency");
 constexpr Action hold_frequency = action_to_hold(frequency);
 

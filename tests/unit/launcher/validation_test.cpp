@@ -37,7 +37,7 @@ protected:
                                 5,
                                 {{"slots", "retiring", "bad_speculation", "frontend_bound", "backend_bound", "cycles",
                                   "instructions", "ref_cycles", "flops_2"}}}},
-                     .nominal_hz = 2e9});
+                     .nominal_hz = 2'000'000'000});
         began = kernel.seconds();
         constexpr std::uint64_t half = 500'000'000;
         for (const std::string region : {"rest", "read", "write", "compute"}) {

@@ -28,7 +28,8 @@ private:
 class SimulatedAgent {
 public:
     // Starts one rank, with these core counters.
-    explicit SimulatedAgent(FakeKernel& kernel, const CorePlan& plan = CorePlan::without_counters("none", "none"),
+    explicit SimulatedAgent(FakeKernel& kernel,
+                            const CorePlan& plan = CorePlan::without_counters("none", "none", Cause::unsupported),
                             const AgentRequest& request = {});
 
     void run_for(double seconds, Nanoseconds interval = 10 * millisecond);
