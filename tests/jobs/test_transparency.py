@@ -64,6 +64,7 @@ def type_and_expect():
     """An interactive shell in a terminal."""
     pid, terminal = pty.fork()
     if pid == 0:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a script that starts the tests in the background ignores it
         os.execvpe("bash", ["bash", "--norc", "--noediting", "-i"], {"PATH": os.environ["PATH"], "PS1": "prompt>"})
     os.set_blocking(terminal, False)
 

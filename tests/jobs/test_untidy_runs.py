@@ -128,7 +128,7 @@ def test_a_script_that_cleans_between_its_launches_keeps_them_all():
 @pytest.mark.parametrize("script, options", [
     ("{n2}; sleep 0.5; rm -rf out; {n1}", []),
     ("{n2}; sleep 0.5; rm -rf out; {n1}", ["--no-shared-fs"]),
-    ("{n2}; sleep 0.5; rm out/records/*socket*; {n1}", []),
+    ("{n2}; sleep 0.5; rm out/records/*socket*; {n1}; sleep 0.5", []),
     ("{n2} & sleep 0.1; {n1}; wait; sleep 0.5; rm -rf out", [])], ids=["all", "network", "records", "at once"])
 def test_removed_records_of_another_nodes_launch_are_missed(script, options):
     on = {host: line("env", f"TMPDIR={os.getcwd()}/{host}", MPIRUN, "--host", host, "-np", "1", MARKING, "300")

@@ -47,3 +47,8 @@ foreach(mpi openmpi mpich)
         endforeach()
     endif()
 endforeach()
+
+# The tests compile these themselves, in several ways. Here they get the compiler's warnings and the linter.
+add_library(built_by_tests OBJECT marking_threads.c self_portrait.c small_mpi.c)
+target_compile_definitions(built_by_tests PRIVATE BEGIN=jobmeter_begin END=jobmeter_end)
+set_target_properties(built_by_tests PROPERTIES UNITY_BUILD OFF)
