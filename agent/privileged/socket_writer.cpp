@@ -69,7 +69,7 @@ size_t SocketWriter::saved_count(const std::string& name) const {
 void SocketWriter::add(const std::string& name, bool will_hold, size_t count, SavedSetting::Read read,
                        SavedSetting::Write write) {
     Fd file = count == 0 ? Fd() : saved_file(name, will_hold);
-    if (file) settings_.try_emplace(name, std::move(file), count, std::move(read), std::move(write));
+    if (file) settings_.emplace(name, SavedSetting(std::move(file), count, std::move(read), std::move(write)));
 }
 
 // Only the bits of each mask are ever written, whatever the saved file holds.

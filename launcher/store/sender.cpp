@@ -39,6 +39,7 @@ std::optional<sockaddr_in> first_to_prove(const std::vector<sockaddr_in>& addres
                                           std::string_view run) {
     std::vector<Conversation> calls;
     std::vector<pollfd> watched;
+    watched.reserve(addresses.size());
     for (const sockaddr_in& address : addresses) {
         watched.push_back({calls.emplace_back(call(address, secret, run)).socket(), POLLOUT, 0});
     }

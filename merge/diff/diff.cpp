@@ -178,6 +178,7 @@ std::string compared_tables(const std::vector<Shown>& metrics, const std::vector
     TableColumn names{"region"};
     for (const ComparedRow& row : rows) names.cells.push_back(path_for_terminal(row.path));
     std::vector<std::vector<TableColumn>> groups;
+    groups.reserve(metrics.size());
     for (const Shown& shown : metrics) groups.push_back(columns_of(shown, rows));
     return lay_out_all(names, groups);
 }

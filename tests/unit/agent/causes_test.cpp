@@ -36,7 +36,7 @@ TEST(CauseOfAMissingMesh, IsTheKeepersWithItsRemedy) {
     kernel.registers = {{0x702, [] { return 2; }}};
     SocketAccess access;
     open_mesh(kernel, own_socket(kernel), access);
-    const Obstacle refusal{"the policy forbids it", "ask for the right", Cause::denied};
+    Obstacle refusal{"the policy forbids it", "ask for the right", Cause::denied};
     SocketCounters counters(kernel, std::move(access), [&](Action) { return refusal; });
     ReadWatch watch;
     ASSERT_TRUE(counters.choose_routes(watch));
