@@ -90,15 +90,19 @@ void attach_process(const Grant& grant) {
     errno = saved_errno;
 }
 
-RegionStack& stack() { return own_stack ? *own_stack : *begin_thread(); }
+[[gnu::noinline]] void first_begin(const char* name) { begin_thread()->begin(name); }
+[[gnu::noinline]] void first_end(const char* name) { begin_thread()->end(name); }
 
 }  // namespace
 }  // namespace jobmeter::marker
 
-extern "C" [[gnu::visibility("default")]] void jobmeter_begin(const char* name) {
-    if (jobmeter::marker::process) jobmeter::marker::stack().begin(name);
+// Aligned, so that what a marker costs does not change with the code before it.
+extern "C" [[gnu::visibility("default"), gnu::aligned(64)]] void jobmeter_begin(const char* name) {
+    using namespace jobmeter::marker;
+    if (process) is_rare(!own_stack) ? first_begin(name) : own_stack->begin(name);
 }
 
-extern "C" [[gnu::visibility("default")]] void jobmeter_end(const char* name) {
-    if (jobmeter::marker::process) jobmeter::marker::stack().end(name);
+extern "C" [[gnu::visibility("default"), gnu::aligned(64)]] void jobmeter_end(const char* name) {
+    using namespace jobmeter::marker;
+    if (process) is_rare(!own_stack) ? first_end(name) : own_stack->end(name);
 }

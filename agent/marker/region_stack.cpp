@@ -4,6 +4,8 @@
 
 #include "agent/marker/unseen.hpp"
 
+#include <utility>
+
 namespace jobmeter::marker {
 
 void RegionStack::attach(Tables& tables, PathIndex& index, Id thread, bool from_tsc, CoreReader* core) {
@@ -14,24 +16,47 @@ void RegionStack::attach(Tables& tables, PathIndex& index, Id thread, bool from_
     from_tsc_ = from_tsc;
     is_worker_ = thread != main_thread;
     frames_[0].time = &outside_;
+    frames_[0].has_fresh_children = is_worker_;
+    top_ = frames_;
 }
 
 void RegionStack::detach() {
     if (!tables_) return;
-    for (; depth_ > 0; pop()) {
-        count_misuse(left_open, frames_[depth_].name);
-        frames_[depth_].recursions = 0;
+    for (; depth() > 0; pop(top_)) {
+        count_misuse(left_open, top_->name);
+        top_->recursions = 0;
     }
     overflowing_ = 0;
     clear_unseen(names_marked_);
 }
 
+void RegionStack::push_by_clock() { enter(top_, read_ticks(false)); }
+
+void RegionStack::pop_slowly() {
+    leave(top_, std::exchange(top_->measured, false) ? core_->end_visit(depth()) : read_ticks(from_tsc_));
+}
+
+void RegionStack::begin_visit(Ticks now) { top_->measured = core_->begin_visit(depth(), top_->path, now); }
+
+void RegionStack::begin_by_text(const char* text) {
+    Frame& next = top_[1];
+    if (!next.text || std::strcmp(next.text, text) != 0) return begin_another(text);
+    next.short_name.remember(text);
+    next.calls->add(1);
+    push(top_);
+}
+
+void RegionStack::end_by_text(const char* text) {
+    if (!top_->text || std::strcmp(top_->text, text) != 0) return end_another(text);
+    pop(top_);
+}
+
 // A worker's outermost region goes under the main thread's open path, cut before the first region that the worker
 // marks too. So a region that all threads of a parallel loop mark is one row, whoever comes first.
 Id RegionStack::parent_for(Id name) {
-    if (!is_worker_) return frames_[depth_].path;
+    if (!is_worker_) return top_->path;
     if (name != no_id) names_marked_[name / 64] |= std::uint64_t{1} << name % 64;
-    if (depth_ > 0) return frames_[depth_].path;
+    if (depth() > 0) return top_->path;
     Id base = tables_->threads[main_thread].current.acquire();
     for (Id path = base; path != root_path; path = tables_->paths[path].parent.get()) {
         const Id open = tables_->paths[path].name.get();
@@ -44,9 +69,9 @@ Id RegionStack::parent_for(Id name) {
 
 // 0 if it is not open.
 Id RegionStack::depth_of(Id name) const {
-    Id depth = depth_;
-    while (depth > 0 && frames_[depth].name != name) --depth;
-    return depth;
+    Id at = depth();
+    while (at > 0 && frames_[at].name != name) --at;
+    return at;
 }
 
 bool RegionStack::prepare(Frame& frame, Id parent, Id name, Limit& limit) {
@@ -58,12 +83,15 @@ bool RegionStack::prepare(Frame& frame, Id parent, Id name, Limit& limit) {
     TallyPage* page = number ? &tables_->pages[number - 1] : index_->add_page(*table_, path);
     limit = memory_limit;
     if (!page) return false;
-    frame = {.text = name == overflow_name ? nullptr : index_->text_of(name),
-             .time = &page->time[path % paths_per_page],
-             .calls = &page->calls[path % paths_per_page],
-             .path = path,
-             .parent = parent,
-             .name = name};
+    // Field by field, since clearing the whole frame would take as long as the rest.
+    frame.text = name == overflow_name ? nullptr : index_->text_of(name);
+    frame.time = &page->time[path % paths_per_page];
+    frame.calls = &page->calls[path % paths_per_page];
+    frame.path = path;
+    frame.parent = parent;
+    frame.name = name;
+    frame.recursions = 0;
+    frame.short_name.forget();
     return true;
 }
 
@@ -77,16 +105,16 @@ void RegionStack::begin_another(const char* text) {
     }
     if (overflowing_) {
         ++overflowing_;
-        if (is_in_overflow_row()) frames_[depth_].calls->add(1);
+        if (is_in_overflow_row()) top_->calls->add(1);
         return;
     }
     if (name == no_id) name = index_->add_name(text, length);
     const Id parent = parent_for(name);
     if (name == no_id) return overflow(parent, length > max_name_length ? name_length_limit : names_limit);
     Limit limit = depth_limit;
-    if (depth_ == max_depth || !prepare(frames_[depth_ + 1], parent, name, limit)) return overflow(parent, limit);
-    frames_[depth_ + 1].calls->add(1);
-    push(read_ticks(from_tsc_));
+    if (depth() == max_depth || !prepare(top_[1], parent, name, limit)) return overflow(parent, limit);
+    top_[1].calls->add(1);
+    push(top_);
 }
 
 // Everything from here to the matching end is one call of an overflow row, or stays in the open region where not
@@ -94,9 +122,9 @@ void RegionStack::begin_another(const char* text) {
 void RegionStack::overflow(Id parent, Limit limit) {
     tables_->limits_reached[limit].add_among_threads(1);
     overflowing_ = 1;
-    if (!prepare(frames_[depth_ + 1], parent, overflow_name, limit)) return;
-    frames_[depth_ + 1].calls->add(1);
-    push(read_ticks(from_tsc_));
+    if (!prepare(top_[1], parent, overflow_name, limit)) return;
+    top_[1].calls->add(1);
+    push(top_);
 }
 
 void RegionStack::end_another(const char* text) {
@@ -104,7 +132,7 @@ void RegionStack::end_another(const char* text) {
     const size_t length = std::strlen(text);
     const Id name = index_->find_name(text, length), open = depth_of(name);
     if (open == 0 && overflowing_) {
-        if (--overflowing_ == 0 && is_in_overflow_row()) pop();
+        if (--overflowing_ == 0 && is_in_overflow_row()) pop(top_);
         return;
     }
     if (open == 0) return count_misuse(unmatched_ends, name == no_id ? index_->add_name(text, length) : name);
@@ -116,19 +144,19 @@ void RegionStack::end_another(const char* text) {
 }
 
 // The regions inside it stay open, under its parent and with no new call.
-void RegionStack::end_outer(Id depth) {
+void RegionStack::end_outer(Id ended) {
     struct {
         Id name;
         std::uint64_t recursions;
     } inner[max_depth + 2];
-    const Id top = depth_;
-    Id parent = frames_[depth].parent;
-    for (; depth_ >= depth; pop()) {
-        inner[depth_] = {frames_[depth_].name, frames_[depth_].recursions};
-        frames_[depth_].recursions = 0;
+    const Id top = depth();
+    Id parent = frames_[ended].parent;
+    for (; depth() >= ended; pop(top_)) {
+        inner[depth()] = {top_->name, top_->recursions};
+        top_->recursions = 0;
     }
-    for (Id at = depth + 1; at <= top; ++at) {
-        Frame& frame = frames_[depth_ + 1];
+    for (Id at = ended + 1; at <= top; ++at) {
+        Frame& frame = top_[1];
         Limit limit = limits;
         if (!prepare(frame, parent, inner[at].name, limit)) {
             tables_->limits_reached[limit].add_among_threads(1);
@@ -136,7 +164,7 @@ void RegionStack::end_outer(Id depth) {
         }
         frame.recursions = inner[at].recursions;
         parent = frame.path;
-        push(read_ticks(from_tsc_));
+        push(top_);
     }
 }
 

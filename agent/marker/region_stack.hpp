@@ -5,8 +5,11 @@
 
 #include "agent/marker/core_reader.hpp"
 #include "agent/marker/path_index.hpp"
+#include "agent/marker/short_name.hpp"
 
 namespace jobmeter::marker {
+
+[[gnu::always_inline]] inline bool is_rare(bool condition) { return __builtin_expect(condition, false); }
 
 // Lives in zero-filled memory, and is never constructed. In a forked child it is all zeros again, and does nothing.
 class RegionStack {
@@ -16,27 +19,24 @@ public:
     // At the thread's end: closes and counts what it left open.
     void detach();
 
+    // These two are laid out for loops, which run through them without a jump or a call.
     void begin(const char* name) {
-        if (__builtin_expect(!tables_, 0)) return;
+        Frame* top = top_;
+        if (is_rare(!top)) return;
         // The frame above the top still describes the region last entered from here, and loops enter it again.
-        const Frame& next = frames_[depth_ + 1];
-        if (next.text && name && !overflowing_ && next.parent == frames_[depth_].path && (depth_ || !is_worker_) &&
-            std::strcmp(next.text, name) == 0) {
-            next.calls->add(1);
-            push(read_ticks(from_tsc_));
-        } else {
-            begin_another(name);
-        }
+        if (is_rare(!name) || is_rare(top[1].parent != top->path) || is_rare(overflowing_ | top->has_fresh_children))
+            return begin_another(name);
+        if (is_rare(!top[1].short_name.is(name))) return begin_by_text(name);
+        top[1].calls->add(1);
+        push(top);
     }
 
     void end(const char* name) {
-        if (__builtin_expect(!tables_, 0)) return;
-        const Frame& top = frames_[depth_];
-        if (top.text && name && !overflowing_ && !top.recursions && std::strcmp(top.text, name) == 0) {
-            pop();
-        } else {
-            end_another(name);
-        }
+        Frame* top = top_;
+        if (is_rare(!top)) return;
+        if (is_rare(!name) || is_rare(overflowing_ | top->recursions)) return end_another(name);
+        if (is_rare(!top->short_name.is(name))) return end_by_text(name);
+        pop(top);
     }
 
 private:
@@ -46,29 +46,40 @@ private:
         Shared<std::uint64_t>* calls;
         Id path, parent, name;
         bool measured;
+        bool has_fresh_children;  // a worker's root: where they belong depends on the main thread
         std::uint64_t recursions;
+        ShortName short_name;  // as the program last spelled `text`
     };
 
-    // Makes the frame above the top the new top.
-    void push(Ticks now) {
-        Frame& frame = frames_[depth_ + 1];
-        frames_[depth_].time->stop(now);
+    // Makes the frame above the top the new top. The caller's copy of `top_` saves the markers a load after each store.
+    void push(Frame* top) { is_rare(!from_tsc_) ? push_by_clock() : enter(top, read_ticks(true)); }
+    void pop(Frame* top) { is_rare(top->measured | !from_tsc_) ? pop_slowly() : leave(top, read_ticks(true)); }
+
+    void enter(Frame* top, Ticks now) {
+        Frame& frame = top[1];
+        const Id path = frame.path;
+        top->time->stop(now);
         frame.time->start(now);
-        table_->current.publish(frame.path);
-        ++depth_;
-        frame.measured = core_ && core_->is_due(frame.path, now) && core_->begin_visit(depth_, frame.path, now);
+        table_->current.publish(path);
+        top_ = &frame;
+        if (is_rare(core_) && core_->is_due(path, now)) begin_visit(now);
     }
 
-    void pop() {
-        const Frame& frame = frames_[depth_];
-        const Ticks now = frame.measured ? core_->end_visit(depth_) : read_ticks(from_tsc_);
-        --depth_;
-        frame.time->stop(now);
-        frames_[depth_].time->start(now);
-        table_->current.publish(frames_[depth_].path);
-        if (depth_ == 0) table_->left_at.set(now);
+    void leave(Frame* top, Ticks now) {
+        Frame& below = top[-1];
+        top_ = &below;
+        top->time->stop(now);
+        below.time->start(now);
+        table_->current.publish(below.path);
+        if (!is_rare(&below != frames_)) table_->left_at.set(now);
     }
 
+    Id depth() const { return static_cast<Id>(top_ - frames_); }
+    void push_by_clock();
+    void pop_slowly();
+    void begin_visit(Ticks now);
+    void begin_by_text(const char* text);
+    void end_by_text(const char* text);
     void begin_another(const char* text);
     void end_another(const char* text);
     void end_outer(Id depth);
@@ -77,14 +88,14 @@ private:
     void count_misuse(Id kind, Id name);
     Id parent_for(Id name);
     Id depth_of(Id name) const;
-    bool is_in_overflow_row() const { return depth_ > 0 && frames_[depth_].name == overflow_name; }
+    bool is_in_overflow_row() const { return depth() > 0 && top_->name == overflow_name; }
 
     Tables* tables_;
     ThreadTable* table_;
     PathIndex* index_;
     CoreReader* core_;
     bool from_tsc_, is_worker_;
-    Id depth_;
+    Frame* top_;
     std::uint64_t overflowing_;  // begins past a limit that have not ended
     Stopwatch outside_;
     Frame frames_[max_depth + 3];  // with the root, an overflow frame and the stale one above it
