@@ -1,6 +1,7 @@
 #include "launcher/node/script_launches.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace jobmeter {
 
