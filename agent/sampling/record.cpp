@@ -60,7 +60,7 @@ record::Mesh recorded(const DieLayout& die, std::vector<record::Count> links) {
     links.resize(die.chas * links_per_cha);
     for (size_t number = 0; number < die.chas; ++number) {
         record::Cha& cha = mesh.chas.emplace_back(record::Cha{static_cast<unsigned>(number)});
-        if (mesh.layout) cha.tile = recorded(die.places[number]);
+        if (mesh.layout) std::tie(cha.row, cha.column) = std::pair{die.places[number].row, die.places[number].column};
         std::copy_n(&links[number * links_per_cha], links_per_cha, std::back_inserter(cha.counts));
     }
     return mesh;

@@ -62,7 +62,14 @@ public:
         if (size() != expected) refuse(fmt::format("a list of {}", expected));
         return *this;
     }
+    const Field& at_most(size_t limit) const {
+        if (size() > limit) refuse(fmt::format("a list of at most {}", limit));
+        return *this;
+    }
     Field at(size_t index) const { return {value_[index], this, {}, index}; }
+    void each(auto read) const {
+        for (size_t i = 0, end = size(); i < end; ++i) read(at(i));
+    }
     template <class Read>
     auto list(Read read) const {
         std::vector<std::invoke_result_t<Read, const Field&>> items;

@@ -1,4 +1,5 @@
 // A record as docs/records.md describes it: what an agent fills in and the merge reads. Text is its plain bytes here.
+// A new member reaches the file by a line in fields.hpp.
 #pragma once
 
 #include <compare>
@@ -107,8 +108,8 @@ struct DieLayout {
 
 struct Cha {
     unsigned number = 0;
-    std::optional<Tile> tile;
-    std::vector<Count> counts;  // inbound and travelling up, down, left and right
+    std::optional<unsigned> row, column;  // where the layout is known
+    std::vector<Count> counts;            // inbound and travelling up, down, left and right
 };
 
 struct Mesh {

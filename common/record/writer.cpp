@@ -4,12 +4,19 @@
 #include <cmath>
 
 #include "common/os/text.hpp"
-#include "common/record/record.hpp"
+#include "common/record/fields.hpp"
 
 namespace jobmeter::record {
 namespace {
 
 constexpr Count largest_plain_count = Count{1} << 53;
+
+template <class Value>
+bool is_set(const Value& value) {
+    if constexpr (std::ranges::range<Value>) return !value.empty();
+    if constexpr (std::is_constructible_v<bool, Value>) return static_cast<bool>(value);
+    return true;
+}
 
 class Writer {
 public:
@@ -40,18 +47,15 @@ private:
             for (const auto& item : items) write_item(item);
         });
     }
-    template <class... Values>
-    void tuple(const Values&... values) {
-        enclose('[', ']', [&] { (write(values), ...); });
-    }
     Writer& key(std::string_view name) {
         write(name);
         text_.back() = ':';
         return *this;
     }
-    template <class Value>
-    void key_if_set(std::string_view name, const std::optional<Value>& value) {
-        if (value) key(name).write(*value);
+    void write_fields(const auto& owner) {
+        fields(owner, [&](std::string_view name, const auto& value, Presence presence = required) {
+            if (presence != only_if_set || is_set(value)) key(name).write(value);
+        });
     }
 
     void write(std::string_view text) {
@@ -86,181 +90,50 @@ private:
     void write(const std::vector<Item>& items) {
         list(items, [&](const Item& item) { write(item); });
     }
-    void write(const Tile& tile) { tuple(tile.row, tile.column); }
-    void write(const Mixing& pair) { tuple(pair.first, pair.second, pair.seconds); }
-    void write(const RankId& member) { tuple(member.world, member.rank); }
-
-    void write(const Device& device) {
+    template <HasCells Owner>
+    void write(const Owner& owner) {
+        enclose('[', ']', [&] { std::apply([&](const auto&... cell) { (write(cell), ...); }, cells(owner)); });
+    }
+    template <HasFields Owner>
+    void write(const Owner& owner) {
+        object([&] { write_fields(owner); });
+    }
+    template <class Value>
+    void write(const std::map<std::string, Value, std::less<>>& by_name) {
         object([&] {
-            key("kind").write(device.kind);
-            key("id").write(device.id);
+            for (const auto& [name, value] : by_name) key(name).write(value);
         });
+    }
+
+    void write(Cause cause) { write(cause_name(cause)); }
+    void write(AsCounts<const double> count) { write(static_cast<Count>(count.member)); }
+    void write(AsCounts<const std::vector<double>> counts) {
+        list(counts.member, [&](double count) { write(static_cast<Count>(count)); });
+    }
+    void write(AsParent<const unsigned> parent) {
+        write(parent.member ? std::optional{parent.member - 1} : std::nullopt);
+    }
+    void write(AsForm<const bool> form) { write(form.member ? "outer" : "inner"); }
+    void write(const UncountedByName& by_name) {
+        list(by_name, [&](const NamedUncounted& entry) { write(entry); });
+    }
+    void write(const std::vector<RecordRegion>& regions) {
+        list(std::span{regions}.subspan(1), [&](const RecordRegion& region) { write(region); });
     }
 
     void write(const Machine& machine) {
         object([&] {
-            key("processor").write(machine.processor);
-            key("model").write(machine.model);
-            key("kernel").write(machine.kernel);
-            key("boot_id").write(machine.boot_id);
-            key("sockets").write(machine.sockets);
-            key("measured_sockets").write(machine.measured_sockets);
-            key("cpus").write(machine.cpus);
-            key("job_cpus").write(machine.job_cpus);
+            write_fields(machine);
             for (const auto& [name, value] : machine.settings) key(name).write(value);
         });
     }
 
-    void write(const RecordRegion& region) {
-        object([&] {
-            key("parent").write(region.parent ? std::optional{region.parent - 1} : std::nullopt);
-            key("name").write(region.name);
-        });
-    }
-
-    void write(const Counter& counter) {
-        object([&] {
-            key("unit").write(counter.description.unit);
-            key("level").write(counter.description.is_level);
-            key("period_ns").write(counter.description.period_ns);
-            key("part_of").write(counter.description.part_of);
-            key("route").write(counter.route);
-            key("count").write(counter.count);
-            key("scale").write(counter.scale);
-            key("gap_ns").write(counter.gap_ns);
-            key("gap_reason").write(counter.stall.reason);
-            key("counted_fraction").write(counter.counted_fraction);
-            key("unconfirmed").write(counter.unconfirmed);
-            key("peak_per_s").write(counter.peak_per_s);
-            key("shares").write(counter.shares);
-            key("squares").write(counter.squares);
-            key("timeline").write(counter.timeline);
-        });
-    }
-
-    void write(const UncountedByName& unavailable) {
-        list(unavailable, [&](const auto& entry) {
-            object([&] {
-                key("counter").write(entry.first);
-                if (!entry.second.unit.empty()) key("unit").write(entry.second.unit);
-                key("cause").write(cause_name(entry.second.cause));
-                key("reason").write(entry.second.reason);
-                key("remedy").write(entry.second.remedy);
-            });
-        });
-    }
-
-    void write(const DieLayout& layout) {
-        object([&] {
-            key("rows").write(layout.rows);
-            key("columns").write(layout.columns);
-            key("memory_controllers").write(layout.memory_controllers);
-        });
-    }
-
-    void write(const Cha& cha) {
-        object([&] {
-            key("cha").write(cha.number);
-            key("row").write(cha.tile ? std::optional{cha.tile->row} : std::nullopt);
-            key("column").write(cha.tile ? std::optional{cha.tile->column} : std::nullopt);
-            key("counts").write(cha.counts);
-        });
-    }
-
-    void write(const Mesh& mesh) {
-        object([&] {
-            key("capid6").write(mesh.capid6);
-            key("layout").write(mesh.layout);
-            if (mesh.why_no_layout) {
-                key("why_no_layout").object([&] {
-                    key("reason").write(mesh.why_no_layout->reason);
-                    key("remedy").write(mesh.why_no_layout->remedy);
-                });
-            }
-            key("scale").write(mesh.bytes_per_count);
-            key("chas").write(mesh.chas);
-        });
-    }
-
-    void write(const Split& split) {
-        object([&] {
-            key("samples").write(static_cast<Count>(split.samples));
-            key("seconds").write(split.seconds);
-            key("own").write(split.own);
-            key("mixed").write(split.mixed);
-            key("apart").write(split.apart);
-            key("calls").list(split.calls, [&](double calls) { write(static_cast<Count>(calls)); });
-            key("thread_seconds").write(split.thread_seconds);
-        });
-    }
-
-    void write(const RecordTimeline& timeline) {
-        object([&] {
-            key("step_ns").write(timeline.step_ns);
-            key("columns").write(timeline.columns);
-        });
-    }
-
-    void write(const World& world) {
-        object([&] {
-            key("id").write(world.id);
-            key("size").write(world.size);
-            key("launcher").write(world.launcher);
-            key_if_set("provisional", world.provisional);
-        });
-    }
-
-    void write(const CoreUnit& core) {
-        object([&] {
-            key("method").write(core.method);
-            key("width").write(core.width);
-            key("groups").write(core.groups);
-        });
-    }
-
-    void write(const CorePlan& plan) {
-        object([&] {
-            key("units").write(plan.units);
-            key("smt").write(plan.smt);
-            key("exclude_kernel").write(plan.exclude_kernel);
-            key("nominal_hz").write(plan.nominal_hz);
-            key("unavailable").write(plan.unavailable);
-        });
-    }
-
     void write(const PackedCounts& rows) {
-        const std::vector<Count> cells = rows.unpack();
+        const std::vector<Count> counts = rows.unpack();
         enclose('[', ']', [&] {
-            for (size_t at = 0; at < cells.size(); at += 1 + cells[at])
-                list(std::span{cells}.subspan(at + 1, static_cast<size_t>(cells[at])),
-                     [&](Count cell) { write(cell); });
-        });
-    }
-
-    void write(const Rank& rank) {
-        object([&] {
-            key("world").write(rank.id.world);
-            key("rank").write(rank.id.rank);
-            key("provisional").write(rank.provisional);
-            key("start_ns").write(rank.start_ns);
-            key("time_ns").write(rank.time_ns);
-            key("ended").write(rank.ended);
-            key("exit_status").write(rank.exit_status);
-            key("cpu_ns").write(rank.cpu_ns);
-            key("cpu_age_ns").write(rank.cpu_age_ns);
-            key("marked_ns").write(rank.marked_ns);
-            key("marker_ns").write(rank.marker_ns);
-            key("core_plan").write(rank.core_plan);
-            key("core").write(rank.core);
-            key("regions").write(rank.rows);
-        });
-    }
-
-    void write(const Note& note) {
-        object([&] {
-            key("kind").write(note.kind);
-            key("name").write(note.name);
-            key("count").write(note.count);
+            for (size_t at = 0; at < counts.size(); at += 1 + counts[at])
+                list(std::span{counts}.subspan(at + 1, static_cast<size_t>(counts[at])),
+                     [&](Count count) { write(count); });
         });
     }
 
@@ -269,31 +142,7 @@ private:
             key("format").write(record_format);
             key("version").write(record_version);
             key("tool_version").write(JOBMETER_VERSION);
-            key("run").write(record.run);
-            key("host").write(record.host);
-            key("device").write(record.device);
-            key("id").write(record.id);
-            key("sequence").write(record.sequence);
-            key("finished").write(record.finished);
-            key("machine").write(record.machine);
-            key("start_ns").write(record.start_ns);
-            key("time_ns").write(record.time_ns);
-            key("busy_ns").write(record.busy_ns);
-            key("agent_cpu_ns").write(record.agent_cpu_ns);
-            key("regions").list(std::span{record.regions}.subspan(1),
-                                [&](const RecordRegion& region) { write(region); });
-            key("counters").object([&] {
-                for (const auto& [name, counter] : record.counters) key(name).write(counter);
-            });
-            key_if_set("mesh", record.mesh);
-            key("unavailable").write(record.unavailable);
-            key("split").write(record.split);
-            key("timeline").write(record.timeline);
-            key("worlds").write(record.worlds);
-            key("members").write(record.members);
-            key("core_plans").write(record.core_plans);
-            key("ranks").write(record.ranks);
-            key("notes").write(record.notes);
+            write_fields(record);
         });
     }
 
@@ -301,12 +150,7 @@ private:
         object([&] {
             key("format").write(job_format);
             key("version").write(job_version);
-            key("run").write(job.run);
-            key("form").write(job.is_outer ? "outer" : "inner");
-            key("command").write(job.command);
-            key("exit_status").write(job.exit_status);
-            if (job.spawned_ranks) key("spawned_ranks").write(true);
-            if (job.records_removed) key("records_removed").write(true);
+            write_fields(job);
         });
     }
 

@@ -14,8 +14,8 @@ struct EdgeCounts {
     // What enters the first column travels left, and what enters the last travels right.
     void add(const Mesh& mesh) {
         for (const Cha& cha : mesh.chas) {
-            if (!cha.tile || (cha.tile->column != 0 && cha.tile->column + 1 != mesh.layout->columns)) continue;
-            const bool first = cha.tile->column == 0, odd = cha.tile->column % 2;
+            if (!cha.column || (*cha.column != 0 && *cha.column + 1 != mesh.layout->columns)) continue;
+            const bool first = *cha.column == 0, odd = *cha.column % 2;
             (odd ? for_even : for_odd) += to_double(cha.counts[first ? leftwards : rightwards]);
             (odd ? for_odd : for_even) += to_double(cha.counts[first ? rightwards : leftwards]);
         }
@@ -74,7 +74,7 @@ std::vector<ChaTraffic> cha_traffic(const Run& run, const RunSocket& socket, Mir
         if (!mesh || run.overlaps[record] == Overlap::covered) continue;
         for (const Cha& cha : mesh->chas) {
             ChaTraffic& traffic = by_number.try_emplace(cha.number, ChaTraffic{&cha}).first->second;
-            const bool swapped = cha.tile && mirrored == (cha.tile->column % 2 ? Mirrored::odd : Mirrored::even);
+            const bool swapped = cha.column && mirrored == (*cha.column % 2 ? Mirrored::odd : Mirrored::even);
             for (size_t way = 0; way < mesh_directions.size(); ++way) {
                 const Count count = cha.counts[swapped && way >= leftwards ? leftwards + rightwards - way : way];
                 const Figure& total = totals[mesh_directions[way]];

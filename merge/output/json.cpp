@@ -205,10 +205,9 @@ void write_mesh(JsonWriter& json, const Model& model, size_t socket) {
         json.key("remedy").value(why.remedy);
     };
     const auto write_cha = [&](const ChaTraffic& traffic) {
-        const auto& tile = traffic.cha->tile;
         json.key("cha").value(traffic.cha->number);
-        json.key("row").value(tile ? Figure::whole(tile->row) : Figure{});
-        json.key("column").value(tile ? Figure::whole(tile->column) : Figure{});
+        json.key("row").value(traffic.cha->row);
+        json.key("column").value(traffic.cha->column);
         for (size_t way = 0; way < mesh_directions.size(); ++way) {
             json.key(fmt::format("{}_bytes", kind_of(mesh_directions[way]).name)).value(traffic.bytes[way]);
         }

@@ -1,0 +1,231 @@
+// The fields of each type in a record, in the order of the file. The writer and the reader both follow these lists.
+//
+// A member's type says how it is spelt and what is accepted: a uint64_t is below 2^62, an unsigned or int below 2^31,
+// a double from 0 to 1e100, and an empty std::optional null or absent. Vectors and types with a list here nest freely.
+// What one field demands of another is in the `check` functions of reader.cpp.
+#pragma once
+
+#include <concepts>
+#include <tuple>
+#include <utility>
+
+#include "common/record/record.hpp"
+
+namespace jobmeter::record {
+
+// A field that is added to a released version cannot be required. Where it is absent, the member keeps its default.
+enum Presence {
+    required,
+    may_lack,
+    only_if_set,  // may lack, and is not written while it is empty, false or 0
+};
+
+// The writer's values are constant, and the reader's are not.
+template <class Given, class Type>
+concept Is = std::same_as<std::remove_const_t<Given>, Type>;
+
+// Members that the file spells in another way than their type says.
+template <class Member>
+struct AsCounts {  // a double, or a vector of them
+    Member& member;
+};
+template <class Member>
+struct AsParent {  // 0, the whole run, is null
+    Member& member;
+};
+template <class Member>
+struct AsForm {  // true is "outer", and false "inner"
+    Member& member;
+};
+template <class Member>
+AsCounts(Member&) -> AsCounts<Member>;
+template <class Member>
+AsParent(Member&) -> AsParent<Member>;
+template <class Member>
+AsForm(Member&) -> AsForm<Member>;
+
+// These are lists of a fixed length in the file.
+auto cells(Is<Tile> auto& tile) { return std::tie(tile.row, tile.column); }
+auto cells(Is<Mixing> auto& pair) { return std::tie(pair.first, pair.second, pair.seconds); }
+auto cells(Is<RankId> auto& id) { return std::tie(id.world, id.rank); }
+
+void fields(Is<Device> auto& device, auto field) {
+    field("kind", device.kind);
+    field("id", device.id);
+}
+
+// Its `settings` are all further numbers.
+void fields(Is<Machine> auto& machine, auto field) {
+    field("processor", machine.processor);
+    field("model", machine.model);
+    field("kernel", machine.kernel);
+    field("boot_id", machine.boot_id);
+    field("sockets", machine.sockets);
+    field("measured_sockets", machine.measured_sockets);
+    field("cpus", machine.cpus);
+    field("job_cpus", machine.job_cpus);
+}
+
+void fields(Is<RecordRegion> auto& region, auto field) {
+    field("parent", AsParent{region.parent}, may_lack);
+    field("name", region.name);
+}
+
+void fields(Is<Counter> auto& counter, auto field) {
+    field("unit", counter.description.unit);
+    field("level", counter.description.is_level);
+    field("period_ns", counter.description.period_ns);
+    field("part_of", counter.description.part_of);
+    field("route", counter.route);
+    field("count", counter.count);
+    field("scale", counter.scale);
+    field("gap_ns", counter.gap_ns);
+    field("gap_reason", counter.stall.reason);
+    field("counted_fraction", counter.counted_fraction);
+    field("unconfirmed", counter.unconfirmed);
+    field("peak_per_s", counter.peak_per_s);
+    field("shares", counter.shares);
+    field("squares", counter.squares);
+    field("timeline", counter.timeline);
+}
+
+// An UncountedByName is a list of these in the file.
+using NamedUncounted = std::pair<std::string, Uncounted>;
+void fields(Is<NamedUncounted> auto& entry, auto field) {
+    field("counter", entry.first);
+    field("unit", entry.second.unit, only_if_set);
+    field("cause", entry.second.cause, may_lack);
+    field("reason", entry.second.reason);
+    field("remedy", entry.second.remedy);
+}
+
+void fields(Is<Absent> auto& why, auto field) {
+    field("reason", why.reason);
+    field("remedy", why.remedy);
+}
+
+void fields(Is<DieLayout> auto& layout, auto field) {
+    field("rows", layout.rows);
+    field("columns", layout.columns);
+    field("memory_controllers", layout.memory_controllers);
+}
+
+void fields(Is<Cha> auto& cha, auto field) {
+    field("cha", cha.number);
+    field("row", cha.row);
+    field("column", cha.column);
+    field("counts", cha.counts);
+}
+
+void fields(Is<Mesh> auto& mesh, auto field) {
+    field("capid6", mesh.capid6);
+    field("layout", mesh.layout);
+    field("why_no_layout", mesh.why_no_layout, only_if_set);
+    field("scale", mesh.bytes_per_count);
+    field("chas", mesh.chas);
+}
+
+void fields(Is<Split> auto& split, auto field) {
+    field("samples", AsCounts{split.samples});
+    field("seconds", split.seconds);
+    field("own", split.own);
+    field("mixed", split.mixed);
+    field("apart", split.apart);
+    field("calls", AsCounts{split.calls});
+    field("thread_seconds", split.thread_seconds);
+}
+
+void fields(Is<RecordTimeline> auto& timeline, auto field) {
+    field("step_ns", timeline.step_ns);
+    field("columns", timeline.columns);
+}
+
+void fields(Is<World> auto& world, auto field) {
+    field("id", world.id);
+    field("size", world.size);
+    field("launcher", world.launcher);
+    field("provisional", world.provisional, only_if_set);
+}
+
+void fields(Is<CoreUnit> auto& core, auto field) {
+    field("method", core.method);
+    field("width", core.width);
+    field("groups", core.groups);
+}
+
+void fields(Is<CorePlan> auto& plan, auto field) {
+    field("units", plan.units);
+    field("smt", plan.smt);
+    field("exclude_kernel", plan.exclude_kernel);
+    field("nominal_hz", plan.nominal_hz);
+    field("unavailable", plan.unavailable);
+}
+
+void fields(Is<Rank> auto& rank, auto field) {
+    field("world", rank.id.world);
+    field("rank", rank.id.rank);
+    field("provisional", rank.provisional);
+    field("start_ns", rank.start_ns, may_lack);
+    field("time_ns", rank.time_ns);
+    field("ended", rank.ended);
+    field("exit_status", rank.exit_status);
+    field("cpu_ns", rank.cpu_ns);
+    field("cpu_age_ns", rank.cpu_age_ns);
+    field("marked_ns", rank.marked_ns);
+    field("marker_ns", rank.marker_ns);
+    field("core_plan", rank.core_plan);
+    field("core", rank.core);
+    field("regions", rank.rows);
+}
+
+void fields(Is<Note> auto& note, auto field) {
+    field("kind", note.kind);
+    field("name", note.name);
+    field("count", note.count);
+}
+
+void fields(Is<Record> auto& record, auto field) {
+    field("run", record.run);
+    field("host", record.host);
+    field("device", record.device);
+    field("id", record.id);
+    field("sequence", record.sequence);
+    field("finished", record.finished);
+    if (record.device.kind != socket_kind) return;
+    field("machine", record.machine);
+    field("start_ns", record.start_ns);
+    field("time_ns", record.time_ns);
+    field("busy_ns", record.busy_ns);
+    field("agent_cpu_ns", record.agent_cpu_ns);
+    field("regions", record.regions);
+    field("counters", record.counters);
+    field("mesh", record.mesh, only_if_set);
+    field("unavailable", record.unavailable);
+    field("split", record.split);
+    field("timeline", record.timeline);
+    field("worlds", record.worlds);
+    field("members", record.members);
+    field("core_plans", record.core_plans);
+    field("ranks", record.ranks);
+    field("notes", record.notes);
+}
+
+void fields(Is<JobFile> auto& job, auto field) {
+    field("run", job.run);
+    field("form", AsForm{job.is_outer}, may_lack);
+    field("command", job.command);
+    field("exit_status", job.exit_status);
+    field("spawned_ranks", job.spawned_ranks, only_if_set);
+    field("records_removed", job.records_removed, only_if_set);
+}
+
+template <class Owner>
+concept HasCells = requires(Owner& owner) {
+    cells(owner);
+};
+template <class Owner>
+concept HasFields = requires(Owner& owner) {
+    fields(owner, nullptr);
+};
+
+}  // namespace jobmeter::record
