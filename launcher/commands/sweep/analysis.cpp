@@ -16,6 +16,7 @@ using nlohmann::json;
 
 // Of a difference that repeats exactly, and still is within what the counters can tell.
 constexpr double smallest_saving = 0.005;
+constexpr double hertz_per_setting = 1e8, held_within = 0.02;
 
 // Student's t that chance exceeds once in 200 times, one-sided: the best of ten settings then passes by chance in
 // about one sweep of twenty. Between two entries, the larger value serves.
@@ -40,7 +41,7 @@ std::optional<Spread> spread_of(const std::vector<std::optional<double>>& values
     return spread;
 }
 
-Advice advise(const std::map<Setting, SweepRow>& rows, double max_slowdown) {
+Advice advise(const std::map<Setting, SweepRow>& rows, const std::set<Setting>& not_held, double max_slowdown) {
     const auto is_usable = [](const SweepRow& row) {
         return row[swept_time] && row[swept_energy] && row[swept_energy]->mean > 0;
     };
@@ -58,17 +59,22 @@ Advice advise(const std::map<Setting, SweepRow>& rows, double max_slowdown) {
         squares += (energy.runs - 1) * std::pow(energy.deviation, 2);
         freedom += energy.runs - 1;
         const bool is_fast_enough = row[swept_time]->mean <= (1 + max_slowdown) * usual_time.mean;
-        if (is_fast_enough && energy.mean < rows.at(best)[swept_energy]->mean) best = setting;
+        if (is_fast_enough && !not_held.contains(setting) && energy.mean < rows.at(best)[swept_energy]->mean)
+            best = setting;
     }
     if (freedom == 0) return {{}, "no advice from single runs"};
+    std::vector<std::string> names;
+    std::ranges::transform(not_held, std::back_inserter(names), ratio_text);
+    const std::string left_out = names.empty() ? "" : fmt::format("; {} did not hold", fmt::join(names, ", "));
+    if (!names.empty() && names.size() + 1 == rows.size()) return {{}, "no advice" + left_out};
     const Spread &time = *rows.at(best)[swept_time], &energy = *rows.at(best)[swept_energy];
     if (energy.estimated || usual.estimated) return {{}, "no advice from estimated energy"};
     const double error = std::sqrt(squares / freedom * (1.0 / energy.runs + 1.0 / usual.runs));
     if (usual.mean - energy.mean <= std::max(critical_t(freedom) * error, smallest_saving * usual.mean)) {
-        return {{}, "no clear difference from the default"};
+        return {{}, "no clear difference from the default" + left_out};
     }
-    return {best, fmt::format("best is {}: energy {:+.1f}%, time {:+.1f}%", ratio_text(best),
-                              100 * (energy.mean / usual.mean - 1), 100 * (time.mean / usual_time.mean - 1))};
+    return {best, fmt::format("best is {}: energy {:+.1f}%, time {:+.1f}%{}", ratio_text(best),
+                              100 * (energy.mean / usual.mean - 1), 100 * (time.mean / usual_time.mean - 1), left_out)};
 }
 
 double size_of(const Subject& subject) {
@@ -93,18 +99,27 @@ void SweepRuns::add(Setting setting, const json& report) {
     }
     host_sets_.insert(hosts);
     const std::vector<merge::MetricInView> energies = merge::sweep_energies();
+    const bool socket_strayed = std::ranges::any_of(
+        report.at("warnings"), [](const json& warning) { return warning.at("kind") == "uncore_frequency_differs"; });
     const auto add_one = [&](const std::vector<std::string>& path, const json& figures) {
         const auto metric = [&](const std::string& name) {
             const json& value = figures.at("metrics").at(name);
             return value.is_null() ? std::nullopt : std::optional(value.get<double>());
         };
-        const json& estimated = figures.at("estimated");
-        Sample sample{metric("time_s"),
-                      metric(merge::held_metric_name()),
-                      {},
-                      report.at("job").at("nodes").get<double>(),
-                      std::count(estimated.begin(), estimated.end(), energies.front().name) > 0};
-        for (const merge::MetricInView& energy : energies) sample.energies.push_back(metric(energy.name));
+        const auto is_estimated = [&](const std::string& name) {
+            return std::count(figures.at("estimated").begin(), figures.at("estimated").end(), name) > 0;
+        };
+        Sample sample{metric("time_s"), metric(merge::held_metric_name())};
+        sample.nodes = report.at("job").at("nodes").get<double>();
+        for (const merge::MetricInView& energy : energies) {
+            sample.energies.push_back(metric(energy.name));
+            sample.estimated.push_back(is_estimated(energy.name));
+        }
+        // A power limit may override the request in one region alone, and a socket may sleep outside them all.
+        const bool has_own_clock = sample.achieved_hz && !is_estimated(merge::held_metric_name());
+        const bool strayed = has_own_clock && std::abs(*sample.achieved_hz - setting * hertz_per_setting) >
+                                                  held_within * setting * hertz_per_setting;
+        sample.held = setting == default_setting || !(strayed || (socket_strayed && (path.empty() || !has_own_clock)));
         samples_[path][setting].push_back(std::move(sample));
     };
     add_one({}, report.at("job"));
@@ -131,6 +146,7 @@ SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
 
     for (const auto& [path, by_setting] : samples_) {
         Subject subject{path, {}, {}};
+        std::set<Setting> not_held;
         for (const auto& [setting, samples] : by_setting) {
             std::array<std::vector<std::optional<double>>, sweep_figures> values;
             bool estimated = false;
@@ -146,14 +162,15 @@ SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
                 values[swept_energy].push_back(energy);
                 values[swept_energy_delay].push_back(energy ? std::optional(*energy * *sample.time) : std::nullopt);
                 values[achieved_hz].push_back(sample.achieved_hz);
-                estimated |= sample.estimated;
+                for (const size_t part : summed) estimated |= sample.estimated[part];
+                if (!sample.held) not_held.insert(setting);
             }
             for (size_t figure = 0; figure < sweep_figures; ++figure) {
                 const bool is_of_energy = figure == swept_energy || figure == swept_energy_delay;
                 subject.rows[setting][figure] = spread_of(values[figure], estimated && is_of_energy);
             }
         }
-        subject.advice = advise(subject.rows, terms.max_slowdown);
+        subject.advice = advise(subject.rows, not_held, terms.max_slowdown);
         analysis.subjects.push_back(std::move(subject));
     }
     std::stable_sort(analysis.subjects.begin() + 1, analysis.subjects.end(),

@@ -57,8 +57,9 @@ private:
     struct Sample {
         std::optional<double> time, achieved_hz;
         std::vector<std::optional<double>> energies;  // as in merge::sweep_energies()
+        std::vector<bool> estimated;                  // for each of those
         double nodes = 1;
-        bool estimated = false;
+        bool held = true;  // the uncore ran at the setting
     };
 
     std::string shape_;

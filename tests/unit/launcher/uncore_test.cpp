@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <functional>
 #include <random>
 
 #include "common/os/error.hpp"
@@ -77,14 +78,19 @@ TEST(MeetingPoint, IsTheOneChaWithTwoActiveLinksAtAnyScaleOrElseUnknown) {
 }
 
 nlohmann::json swept_report(double seconds, double joules, const std::string& region = "solve") {
-    nlohmann::json figures{
-        {"metrics",
-         {{"time_s", seconds}, {"package_energy_j", joules}, {"dram_energy_j", nullptr}, {"uncore_frequency_hz", 2e9}}},
-        {"estimated", nlohmann::json::array()},
-        {"nodes", 1},
-        {"ranks", 2},
-        {"path", {region}}};
-    return {{"job", figures}, {"regions", {figures}}, {"sockets", {{{"host", "n1"}, {"processor", "Xeon"}}}}};
+    nlohmann::json figures{{"metrics",
+                            {{"time_s", seconds},
+                             {"package_energy_j", joules},
+                             {"dram_energy_j", nullptr},
+                             {"uncore_frequency_hz", nullptr}}},
+                           {"estimated", nlohmann::json::array()},
+                           {"nodes", 1},
+                           {"ranks", 2},
+                           {"path", {region}}};
+    return {{"job", figures},
+            {"regions", {figures}},
+            {"warnings", nlohmann::json::array()},
+            {"sockets", {{{"host", "n1"}, {"processor", "Xeon"}}}}};
 }
 
 TEST(Sweep, AdvisesTheLeastEnergyWithinTheSlowdown) {
@@ -101,6 +107,35 @@ TEST(Sweep, AdvisesTheLeastEnergyWithinTheSlowdown) {
     EXPECT_EQ(runs.analyse({.max_slowdown = 0.25}).subjects[0].advice.best, 12);
     EXPECT_EQ(runs.analyse({.max_slowdown = 0.25, .rest_of_node_w = 100}).subjects[0].advice.best, 18);
     EXPECT_EQ(runs.analyse({}).boundary, "package alone");
+}
+
+// The advice for the job and for its region, where 1.2 GHz saves a fifth and 1.8 GHz a tenth.
+std::vector<std::string> advice_after(const std::function<void(Setting, nlohmann::json& report)>& change) {
+    SweepRuns runs;
+    for (const double noise : {-1, 0, 1}) {
+        for (const auto& [setting, joules] : {std::pair{default_setting, 1000}, {18, 900}, {12, 800}}) {
+            nlohmann::json report = swept_report(10, joules + noise);
+            for (nlohmann::json* figures : {&report["job"], &report["regions"][0]})
+                (*figures)["metrics"].update({{"dram_energy_j", 0}, {"uncore_frequency_hz", setting * 1e8}});
+            change(setting, report);
+            runs.add(setting, report);
+        }
+    }
+    const SweepAnalysis analysis = runs.analyse({});
+    return {analysis.subjects[0].advice.text, analysis.subjects[1].advice.text};
+}
+
+TEST(Sweep, GivesNoAdviceFromEstimatedDramEnergyOrAFrequencyThatDidNotHold) {
+    using nlohmann::json, testing::ElementsAre;
+    const std::string lowest = "best is 1.2GHz: energy -20.0%, time +0.0%",
+                      other = "best is 1.8GHz: energy -10.0%, time +0.0%; 1.2GHz did not hold";
+    EXPECT_THAT(advice_after([](Setting, json& report) { report["regions"][0]["estimated"] = {"dram_energy_j"}; }),
+                ElementsAre(lowest, "no advice from estimated energy"));
+    EXPECT_THAT(
+        advice_after([](Setting, json& report) { report["regions"][0]["metrics"]["uncore_frequency_hz"] = 1.8e9; }),
+        ElementsAre(lowest, other));
+    EXPECT_THAT(advice_after([](Setting, json& report) { report["warnings"][0]["kind"] = "uncore_frequency_differs"; }),
+                ElementsAre("no advice; 1.2GHz, 1.8GHz did not hold", lowest));
 }
 
 TEST(Sweep, SeldomFindsABestSettingInNoise) {
