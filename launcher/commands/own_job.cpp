@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@
 #include <fstream>
 
 #include "common/os/error.hpp"
+#include "common/os/text.hpp"
 #include "launcher/process/installation.hpp"
 #include "launcher/process/processes.hpp"
 
@@ -19,10 +21,11 @@ std::string contents_of(const Fd& memory) {
     return Kernel().read_text(fmt::format("/proc/self/fd/{}", memory.get())).value_or("");
 }
 
-// Eight times the largest cache, which some processors have of half a gigabyte.
+// Eight times the last cache, which some processors have of over half a gigabyte, if the memory allows.
 size_t large_array_words() {
-    const long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
-    return std::clamp(8 * cache, 256L << 20, 2048L << 20) / sizeof(std::uint64_t);
+    Kernel kernel;
+    const size_t memory = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+    return std::max(std::min(8 * last_cache_bytes(kernel), memory / 4), size_t{256} << 20) / sizeof(std::uint64_t);
 }
 
 struct Finished {
@@ -76,7 +79,7 @@ OwnJob::OwnJob(const Command& options, const Command& load) {
     if (!std::filesystem::exists(folder() / "report.json")) throw AlreadySaid{};
     if (finished.exit_status != 0) {
         throw Error(fmt::format("jobmeter's own load ended with status {}", finished.exit_status),
-                    "check that the node has 2 GB of memory free");
+                    fmt::format("check that the job may use {} MB of memory", large_array_words() * 8 >> 20));
     }
     report_ = read_json(folder() / "report.json");
     output_ = std::move(finished.output);
@@ -87,6 +90,17 @@ LoadMarkers::LoadMarkers() {
     if (!library) throw Error(dlerror(), "install jobmeter again");
     begin_ = reinterpret_cast<decltype(begin_)>(dlsym(library, "jobmeter_begin"));
     end_ = reinterpret_cast<decltype(end_)>(dlsym(library, "jobmeter_end"));
+}
+
+// From sysfs, since the C library says 0 on some processors, and gives all chiplets' caches together on others.
+size_t last_cache_bytes(Kernel& kernel) {
+    const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}/cache/", std::max(sched_getcpu(), 0));
+    size_t kibibytes = 0;
+    for (const std::string& cache : kernel.list(folder)) {
+        const std::string size = kernel.read_text(folder + cache + "/size").value_or("");
+        kibibytes = std::max(kibibytes, parse_integer<size_t>(size.substr(0, size.find('K'))).value_or(0));
+    }
+    return kibibytes << 10;
 }
 
 LargeArray::LargeArray() : words_(large_array_words(), 1) {}

@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/os/kernel.hpp"
 #include "launcher/process/host.hpp"
 
 namespace jobmeter {
@@ -50,6 +51,9 @@ private:
     void (*begin_)(const char*);
     void (*end_)(const char*);
 };
+
+// Of the CPU on which the caller runs; 0 if unknown.
+size_t last_cache_bytes(Kernel& kernel);
 
 // Memory that no cache holds, first touched by the calling thread and so local to it.
 class LargeArray {

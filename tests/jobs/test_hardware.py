@@ -144,4 +144,4 @@ def test_the_doctor_lists_what_a_report_would():
 def test_validation_finds_that_a_virtual_node_ignores_the_real_load():
     checks = json.loads(doctor("icx", options=["--validate", "--json"], status=1))["validation"]
     outcomes = {check["check"]: check["outcome"] for check in checks}
-    assert outcomes["bytes read, counted / moved"] == "MISMATCH" and outcomes["top-down shares, summed"] == "ok"
+    assert outcomes["bytes read, counted / moved"] == "MISMATCH" and outcomes["core frequency"] == "ok"

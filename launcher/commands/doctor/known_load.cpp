@@ -26,6 +26,16 @@ double compute_a_little() {
     return 2.0 * rounds * lanes;
 }
 
+// Jumps on the bits of a random sequence, so that a core foresees only half of the jumps.
+double branch_a_little() {
+    static std::uint64_t bits = 1;
+    for (int round = 0; round < 100000; ++round) {
+        bits = bits * 6364136223846793005 + 1442695040888963407;
+        if (bits >> 63) asm volatile("nop");  // which the compiler cannot turn into arithmetic
+    }
+    return 1;
+}
+
 template <class Step>
 double repeat_for(Nanoseconds time, Step step) {
     double work = 0;
@@ -39,15 +49,17 @@ int run_known_load(const std::string& kind) {
     if (kind == "rest") return usleep(100 * millisecond / microsecond);
     if (kind == "brief") return repeat_for(brief_time, compute_a_little) > 0 ? 0 : 1;
 
-    Kernel().bind_this_thread({std::max(sched_getcpu(), 0)});
+    Kernel kernel;
+    kernel.bind_this_thread({std::max(sched_getcpu(), 0)});
     const LoadMarkers markers;
     LargeArray array;
-    KnownWork work;
+    KnownWork work{.cached = static_cast<double>(last_cache_bytes(kernel)) / static_cast<double>(array.bytes())};
     markers.in_region("rest", [] { std::this_thread::sleep_for(std::chrono::nanoseconds(known_time)); });
     markers.in_region("read", [&] { work.read = repeat_for(known_time, [&] { return array.read(), array.bytes(); }); });
     markers.in_region("write",
                       [&] { work.write = repeat_for(known_time, [&] { return array.write(), array.bytes(); }); });
     markers.in_region("compute", [&] { work.compute = repeat_for(known_time, compute_a_little); });
+    markers.in_region("branch", [] { repeat_for(brief_time, branch_a_little); });
     fmt::print("{}\n", nlohmann::json(work).dump());
     return 0;
 }

@@ -1,5 +1,8 @@
 #include "launcher/commands/doctor/validation.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "merge/merge.hpp"
 
 namespace jobmeter {
@@ -39,28 +42,20 @@ Value bytes_beyond_rest(const RegionFigures& busy, const RegionFigures& rest, co
     return *bytes - *resting * busy["time_s"].value_or(0) / rest["time_s"].value_or(1);
 }
 
-Value sum_of_shares(const RegionFigures& region) {
-    double sum = region["tma_smt_contention"].value_or(0);
-    for (const char* share : {"tma_retiring", "tma_bad_speculation", "tma_frontend_bound", "tma_backend_bound"}) {
-        const Value value = region[share];
-        if (!value) return std::nullopt;
-        sum += *value;
-    }
-    return sum;
-}
-
 }  // namespace
 
 std::vector<Check> validate(const nlohmann::json& report, const KnownWork& work) {
     const RegionFigures rest(report, "rest"), read(report, "read"), write(report, "write"), compute(report, "compute");
     const double per_socket = 1.0 / std::max<size_t>(report.at("sockets").size(), 1);
-    // A cache may keep an eighth of the array, and prefetchers and directories add a little.
+    // A cache may keep its size of the array, and prefetchers and directories add a little.
+    const double least = std::min(0.85, std::floor(100 * (0.975 - work.cached)) / 100);
     std::vector<Check> checks{
-        {"bytes read, counted / moved", "", scaled(bytes_beyond_rest(read, rest, "read"), 1 / work.read), 0.85, 1.15},
-        {"bytes written, counted / moved", "", scaled(bytes_beyond_rest(write, rest, "write"), 1 / work.write), 0.85,
+        {"bytes read, counted / moved", "", scaled(bytes_beyond_rest(read, rest, "read"), 1 / work.read), least, 1.15},
+        {"bytes written, counted / moved", "", scaled(bytes_beyond_rest(write, rest, "write"), 1 / work.write), least,
          1.15},
         {"FLOPs, counted / done", "", scaled(compute["flops"], 1 / work.compute), 0.95, 1.05},
-        {"top-down shares, summed", "", sum_of_shares(compute), 0.98, 1.02},
+        {"bad speculation, random jumps", "", RegionFigures(report, "branch")["tma_bad_speculation"], 0.1, 0.9},
+        {"bad speculation while computing", "", compute["tma_bad_speculation"], 0, 0.08},
         {"back-end bound while reading", "", read["tma_backend_bound"], 0.3, 1},
     };
     for (const merge::MetricInView& metric : merge::doctor_checks()) {

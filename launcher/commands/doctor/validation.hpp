@@ -10,8 +10,9 @@ namespace jobmeter {
 struct KnownWork {
     double read = 0, write = 0;  // bytes
     double compute = 0;          // floating-point operations
+    double cached = 0;           // the part of the array that fits the last cache
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownWork, read, write, compute)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KnownWork, read, write, compute, cached)
 
 struct Check {
     std::string name, unit;

@@ -17,7 +17,7 @@ namespace {
 class KnownLoad : public InTemporaryFolder {
 protected:
     // The names of the checks that fail or are not measured, where the counters see this part of the reads.
-    std::vector<std::string> shortfalls(double reads_seen) {
+    std::vector<std::string> shortfalls(double reads_seen, bool sees_wrong_jumps = true) {
         FakeKernel kernel("GenuineIntel", 6, 0x6a);
         kernel.add_power_pmu();
         for (const char* box : {"uncore_imc_0", "uncore_ubox"}) kernel.add_pmu(box);
@@ -40,10 +40,12 @@ protected:
                      .nominal_hz = 2'000'000'000});
         began = kernel.seconds();
         constexpr std::uint64_t half = 500'000'000;
-        for (const std::string region : {"rest", "read", "write", "compute"}) {
+        for (const std::string region : {"rest", "read", "write", "compute", "branch"}) {
             const auto flops = static_cast<std::uint64_t>(region == "compute" ? work.compute / 2 : 0);
-            agent.run_in(region, 0.5,
-                         {half, half, 10 * half, 2 * half, half, half, 6 * half, 2 * half, half, 2 * half, flops});
+            const std::uint64_t wasted = region == "branch" && sees_wrong_jumps ? 4 * half : 0;
+            agent.run_in(
+                region, 0.5,
+                {half, half, 10 * half, 3 * half, wasted, half, 6 * half - wasted, 2 * half, half, 2 * half, flops});
         }
         std::filesystem::create_directory(folder + "/records");
         std::ofstream(folder + "/records/host.socket0.1.json") << agent.record_text();
@@ -63,6 +65,10 @@ TEST_F(KnownLoad, AgreesWhereTheCountersFollowIt) { EXPECT_THAT(shortfalls(1), t
 
 TEST_F(KnownLoad, ShowsAMissedSubChannel) {
     EXPECT_THAT(shortfalls(0.5), testing::ElementsAre("bytes read, counted / moved"));
+}
+
+TEST_F(KnownLoad, ShowsTopDownThatDoesNotFollowTheLoad) {
+    EXPECT_THAT(shortfalls(1, false), testing::ElementsAre("bad speculation, random jumps"));
 }
 
 }  // namespace
