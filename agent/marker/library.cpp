@@ -17,7 +17,7 @@ namespace {
 struct Process {
     Tables* tables;
     bool from_tsc, has_core_counters;
-    pthread_key_t thread_end;
+    pthread_once_t child_asks;
     std::atomic<bool> slot_taken[max_threads];
     PathIndex index;
     CoreReader core;
@@ -26,12 +26,14 @@ struct Process {
 };
 
 Process* process;
+pthread_key_t thread_end;
 [[gnu::tls_model("initial-exec")]] thread_local RegionStack* own_stack;
 
 void end_thread(void* pointer) {
     auto* stack = static_cast<RegionStack*>(pointer);
-    stack->detach();
     own_stack = nullptr;
+    if (!stack->is_attached()) return;  // it is the parent's, from before a fork
+    stack->detach();
     process->slot_taken[stack - process->stacks] = false;
 }
 
@@ -55,7 +57,7 @@ Id take_slot() {
     const bool reads_core = slot == main_thread && process->has_core_counters;
     own_stack = &process->stacks[slot];
     own_stack->attach(tables, process->index, slot, process->from_tsc, reads_core ? &process->core : nullptr);
-    pthread_setspecific(process->thread_end, own_stack);
+    pthread_setspecific(thread_end, own_stack);
     return own_stack;
 }
 
@@ -73,13 +75,13 @@ void attach_process(const Grant& grant) {
     auto* tables = static_cast<Tables*>(map_memory(sizeof(Tables), MAP_SHARED, grant.tables, MADV_DONTFORK));
     auto* state = static_cast<Process*>(map_memory(sizeof(Process), MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_WIPEONFORK));
     close(grant.tables);
-    if (!tables || !state || pthread_key_create(&state->thread_end, end_thread) != 0) return;
+    if (!tables || !state || (!process && pthread_key_create(&thread_end, end_thread) != 0)) return;
     state->tables = tables;
     state->from_tsc = grant.from_tsc;
     state->index.attach(*tables);
     state->has_core_counters = state->core.attach(*tables, grant.from_tsc, grant.groups, grant.group_count);
     tables->attached.set(1);
-    process = state;
+    __atomic_store_n(&process, state, __ATOMIC_RELEASE);
     begin_thread();
 }
 
@@ -90,7 +92,13 @@ void attach_process(const Grant& grant) {
     errno = saved_errno;
 }
 
-[[gnu::noinline]] void first_begin(const char* name) { begin_thread()->begin(name); }
+// A forked child gets tables of its own only when it begins a region, so that other forks cost nothing.
+[[gnu::noinline]] void first_begin(const char* name) {
+    if (Process* state = process; !state->tables) pthread_once(&state->child_asks, start_library);
+    if (!own_stack || (!own_stack->is_attached() && own_stack != &process->ignored)) begin_thread();
+    own_stack->begin(name);
+}
+
 [[gnu::noinline]] void first_end(const char* name) { begin_thread()->end(name); }
 
 }  // namespace
@@ -99,7 +107,7 @@ void attach_process(const Grant& grant) {
 // Aligned, so that what a marker costs does not change with the code before it.
 extern "C" [[gnu::visibility("default"), gnu::aligned(64)]] void jobmeter_begin(const char* name) {
     using namespace jobmeter::marker;
-    if (process) is_rare(!own_stack) ? first_begin(name) : own_stack->begin(name);
+    if (process) is_rare(!own_stack) || is_rare(!own_stack->is_attached()) ? first_begin(name) : own_stack->begin(name);
 }
 
 extern "C" [[gnu::visibility("default"), gnu::aligned(64)]] void jobmeter_end(const char* name) {

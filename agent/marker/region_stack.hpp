@@ -11,13 +11,14 @@ namespace jobmeter::marker {
 
 [[gnu::always_inline]] inline bool is_rare(bool condition) { return __builtin_expect(condition, false); }
 
-// Lives in zero-filled memory, and is never constructed. In a forked child it is all zeros again, and does nothing.
+// Lives in zero-filled memory, and is never constructed. In a forked child it is all zeros again, and so not attached.
 class RegionStack {
 public:
     // `core` is null except for the main thread of a process that has core counters.
     void attach(Tables& tables, PathIndex& index, Id thread, bool from_tsc, CoreReader* core);
     // At the thread's end: closes and counts what it left open.
     void detach();
+    bool is_attached() const { return top_; }
 
     // These two are laid out for loops, which run through them without a jump or a call.
     void begin(const char* name) {

@@ -22,6 +22,12 @@ static_assert(offsetof(marker::Tables, threads) < 4096, "the heading is read thr
 
 Ticks never_negative(Ticks difference) { return static_cast<std::int64_t>(difference) < 0 ? 0 : difference; }
 
+void add_threads(RegionTotals& totals, std::uint64_t threads, Ticks mean_time) {
+    const Ticks sum = totals.threads * totals.mean_time + threads * mean_time;
+    totals.threads += threads;
+    totals.mean_time = sum / std::max<std::uint64_t>(totals.threads, 1);
+}
+
 }  // namespace
 
 void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
@@ -35,6 +41,13 @@ void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
         RegionTotals& totals = regions[region];
         totals.calls += more.calls;
         combine(totals.time, more.time);
+        if (ran == Ran::after) {
+            totals.mean_time += more.mean_time;
+            totals.main_time += more.main_time;
+            totals.threads = std::max(totals.threads, more.threads);
+        } else {
+            add_threads(totals, more.threads, more.mean_time);
+        }
         totals.visits += more.visits;
         totals.window += more.window;
         totals.unmeasured += more.unmeasured;
@@ -115,7 +128,7 @@ void ProcessTables::look(Ticks now, RegionTree& tree, Movement& movement) {
     const size_t known = movement.innermost.size();
     const double longest = movement.longest_thread;
     try {
-        if (learn_paths(tree)) look_at_threads(now, movement);
+        if (learn_paths(tree)) look_at_threads(now, tree, movement);
     } catch (const CannotMap&) {
         loss_ = unmappable;
         movement.innermost.resize(known);
@@ -123,10 +136,50 @@ void ProcessTables::look(Ticks now, RegionTree& tree, Movement& movement) {
     }
 }
 
-void ProcessTables::look_at_threads(Ticks now, Movement& movement) {
+Id ProcessTables::common_ancestor(Id one, Id other) const {
+    while (one != other) {
+        Id& later = one > other ? one : other;
+        later = paths_[later].parent;
+    }
+    return one;
+}
+
+ProcessTables::ThreadSeen ProcessTables::state_of(Id thread) {
+    ThreadSeen state{.left_at = threads_[thread].left_at.acquire()};
+    state.current = threads_[thread].current.acquire();
+    if (thread == marker::main_thread || state.current == marker::root_path) return state;
+    const Id base = threads_[thread].base.acquire(), of_main = threads_[marker::main_thread].current.acquire();
+    // A thread of a parallel loop may have left its region since, and the main thread its own after that.
+    const bool stayed =
+        threads_[thread].current.acquire() != marker::root_path && threads_[thread].left_at.get() == state.left_at;
+    if (!stayed || std::max(base, of_main) >= paths_.size()) return state;
+    if (const Id open = common_ancestor(base, of_main); open != base) state.outliving = {base, open};
+    return state;
+}
+
+// Returns the region that gets this time: the same names, under what the main thread still has open.
+RegionId ProcessTables::move_out(Id thread, Id path, Outliving outliving, Ticks time, RegionTree& tree) {
+    if (outliving.base == marker::root_path || path == outliving.base ||
+        common_ancestor(path, outliving.base) != outliving.base) {
+        return paths_[path].region;
+    }
+    std::vector<RegionId> own;
+    for (Id at = path; at != outliving.base; at = paths_[at].parent) own.push_back(paths_[at].region);
+    if (std::ranges::count(own, no_region)) return paths_[path].region;
+    RegionId to = paths_[outliving.still_open].region;
+    for (auto from = own.rbegin(); from != own.rend(); ++from) {
+        to = tree.child(to, tree.at(*from).name);
+        moved_[thread][{*from, to}] += *from == own.front() ? time : 0;
+    }
+    return to;
+}
+
+void ProcessTables::look_at_threads(Ticks now, RegionTree& tree, Movement& movement) {
     const Id threads = thread_count();
     threads_seen_.resize(threads);
     for (Id thread = 0; thread < threads; ++thread) {
+        const ThreadSeen state = state_of(thread), before = std::exchange(threads_seen_[thread], state);
+        const Outliving outliving = state.outliving.base != marker::root_path ? state.outliving : before.outliving;
         double inside = 0;
         size_t advanced = 0;
         for_each_page(thread, [&](Id number, const marker::TallyPage& page, size_t first, size_t count) {
@@ -136,15 +189,12 @@ void ProcessTables::look_at_threads(Ticks now, Movement& movement) {
             for (size_t index = 0; index < count; ++index) {
                 const std::int64_t time = page.time[index].at(now);
                 if (time <= seen[index] || paths_[first + index].region == no_region) continue;
-                const auto step = static_cast<double>(time - seen[index]);
-                seen[index] = time;
-                movement.innermost.emplace_back(paths_[first + index].region, step);
-                inside += step;
+                const std::int64_t step = time - std::exchange(seen[index], time);
+                movement.innermost.emplace_back(move_out(thread, first + index, outliving, step, tree), step);
+                inside += static_cast<double>(step);
                 ++advanced;
             }
         });
-        const ThreadSeen state{threads_[thread].current.get(), threads_[thread].left_at.get()};
-        const ThreadSeen before = std::exchange(threads_seen_[thread], state);
         movement.longest_thread = std::max(movement.longest_thread, inside);
         movement.markers_moved |= advanced > 1 || state.current != before.current || state.left_at != before.left_at;
         movement.is_inside |= state.current != marker::root_path;
@@ -170,13 +220,24 @@ std::map<RegionId, Ticks> ProcessTables::add_thread(Id thread, Ticks now, const 
             }
         }
     });
-    // Parents have lower numbers, so walking down the numbers reaches each after all its children.
-    for (auto entry = times.end(); entry != times.begin();) {
-        const auto [region, time] = *--entry;
-        Ticks& longest = region == no_region ? totals.marked : totals.regions[region].time;
-        longest = std::max(longest, time);
-        if (region != no_region) times[tree.at(region).parent] += time;
+    if (const auto moved = moved_.find(thread); moved != moved_.end()) {
+        for (const auto& [regions, time] : moved->second) times[regions.second] += time;
+        for (const auto& [regions, time] : moved->second)
+            times[regions.first] = never_negative(times[regions.first] - time);
     }
+    // Parents have lower numbers, so walking down the numbers reaches each after all its children.
+    Ticks marked = 0;
+    for (auto entry = times.rbegin(); entry != times.rend(); ++entry) {
+        const auto [region, time] = *entry;
+        RegionTotals& sums = totals.regions[region];
+        sums.time = std::max(sums.time, time);
+        if (thread == marker::main_thread) sums.main_time = time;
+        add_threads(sums, 1, time);
+        // A region that only the main thread entered keeps the main thread's time.
+        const auto parent = times.find(tree.at(region).parent);
+        (parent == times.end() ? marked : parent->second) += time;
+    }
+    totals.marked = std::max(totals.marked, marked);
     return times;
 }
 
@@ -219,7 +280,6 @@ void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std:
         if (sequence % 2 == 0 && sequence == heading().core_sequence.get()) break;
     }
     for (const auto& [region, time] : main_times) {
-        if (region == no_region) continue;
         RegionTotals& entry = measured[region];
         RegionTotals& into = totals.regions[region];
         into.visits = entry.visits;

@@ -19,7 +19,9 @@ using Notes = std::map<std::pair<std::string, std::string>, std::uint64_t>;
 // Times are in ticks, and include nested regions.
 struct RegionTotals {
     std::uint64_t calls = 0;
-    marker::Ticks time = 0;
+    marker::Ticks time = 0;  // of the longest thread
+    marker::Ticks mean_time = 0, main_time = 0;
+    std::uint64_t threads = 0;
     std::uint64_t visits = 0;
     marker::Ticks window = 0, unmeasured = 0;
     std::vector<std::uint64_t> core;
@@ -30,7 +32,7 @@ struct MarkerTotals {
     marker::Ticks marked = 0, reading = 0;
     Notes notes;
 
-    // Times add up for a process that ran after this one, and the longer counts for one that ran beside it.
+    // Times add up for a process that ran after this one. One that ran beside it counts as further threads.
     enum class Ran { after, beside };
     void add(const MarkerTotals& other, Ran ran);
 };
@@ -61,9 +63,14 @@ private:
         RegionId region = no_region;
         marker::Id parent = marker::root_path, name = 0;
     };
+    // A background thread's region began under `base`, of which the main thread has left all below `still_open`.
+    struct Outliving {
+        marker::Id base = marker::root_path, still_open = marker::root_path;
+    };
     struct ThreadSeen {
         marker::Id current = 0;
         marker::Ticks left_at = 0;
+        Outliving outliving;
     };
     using PageSeen = std::array<std::int64_t, marker::paths_per_page>;
 
@@ -79,7 +86,10 @@ private:
     // Calls visit(page number, the page, its first path, how many of its paths exist).
     template <class Visit>
     void for_each_page(marker::Id thread, Visit visit);
-    void look_at_threads(marker::Ticks now, Movement& movement);
+    marker::Id common_ancestor(marker::Id one, marker::Id other) const;
+    ThreadSeen state_of(marker::Id thread);
+    RegionId move_out(marker::Id thread, marker::Id path, Outliving outliving, marker::Ticks time, RegionTree& tree);
+    void look_at_threads(marker::Ticks now, RegionTree& tree, Movement& movement);
     std::map<RegionId, marker::Ticks> add_thread(marker::Id thread, marker::Ticks now, const RegionTree& tree,
                                                  MarkerTotals& totals);
     void add_core(marker::Ticks now, size_t core_values, std::span<const std::uint64_t> core_now,
@@ -96,6 +106,8 @@ private:
     std::vector<KnownPath> paths_{marker::first_path};
     std::vector<ThreadSeen> threads_seen_;
     std::vector<std::unique_ptr<PageSeen>> pages_seen_;
+    // By thread: the time that belongs to the second region, although the stopwatch of the first has it.
+    std::map<marker::Id, std::map<std::pair<RegionId, RegionId>, marker::Ticks>> moved_;
     const char* loss_ = nullptr;  // why the tables are read no more
 };
 

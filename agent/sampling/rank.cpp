@@ -115,6 +115,7 @@ void Rank::look(marker::Ticks now, RegionTree& tree) {
     for (ProcessSequence& sequence : sequences_) {
         if (sequence.tables) sequence.tables->look(now, tree, movement_);
     }
+    ticks_inside_ += movement_.longest_thread;
     movement_.longest_thread += earlier;
     was_followed = true;
 }
@@ -131,6 +132,8 @@ MarkerTotals Rank::totals(marker::Ticks now, RegionTree& tree) {
             all.add(totals, MarkerTotals::Ran::beside);
         }
     }
+    // Threads and processes that take turns cover more than the longest of them does.
+    all.marked = std::max(all.marked, static_cast<marker::Ticks>(std::min(ticks_inside_, 1e18)));
     return all;
 }
 

@@ -63,6 +63,7 @@ private:
     std::vector<ProcessSequence> sequences_;
     Movement movement_;
     double weight_ = 0, weighted_ns_ = 0;
+    double ticks_inside_ = 0;  // in which any thread was in a region, as the looks saw it
     Nanoseconds weighed_at_;
 };
 

@@ -45,9 +45,10 @@ def test_misuse_is_named_and_times_stay_right():
     assert "null_name" in job.warnings and job.job["complete"]
 
 
-def test_a_forked_child_never_touches_its_parents_tables():
-    job = Job(marking("+parent ( -parent +child -child {2 +thread -thread } ) 50 -parent"))
-    assert job.calls() == {"parent": 1} and not job.warnings
+def test_a_forked_child_marks_as_a_process_of_its_own():
+    job = Job(marking("+parent ( -parent ) ( {3 +thread -thread } +child -child ( +child -child ) )"
+                      " {2 ( {2 +thread -thread } +child -child ) } 50 -parent"))
+    assert job.calls() == {"parent": 1, "child": 4, "thread": 7} and set(job.warnings) <= {"other_work"}
 
 
 def test_a_parallel_loop_counts_its_threads_work_once():

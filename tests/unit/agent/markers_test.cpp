@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <random>
+#include <set>
 
 #include "agent/marker/region_stack.hpp"
 #include "tests/unit/support/simulated_agent.hpp"
@@ -32,7 +33,22 @@ protected:
         }
     }
 
-    MarkerTotals totals() { return ProcessTables::map(tables.descriptor())->totals(clock_ns(), tree, 0, {}, true); }
+    MarkerTotals totals() { return view->totals(clock_ns(), tree, 0, {}, true); }
+
+    // The regions whose time has grown since the agent's last look.
+    std::set<std::string> look() {
+        Movement movement;
+        view->look(clock_ns(), tree, movement);
+        std::set<std::string> paths;
+        for (const auto& [region, ticks] : movement.innermost) paths.insert(path_of(region));
+        return paths;
+    }
+
+    std::map<std::string, RegionTotals> by_path() {
+        std::map<std::string, RegionTotals> all;
+        for (const auto& [region, sums] : totals().regions) all[path_of(region)] = sums;
+        return all;
+    }
 
     std::string path_of(RegionId id) const {
         return (tree.at(id).parent == no_region ? "" : path_of(tree.at(id).parent) + "/") + tree.at(id).name;
@@ -47,6 +63,7 @@ protected:
     SharedTables tables;
     std::unique_ptr<marker::PathIndex> index = std::make_unique<marker::PathIndex>();
     std::map<marker::Id, std::unique_ptr<marker::RegionStack>> stacks;
+    std::unique_ptr<ProcessTables> view = ProcessTables::map(tables.descriptor());
     RegionTree tree;
 };
 
@@ -96,6 +113,49 @@ TEST_F(Markers, AParallelLoopIsOneRowWhoeverComesFirst) {
     EXPECT_EQ(calls(), (Calls{{"solve", 1}, {"solve/loop", 3}, {"solve/loop/inner", 1}, {"solve/next", 2}}));
 }
 
+TEST_F(Markers, ABackgroundThreadsRegionMovesOutOfWhatTheMainThreadLeaves) {
+    using testing::ElementsAre;
+    mark("+run +setup");
+    mark("+prefetch +read", 1);
+    EXPECT_THAT(look(), testing::Contains("run/setup/prefetch/read"));
+    mark("-setup +solve");
+    const marker::Ticks setup = by_path()["run/setup"].time;
+    look();
+    EXPECT_THAT(look(), ElementsAre("run/prefetch/read", "run/solve"));
+    mark("-solve -run");
+    look();
+    mark("-read -prefetch", 1);
+    EXPECT_THAT(look(), ElementsAre("prefetch", "prefetch/read"));
+
+    auto regions = by_path();
+    EXPECT_EQ(regions["run/setup"].time, setup);
+    EXPECT_LE(regions["run/setup/prefetch"].time, setup);
+    EXPECT_EQ(regions["run/prefetch"].time, regions["run/prefetch/read"].time);
+    EXPECT_EQ(regions["prefetch"].main_time, 0);
+    EXPECT_EQ(regions["run/setup/prefetch"].calls + regions["run/prefetch"].calls + regions["prefetch"].calls, 1);
+}
+
+TEST_F(Markers, AParallelLoopThatHasEndedStaysWhereItWas) {
+    mark("+solve");
+    for (const marker::Id number : {0, 1, 2}) mark("+loop -loop", number);
+    mark("-solve");
+    EXPECT_THAT(look(), testing::ElementsAre("solve", "solve/loop"));
+    auto regions = by_path();
+    EXPECT_EQ(regions["solve"].threads, 1);
+    EXPECT_EQ(regions["solve/loop"].threads, 3);
+}
+
+TEST(MarkerTotals, ProcessesBesideEachOtherAreFurtherThreads) {
+    const auto process = [](marker::Ticks time) {
+        return MarkerTotals{{{0, {.calls = 1, .time = time, .mean_time = time, .main_time = time, .threads = 1}}}};
+    };
+    MarkerTotals all = process(10);
+    all.add(process(20), MarkerTotals::Ran::after);
+    all.add(process(90), MarkerTotals::Ran::beside);
+    const RegionTotals& sums = all.regions[0];
+    EXPECT_EQ(std::tuple(sums.time, sums.mean_time, sums.main_time, sums.threads), std::tuple(90, 60, 30, 2));
+}
+
 TEST_F(Markers, ALongNameGoesToTheOverflowRow) {
     const std::string longest(marker::max_name_length, 'x');
     mark("+a +" + longest + " -" + longest + " +x" + longest + " +b -b -x" + longest + " -a");
@@ -129,19 +189,21 @@ TEST_F(Markers, NoCallIsLostPastTheLimitOnPaths) {
     EXPECT_EQ(all.notes.at({"limit_reached", "names"}), 1000);
 }
 
-TEST_F(Markers, AnySequenceKeepsEveryCallAndNoChildOutlastsItsParent) {
+TEST_F(Markers, AnySequenceKeepsEveryCallAndTheMainThreadsTimesNest) {
     std::mt19937 random(7);
     std::uint64_t begun = 0, counted = 0;
     for (int step = 0; step < 20000; ++step) {
         const bool begins = random() % 5 < 2;
         begun += begins;
         mark((begins ? "+" : "-") + std::to_string(random() % 5), random() % 3);
+        if (step % 50 == 0) look();
     }
     const MarkerTotals all = totals();
     for (const auto& [region, sums] : all.regions) {
         const RegionId parent = tree.at(region).parent;
         counted += sums.calls;
-        EXPECT_LE(sums.time, parent == no_region ? all.marked : all.regions.at(parent).time);
+        EXPECT_LE(sums.time, all.marked);
+        EXPECT_LE(sums.main_time, parent == no_region ? all.marked : all.regions.at(parent).main_time);
     }
     EXPECT_EQ(counted, begun);
 }
