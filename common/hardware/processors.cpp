@@ -30,7 +30,6 @@ std::vector<std::uint32_t> cha_bases(std::initializer_list<BaseRun> runs) {
 }
 
 std::vector<Processor> make_table() {
-    using enum CoreDesign;
     using enum Vendor;
 
     const EnergyFacts early_server{.dram = DramUnit::as_package, .cores = true, .throttled_time = true};
@@ -87,42 +86,43 @@ std::vector<Processor> make_table() {
     // A row without memory or clock events leaves those to the kernel's own description. The first match counts.
     // clang-format off
     return {
-        {"Sandy Bridge-EP",  intel, 6, {0x2d},             early_server, {snb_imc}, {},      snb, sandy_bridge},
-        {"Ivy Bridge-EP",    intel, 6, {0x3e},             early_server, {snb_imc}, {},      ivb, sandy_bridge},
-        {"Haswell-EP",       intel, 6, {0x3f},             fixed_dram,   {snb_imc}, {},      hsx, haswell},
-        {"Broadwell-EP",     intel, 6, {0x4f, 0x56},       fixed_dram,   {snb_imc}, {},      hsx, broadwell},
-        {"Knights Landing",  intel, 6, {0x57},             fixed_dram,   {knl_imc}, mcdram,  knl, knights},
-        {"Knights Mill",     intel, 6, {0x85},             fixed_dram,   {knl_imc}, mcdram,  knl, knights},
+        {"Sandy Bridge-EP",  intel, 6, {0x2d},             early_server, {snb_imc}, {},      snb, "Sandy Bridge"},
+        {"Ivy Bridge-EP",    intel, 6, {0x3e},             early_server, {snb_imc}, {},      ivb, "Sandy Bridge"},
+        {"Haswell-EP",       intel, 6, {0x3f},             fixed_dram,   {snb_imc}, {},      hsx, "Haswell"},
+        {"Broadwell-EP",     intel, 6, {0x4f, 0x56},       fixed_dram,   {snb_imc}, {},      hsx, "Broadwell"},
+        {"Knights Landing",  intel, 6, {0x57},             fixed_dram,   {knl_imc}, mcdram,  knl, "Knights"},
+        {"Knights Mill",     intel, 6, {0x85},             fixed_dram,   {knl_imc}, mcdram,  knl, "Knights"},
         {"Skylake-SP or Cascade Lake",
-                             intel, 6, {0x55},             fixed_dram,   {snb_imc}, {},      skx, skylake_avx512},
-        {"Ice Lake-SP",      intel, 6, {0x6a, 0x6c},       fixed_dram,   {icx_imc}, {},      icx, ice_lake},
-        {"Sapphire Rapids",  intel, 6, {0x8f},             rapids,       {spr_imc}, spr_hbm, spr, golden_cove},
-        {"Emerald Rapids",   intel, 6, {0xcf},             rapids,       {spr_imc}, {},      spr, golden_cove},
-        {"Granite Rapids",   intel, 6, {0xad, 0xae},       tpmi,         {gnr_imc}, {},      gnr, golden_cove},
-        {"Sierra Forest",    intel, 6, {0xaf},             tpmi,         {gnr_imc}, {},      gnr, crestmont},
+                             intel, 6, {0x55},             fixed_dram,   {snb_imc}, {},      skx, "Skylake-SP"},
+        {"Ice Lake-SP",      intel, 6, {0x6a, 0x6c},       fixed_dram,   {icx_imc}, {},      icx, "Sunny Cove"},
+        {"Sapphire Rapids",  intel, 6, {0x8f},             rapids,       {spr_imc}, spr_hbm, spr, "Golden Cove"},
+        {"Emerald Rapids",   intel, 6, {0xcf},             rapids,       {spr_imc}, {},      spr, "Golden Cove"},
+        {"Granite Rapids",   intel, 6, {0xad, 0xae},       tpmi,         {gnr_imc}, {},      gnr, "Golden Cove"},
+        {"Sierra Forest",    intel, 6, {0xaf},             tpmi,         {gnr_imc}, {},      gnr, "Crestmont"},
 
-        {"Sandy or Ivy Bridge", intel, 6, {0x2a, 0x3a},       early_client,   {client_imc}, {}, old_client, sandy_bridge},
-        {"Haswell",          intel, 6, {0x3c, 0x45, 0x46}, haswell_client, {client_imc}, {}, old_client, haswell},
-        {"Broadwell",        intel, 6, {0x3d, 0x47},       haswell_client, {client_imc}, {}, old_client, broadwell},
+        {"Sandy or Ivy Bridge", intel, 6, {0x2a, 0x3a},    early_client,   {client_imc}, {}, old_client, "Sandy Bridge"},
+        {"Haswell",          intel, 6, {0x3c, 0x45, 0x46}, haswell_client, {client_imc}, {}, old_client, "Haswell"},
+        {"Broadwell",        intel, 6, {0x3d, 0x47},       haswell_client, {client_imc}, {}, old_client, "Broadwell"},
         {"Skylake to Comet Lake", intel, 6, {0x4e, 0x5e, 0x8e, 0x9e, 0xa5, 0xa6},
-                                                           client, {client_imc}, {}, old_client, skylake},
-        {"Ice or Rocket Lake", intel, 6, {0x7d, 0x7e, 0xa7}, client, {client_imc}, {}, icl_client, ice_lake},
-        {"Tiger Lake",       intel, 6, {0x8c, 0x8d},       client, {free_imc},   {}, icl_client, ice_lake},
+                                                           client, {client_imc}, {}, old_client, "Skylake"},
+        {"Ice or Rocket Lake", intel, 6, {0x7d, 0x7e, 0xa7}, client, {client_imc}, {}, icl_client, "Sunny Cove"},
+        {"Tiger Lake",       intel, 6, {0x8c, 0x8d},       client, {free_imc},   {}, icl_client, "Sunny Cove"},
         {"Alder or Raptor Lake", intel, 6, {0x97, 0x9a, 0xb7, 0xba, 0xbf},
-                                                           client, {free_imc},   {}, adl_client, golden_cove, gracemont},
-        {"Alder Lake-N",     intel, 6, {0xbe},             client, {free_imc},   {}, adl_client, gracemont},
-        {"Meteor Lake",      intel, 6, {0xaa, 0xac, 0xb5}, client, {},           {}, {}, golden_cove, crestmont},
-        {"Lunar or Arrow Lake", intel, 6, {0xbd, 0xc5, 0xc6}, client, {},        {}, {}, lion_cove, skymont, crestmont},
+                                                           client, {free_imc}, {}, adl_client, "Golden Cove", "Gracemont"},
+        {"Alder Lake-N",     intel, 6, {0xbe},             client, {free_imc},   {}, adl_client, "Gracemont"},
+        {"Meteor Lake",      intel, 6, {0xaa, 0xac, 0xb5}, client, {},           {}, {}, "Golden Cove", "Crestmont"},
+        {"Lunar or Arrow Lake", intel, 6, {0xbd, 0xc5, 0xc6},
+                                                           client, {},           {}, {}, "Lion Cove", "Skymont", "Crestmont"},
 
-        {"Zen 2 (EPYC)", amd, 0x17, {0x31},                           package_only, {zen2_fabric},      {}, {}, zen2},
-        {"Zen 2",        amd, 0x17, {ModelRange(0x30, 0xff)},         package_only, {},                 {}, {}, zen2},
-        {"Zen 3 (EPYC)", amd, 0x19, {0x00, 0x01},                     package_only, {zen2_fabric},      {}, {}, zen2},
+        {"Zen 2 (EPYC)", amd, 0x17, {0x31},                           package_only, {zen2_fabric},      {}, {}, "Zen 2"},
+        {"Zen 2",        amd, 0x17, {ModelRange(0x30, 0xff)},         package_only, {},                 {}, {}, "Zen 2"},
+        {"Zen 3 (EPYC)", amd, 0x19, {0x00, 0x01, 0x30},               package_only, {zen2_fabric},      {}, {}, "Zen 2"},
         {"Zen 3",        amd, 0x19, {ModelRange(0x00, 0x0f), ModelRange(0x20, 0x5f)},
-                                                                      package_only, {},                 {}, {}, zen2},
-        {"Zen 4 (EPYC)", amd, 0x19, {0x11, 0xa0},                     package_only, {umc, zen4_fabric}, {}, {}, zen4},
-        {"Zen 4",        amd, 0x19, {ModelRange(0x10, 0xaf)},         package_only, {umc},              {}, {}, zen4},
+                                                                      package_only, {},                 {}, {}, "Zen 2"},
+        {"Zen 4 (EPYC)", amd, 0x19, {0x11, 0xa0},                     package_only, {umc, zen4_fabric}, {}, {}, "Zen 4"},
+        {"Zen 4",        amd, 0x19, {ModelRange(0x10, 0xaf)},         package_only, {umc},              {}, {}, "Zen 4"},
         {"Zen 5",        amd, 0x1a, {ModelRange(0x00, 0x2f), ModelRange(0x40, 0x4f), ModelRange(0x60, 0x7f)},
-                                                                      package_only, {umc},              {}, {}, zen5},
+                                                                      package_only, {umc},              {}, {}, "Zen 5"},
     };
     // clang-format on
 }

@@ -15,26 +15,6 @@ namespace jobmeter {
 
 enum class Vendor { intel, amd, other };
 
-// The design of a core, which decides its top-down and FLOP events (common/hardware/core_events.cpp).
-enum class CoreDesign {
-    unknown,
-    sandy_bridge,
-    haswell,
-    broadwell,
-    skylake,
-    skylake_avx512,
-    knights,
-    ice_lake,
-    golden_cove,
-    lion_cove,
-    gracemont,
-    crestmont,
-    skymont,
-    zen2,
-    zen4,
-    zen5,
-};
-
 // Where the unit of the DRAM energy register comes from.
 enum class DramUnit {
     no_domain,
@@ -110,8 +90,9 @@ struct Processor {
     std::vector<TrafficEvents> memory;  // alternatives, best first
     std::optional<TrafficEvents> hbm;
     UncoreFacts uncore;
-    CoreDesign core;
-    CoreDesign efficient_core = CoreDesign::unknown, low_power_core = CoreDesign::unknown;  // of hybrid parts
+    // Rows of cores.cpp.
+    std::string_view core;
+    std::string_view efficient_core, low_power_core;  // of hybrid parts
 };
 
 const std::vector<Processor>& processors();

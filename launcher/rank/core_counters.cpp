@@ -6,7 +6,8 @@
 #include <cerrno>
 #include <cmath>
 
-#include "common/hardware/core_events.hpp"
+#include "common/hardware/cores.hpp"
+#include "common/hardware/processors.hpp"
 #include "common/protocol/tables.hpp"
 
 namespace jobmeter {
@@ -20,7 +21,7 @@ constexpr Nanoseconds shortest_probe = 20 * microsecond, several_turns = 25 * mi
 
 struct CoreKind {
     std::optional<Pmu> pmu;
-    CoreDesign design;
+    std::string_view core;
 };
 
 perf_event_attr task_attr(std::uint32_t type, std::uint64_t config, bool leads, bool for_exec) {
@@ -173,18 +174,20 @@ private:
 };
 
 // A hybrid processor has a PMU for each kind of core, which lists its CPUs.
-std::vector<CoreKind> core_kinds(Kernel& kernel, const Processor* row) {
-    if (auto only = Pmu::find(kernel, "cpu")) return {{std::move(only), row ? row->core : CoreDesign::unknown}};
+std::vector<CoreKind> core_kinds(Kernel& kernel, const CpuIdentity& cpu) {
+    const Processor* row = cpu.row;
+    const std::string_view unknown = cpu.vendor == Vendor::intel ? other_intel : "";
+    if (auto only = Pmu::find(kernel, "cpu")) return {{std::move(only), row ? row->core : unknown}};
     std::vector<CoreKind> kinds;
     for (const std::string& name : kernel.list(std::string(pmu_directory))) {
         if (kernel.read_cpus(fmt::format("{}/{}/cpus", pmu_directory, name)).empty()) continue;
-        CoreKind kind{Pmu::find(kernel, name), CoreDesign::unknown};
-        if (row && name == "cpu_core") kind.design = row->core;
-        if (row && name == "cpu_atom") kind.design = row->efficient_core;
-        if (row && name == "cpu_lowpower") kind.design = row->low_power_core;
+        CoreKind kind{Pmu::find(kernel, name), unknown};
+        if (row && name == "cpu_core") kind.core = row->core;
+        if (row && name == "cpu_atom") kind.core = row->efficient_core;
+        if (row && name == "cpu_lowpower") kind.core = row->low_power_core;
         kinds.push_back(std::move(kind));
     }
-    if (kinds.empty()) kinds.push_back({std::nullopt, CoreDesign::unknown});
+    if (kinds.empty()) kinds.emplace_back();
     return kinds;
 }
 
@@ -220,12 +223,14 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
     std::vector<Missing>& missing = counters.plan.unavailable;
 
     // A feature is worth counting only if every kind of core has it.
-    const std::vector<CoreKind> kinds = core_kinds(kernel, cpu.row);
-    std::vector<CoreRecipe> recipes;
+    const std::vector<CoreKind> kinds = core_kinds(kernel, cpu);
+    std::vector<CoreModel> models;
+    std::vector<std::vector<Feature>> wanted;
     for (const CoreKind& kind : kinds) {
-        CoreRecipe& recipe = recipes.emplace_back(recipe_for(kind.design, cpu.vendor, kind.pmu, counters.plan.smt));
-        for (const UserEvent& event : own_events) recipe.features.push_back(feature_of(event, kinds));
-        for (const Feature& feature : recipe.features) {
+        models.push_back(core_model(kind.core, kind.pmu, counters.plan.smt));
+        std::vector<Feature>& features = wanted.emplace_back(models.back().features());
+        for (const UserEvent& event : own_events) features.push_back(feature_of(event, kinds));
+        for (const Feature& feature : features) {
             if (feature.bundles.empty() && !is_listed(missing, feature.counter)) {
                 missing.push_back({feature.counter, feature.reason, feature.remedy, Cause::unsupported});
             }
@@ -237,7 +242,7 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
         GroupPacker& packer = packers.emplace_back(kernel, kinds[index], kinds.size() > 1);
         if (const int error = packer.start())
             return no_counters(explain_core_error(kernel, "cycles", error), own_events);
-        std::vector<Feature>& features = recipes[index].features;
+        std::vector<Feature>& features = wanted[index];
         std::erase_if(features, [&](const Feature& feature) { return is_listed(missing, feature.counter); });
         if (packer.add_all(features)) continue;
         for (const Feature& feature : features) {
@@ -249,7 +254,8 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
     for (size_t index = 0; index < kinds.size(); ++index) {
         const bool has_topdown = !is_listed(missing, "topdown");
         CorePlan::Unit& unit = counters.plan.units.emplace_back(
-            CorePlan::Unit{has_topdown ? recipes[index].method : "none", has_topdown ? recipes[index].width : 0, {}});
+            has_topdown ? CorePlan::Unit{std::string(models[index].method.name), models[index].width}
+                        : CorePlan::Unit{"none"});
         for (const Group& group : packers[index].groups()) {
             if (const int error = packers[index].open(group, true, counters.fds)) {
                 return no_counters(explain_core_error(kernel, "cycles", error), own_events);

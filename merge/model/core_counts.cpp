@@ -1,6 +1,7 @@
 #include "merge/model/core_counts.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/os/text.hpp"
 
@@ -11,6 +12,10 @@ const Absent not_counted{"the rank's counters did not include it", "run `jobmete
 const Absent not_on_every_core{"a kind of core that the rank ran on does not count it",
                                "bind the ranks to the performance cores"};
 const Absent no_level2{"not every core in the job has top-down level 2", "run on one kind of core"};
+const Absent too_few_slots{"too little ran there for the top-down counters to move",
+                           "mark a longer stretch of the program",
+                           {},
+                           Cause::unsampled};
 const Absent no_nominal_rate{"the rate of the core's reference clock is unknown", "run `jobmeter doctor` on that host"};
 const Absent no_turn{"its counters got no turn on the hardware there",
                      "mark a longer stretch, stop other profilers, or set kernel.nmi_watchdog=0",
@@ -27,6 +32,32 @@ bool is_thin(double running_ns, double enabled_ns) {
 const Absent* stated_absence(const CorePlan& plan, std::string_view counter) {
     const auto found = plan.unavailable.find(counter);
     return found == plan.unavailable.end() ? nullptr : &found->second;
+}
+
+// In the order of `topdown_quantities`.
+std::array<double, topdown_quantities.size()> parts_of(const Slots& s) {
+    return {s.all,           s.retiring,       s.bad_speculation,  s.frontend_bound,
+            s.backend_bound, s.smt_contention, s.heavy_operations, s.branch_mispredicts,
+            s.fetch_latency, s.memory_bound};
+}
+constexpr size_t first_of_level2 = topdown_quantities.size() - level2_quantities.size();
+
+size_t formula_index(std::string_view event) { return std::ranges::find(formula_events, event) - formula_events; }
+
+// Those that the formula gives when each of the unit's events has a count.
+Level2 level2_of(const CoreUnit& unit) {
+    const auto formula = topdown_method(unit.method).formula;
+    if (!formula) return {};
+    CoreCounts counts;
+    for (const auto& group : unit.groups) {
+        for (const std::string& name : group) {
+            if (formula_index(name) < counts.values.size()) counts.values[formula_index(name)] = 1;
+        }
+    }
+    const auto parts = parts_of(formula(counts));
+    Level2 level2;
+    for (size_t i = 0; i < level2.size(); ++i) level2[i] = !std::isnan(parts[first_of_level2 + i]);
+    return level2;
 }
 
 }  // namespace
@@ -77,14 +108,13 @@ private:
     Figure cycles_;
 };
 
-bool counts_level2(const CorePlan& plan) {
-    return std::ranges::any_of(plan.units, [](const CoreUnit& unit) {
-        return std::ranges::any_of(
-            unit.groups, [](const auto& group) { return std::ranges::find(group, "memory_bound") != group.end(); });
-    });
+Level2 level2_of(const CorePlan& plan) {
+    Level2 level2;
+    for (const CoreUnit& unit : plan.units) level2 |= level2_of(unit);
+    return level2;
 }
 
-CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, bool level2_expected)
+CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, Level2 level2_expected)
     : nominal_hz_(plan.nominal_hz),
       level2_expected_(level2_expected),
       no_cycles_(stated_absence(plan, "cycles")),
@@ -103,17 +133,25 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, boo
     for (const CoreUnit& unit : plan.units) {
         CoreKind& kind = kinds_.emplace_back();
         // Only slots that the core counts itself need no width.
-        kind.formula = unit.width || unit.method == "intel_slots" ? topdown_formula(unit.method) : nullptr;
-        kind.pipeline = {static_cast<double>(unit.width), plan.smt};
-        std::map<Event, std::vector<Place>> places;
+        if (const TopdownMethod method = topdown_method(unit.method); unit.width || method.from_fractions)
+            kind.method = method;
+        kind.blank = {static_cast<double>(unit.width), plan.smt};
+        kind.level2 = level2_of(unit);
+        std::map<size_t, std::vector<Place>> places;
         for (const auto& names : unit.groups) {
             Group& group = kind.groups.emplace_back(Group{value});
             value += 2;
             for (const std::string_view name : names) {
                 const Place place{kind.groups.size() - 1, value++};
-                if (const auto event = event_named(name)) {
-                    places[*event].push_back(place);
-                    if (event == Event::cycles) group.cycles = place.value;
+                if (name == "cycles") {
+                    kind.cycles.push_back(place);
+                    group.cycles = place.value;
+                }
+                if (const size_t index = formula_index(name); index < std::size(formula_events)) {
+                    places[index].push_back(place);
+                    kind.blank.values[index] = NAN;
+                } else if (name == "instructions" || name == "ref_cycles") {
+                    (name == "instructions" ? kind.instructions : kind.ref_cycles).push_back(place);
                 } else if (const auto own = user_events.find(name); own != user_events.end()) {
                     kind.user_events[own->second].push_back(place);
                 } else if (name.starts_with(flops_prefix)) {
@@ -123,22 +161,45 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, boo
             }
         }
         kind.events.assign(places.begin(), places.end());
-        kind.cycles = places[Event::cycles];
+    }
+}
+
+void CoreDecoder::decode_topdown(const CoreKind& kind, const Stretch& stretch, Sums& sums) {
+    CoreCounts counts = kind.blank, firm = kind.blank;
+    const Absent* absent = &too_few_slots;
+    bool all_firm = true;
+    for (const auto& [index, places] : kind.events) {
+        const Figure count = stretch.count(places);
+        if (count.why_absent()) absent = count.why_absent();
+        if (count.known()) counts.values[index] = count.value();
+        if (count.known() && !count.estimated()) firm.values[index] = count.value();
+        all_firm = all_firm && !count.estimated();
+    }
+    const Slots slots = kind.method.formula(counts);
+    // What cannot be worked out without the estimated counts is estimated.
+    const auto parts = parts_of(slots), firm_parts = all_firm ? parts : parts_of(kind.method.formula(firm));
+    for (size_t i = 0; i < parts.size(); ++i) {
+        const Quantity quantity = topdown_quantities[i];
+        const bool from_recovery = quantity == Quantity::bad_speculation || quantity == Quantity::backend_bound;
+        const bool doubted = slots.doubt == Slots::every_share || (slots.doubt == Slots::recovery && from_recovery);
+        if (std::isfinite(parts[i])) {
+            sums[quantity] = Figure::real(parts[i]).estimated_if(doubted || std::isnan(firm_parts[i]));
+        } else if (i < first_of_level2 ? quantity != Quantity::smt_contention : kind.level2[i - first_of_level2]) {
+            sums[quantity] = Figure::missing(*absent);
+        }
     }
 }
 
 void CoreDecoder::decode_kind(const CoreKind& kind, const Stretch& stretch, Sums& sums) const {
-    Events events;
-    for (const auto& [event, places] : kind.events) events[event] = stretch.count(places);
-    sums[Quantity::cycles] = events[Event::cycles];
-    sums[Quantity::instructions] = events[Event::instructions];
+    sums[Quantity::cycles] = stretch.count(kind.cycles);
+    sums[Quantity::instructions] = stretch.count(kind.instructions);
     sums[Quantity::unhalted_seconds] =
-        ratio(events[Event::ref_cycles], Figure::real(nominal_hz_.value_or(0)), no_nominal_rate);
+        ratio(stretch.count(kind.ref_cycles), Figure::real(nominal_hz_.value_or(0)), no_nominal_rate);
     for (const FlopsTerm& term : kind.flops) {
         sums[Quantity::flops] += stretch.count({&term.place, 1}).times(term.operations);
     }
     for (const auto& [quantity, places] : kind.user_events) sums[quantity] = stretch.count(places);
-    if (kind.formula) kind.formula(events, kind.pipeline, sums);
+    if (kind.method.formula) decode_topdown(kind, stretch, sums);
 }
 
 // Each kind of core counts only while a thread is on it, so only what all kinds together missed is filled in.
@@ -192,8 +253,9 @@ void CoreDecoder::explain_absent(Sums& sums) const {
     for (const Quantity quantity : level1) {
         if (!level1_absent) level1_absent = sums[quantity].exists() ? sums[quantity].why_absent() : &fallback;
     }
-    for (const Quantity quantity : level2_quantities) {
-        if (level2_expected_ && !sums[quantity].exists()) sums[quantity] = Figure::missing(no_level2);
+    for (size_t i = 0; i < level2_quantities.size(); ++i) {
+        Figure& figure = sums[level2_quantities[i]];
+        if (level2_expected_[i] && !figure.exists()) figure = Figure::missing(no_level2);
     }
     if (!level1_absent) return;
     for (const Quantity quantity : topdown_quantities) {

@@ -1,20 +1,27 @@
 #pragma once
 
+#include <bitset>
+#include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "common/hardware/cores.hpp"
+#include "merge/base/quantities.hpp"
 #include "merge/input/record.hpp"
-#include "merge/model/topdown.hpp"
 
 namespace jobmeter::merge {
 
-bool counts_level2(const CorePlan& plan);
+// A bit for each of `level2_quantities`.
+using Level2 = std::bitset<level2_quantities.size()>;
+
+Level2 level2_of(const CorePlan& plan);
 
 // Turns the raw values of one plan into the core quantities.
 class CoreDecoder {
 public:
-    // With `level2_expected`, a core that lacks level 2 has it missing, so that no sum passes over that core.
-    CoreDecoder(const CorePlan& plan, const Quantities& quantities, bool level2_expected);
+    // A core that lacks one of `level2_expected` has it missing, so that no sum passes over that core.
+    CoreDecoder(const CorePlan& plan, const Quantities& quantities, Level2 level2_expected);
 
     // Sets every core quantity that exists. Returns whether some were extrapolated from a part of the time.
     bool decode(std::span<const Count> values, Sums& sums) const;
@@ -35,16 +42,18 @@ private:
         Count operations = 0;
     };
     struct CoreKind {
-        TopdownFormula formula = nullptr;
-        Pipeline pipeline;
+        TopdownMethod method;
+        CoreCounts blank;  // NaN for each event that it counts
+        Level2 level2;
         std::vector<Group> groups;
-        std::vector<std::pair<Event, std::vector<Place>>> events;
-        std::vector<Place> cycles;
+        std::vector<std::pair<size_t, std::vector<Place>>> events;  // by their index in `formula_events`
+        std::vector<Place> cycles, instructions, ref_cycles;
         std::vector<FlopsTerm> flops;
         std::map<Quantity, std::vector<Place>> user_events;
     };
     class Stretch;
 
+    static void decode_topdown(const CoreKind& kind, const Stretch& stretch, Sums& sums);
     void decode_kind(const CoreKind& kind, const Stretch& stretch, Sums& sums) const;
     bool decode_hybrid(std::span<const Count> values, Sums& sums) const;
     void explain_absent(Sums& sums) const;
@@ -52,7 +61,7 @@ private:
     std::vector<CoreKind> kinds_;
     std::vector<std::pair<Quantity, const Absent*>> user_events_;  // of the run, with why the plan lacks each
     std::optional<double> nominal_hz_;
-    bool level2_expected_;
+    Level2 level2_expected_;
     const Absent *no_cycles_, *no_ref_cycles_, *no_topdown_, *no_flops_;  // as the plan says; else null
 };
 

@@ -88,9 +88,10 @@ void clamp_at_zero(Sums& sums) {
 }  // namespace
 
 RankFigures::RankFigures(const Run& run) : core_quantities_(run.quantities.of_cores) {
-    const bool level2 = std::ranges::any_of(run.ranks, [&](const RunRank& entry) {
-        return entry.rank->core_plan && counts_level2(run.records[entry.record].core_plans[*entry.rank->core_plan]);
-    });
+    Level2 level2;
+    for (const Record& record : run.records) {
+        for (const CorePlan& plan : record.core_plans) level2 |= level2_of(plan);
+    }
     for (const Record& record : run.records) {
         auto& decoders = decoders_.emplace_back();
         for (const CorePlan& plan : record.core_plans) decoders.emplace_back(plan, run.quantities, level2);

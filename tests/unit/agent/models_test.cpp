@@ -47,6 +47,7 @@ const std::vector<ModelCase>& model_cases() {
         {0x17, 0x31, "Zen 2 (EPYC)", "amd_df", fabric, "uncore_ubox", {}},
         {0x17, 0x71, "Zen 2", "amd_df", {}, "uncore_ubox", {}},
         {0x19, 0x01, "Zen 3 (EPYC)", "amd_df", fabric, "uncore_ubox", {}},
+        {0x19, 0x30, "Zen 3 (EPYC)", "amd_df", fabric, "uncore_ubox", {}},
         {0x19, 0x21, "Zen 3", "amd_df", {}, "uncore_ubox", {}},
         {0x19, 0xa0, "Zen 4 (EPYC)", "amd_umc_0", umc, "uncore_ubox", {}},
         {0x19, 0x61, "Zen 4", "amd_umc_0", umc, "uncore_ubox", {}},

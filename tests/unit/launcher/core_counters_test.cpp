@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "common/hardware/cores.hpp"
+#include "common/hardware/processors.hpp"
 #include "tests/unit/support/fake_kernel.hpp"
 
 namespace jobmeter {
@@ -146,6 +148,15 @@ TEST(CoreCounters, HaveEachDesignsMethodWidthAndEvents) {
         EXPECT_EQ(plan.units[0].width, expected.width);
         EXPECT_THAT(kernel.configs_of("cpu"), testing::Contains(expected.telling_event));
         EXPECT_EQ(reason_for(plan, "flops").empty(), expected.has_flops);
+    }
+}
+
+TEST(CoreCounters, EveryCoreThatAProcessorNamesHasARow) {
+    for (const Processor& processor : processors()) {
+        EXPECT_NE(processor.core, "") << processor.name;
+        for (const std::string_view core : {processor.core, processor.efficient_core, processor.low_power_core}) {
+            EXPECT_EQ(core_model(core).name, core) << processor.name;
+        }
     }
 }
 

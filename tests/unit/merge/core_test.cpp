@@ -108,6 +108,29 @@ TEST_F(Core, AmdShowsSmtContentionAsAFifthShare) {
     EXPECT_THAT(job("tma_smt_contention"), IsAbout(0.3));
 }
 
+TEST_F(Core, AmdHasLevelTwoOfTheFrontAndBackEndWhoseFewTurnsLeaveLevelOneFirm) {
+    set_core(record, "amd_slots", 8,
+             {{"cycles", "frontend_bound", "backend_bound", "uops_retired", "uops_issued"},
+              {"cycles", "unfed_cycles", "incomplete_cycles", "load_cycles"}},
+             {second, second / 100 * 99, 9900, 7920, 39600, 19800, 23760, second, second / 100, 100, 4, 60, 45});
+    merge({record});
+    EXPECT_THAT(job("tma_fetch_latency"), IsAbout(0.04));
+    EXPECT_THAT(job("tma_memory_bound"), IsAbout(0.375));
+    EXPECT_THAT(job("tma_core_bound"), IsAbout(0.125));
+    EXPECT_THAT(report["job"], Marks("tma_memory_bound"));
+    EXPECT_THAT(report["job"], Not(Marks("tma_backend_bound")));
+    EXPECT_FALSE(report["job"]["metrics"].contains("tma_heavy_operations"));
+}
+
+TEST_F(Core, FractionsThatMissTheSlotsByMoreThanRoundingAreEstimated) {
+    for (const uint64_t backend : {410, 500}) {
+        record = lone_record();
+        set_core(record, "intel_slots", 5, {slots_group}, {second, second, 1000, 300, 100, 200, backend, 200});
+        merge({record});
+        EXPECT_EQ(report["job"]["estimated"].size(), backend == 500 ? 4 : 0);
+    }
+}
+
 TEST_F(Core, KindsOfCoreAddUpUnscaled) {
     set_core(record, "intel_slots", 6, {slots_group}, {4 * second, second, 600, 300, 0, 0, 300, 100});
     set_core(record, "intel_atom", 5, {{"cycles", "retiring", "frontend_bound", "backend_bound", "flops_1"}},
