@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 
 #include <csignal>
+#include <functional>
 
 #include "agent/sampling/record.hpp"
 #include "agent/sampling/record_files.hpp"
@@ -54,10 +55,7 @@ public:
                    keeper_.intent().held},
           counters_(kernel, std::move(access), [this](Action action) { return keeper_.ask(action); }),
           session_(std::in_place, kernel, socket, ticks_),
-          files_(std::in_place, std::move(files),
-                 [this](int file, bool last) {
-                     leader_.send(message::Saved{file, last});
-                 }),
+          files_(std::in_place, std::move(files), std::bind_front(&Agent::report_saved, this)),
           sampler_(counters_, session_, mutex_),
           random_(clock_ns()) {}
 
@@ -68,10 +66,10 @@ public:
         leader_.send(message::AgentReady{protocol_version, missing});
         for (;;) {
             pollfd watched[] = {{leader_.fd(), POLLIN, 0}, {warnings_.get(), POLLIN, 0}};
-            const Nanoseconds deadline = std::min(save_due_, clock_ns() + Sampler::watch_interval);
+            const Nanoseconds deadline = std::min(next_save(), clock_ns() + Sampler::watch_interval);
             poll(watched, std::size(watched), milliseconds_until(deadline));
             sampler_.watch();
-            if (watched[0].revents) {
+            if (watched[0].revents || (sampler_.is_late() && leader_.wait_until(clock_ns() + Sampler::late_patience))) {
                 std::optional<Received> received = leader_.receive();
                 if (!received) finish(false);
                 handle(received->message, std::move(received->fds));
@@ -79,14 +77,25 @@ public:
             if (signalfd_siginfo signal; watched[1].revents && read(warnings_.get(), &signal, sizeof signal) > 0) {
                 save_soon();
             }
-            if (clock_ns() >= save_due_) checkpoint();
+            if (clock_ns() >= next_save()) checkpoint();
         }
     }
 
 private:
     static constexpr Nanoseconds never = std::numeric_limits<Nanoseconds>::max();
 
+    // A suspended job's open regions run on, until its samples tell for how long it was stopped.
+    Nanoseconds next_save() const { return is_suspended_ ? never : save_due_; }
+
     void handle(const Message& message, std::vector<Fd> fds) {
+        if (std::holds_alternative<message::Suspended>(message)) {
+            is_suspended_ = true;
+            return sampler_.sample_now(false);
+        }
+        if (std::holds_alternative<message::Continued>(message)) {
+            if (std::exchange(is_suspended_, false) || sampler_.is_late()) sampler_.leave_out_sample();
+            return;
+        }
         if (std::holds_alternative<message::Finish>(message)) {
             if (!fds.empty()) files_->keep_last_in(std::move(fds[0]));
             finish(true);
@@ -96,13 +105,8 @@ private:
             leader_.send(message::Resumed{});
             return;
         }
-        if (std::holds_alternative<message::Restart>(message)) {
-            sampler_.sample_now(false);
-            session_.emplace(kernel_, socket_, ticks_);
-            saved_at_ = 0;
-            save_due_ = never;
-            return;
-        }
+        if (const auto* next = std::get_if<message::NextRecord>(&message))
+            return begin_next_record(next->id, std::move(fds));
         std::unique_lock lock(mutex_);
         session_->handle(message, std::move(fds));
         const bool has_live_ranks = session_->has_live_ranks();
@@ -116,6 +120,27 @@ private:
             if (!has_live_ranks) sampler_.sample_now(false);
             if (ended->exit_status > 0) save_soon();  // the launcher is about to kill the rest
         }
+    }
+
+    void report_saved(int file, bool last) { leader_.send(message::Saved{file, last}); }
+
+    void take_last_sample() {
+        if (sampler_.is_sampling() || (session_->has_begun() && session_->elapsed() == 0)) sampler_.sample_now(false);
+    }
+
+    // The counters run on, so nothing falls between the two records.
+    void begin_next_record(const std::string& id, std::vector<Fd> fds) {
+        fds.resize(3);
+        files_->keep_last_in(std::move(fds[2]));
+        take_last_sample();
+        save(true, true);
+        files_.emplace(std::array{std::move(fds[0]), std::move(fds[1])}, std::bind_front(&Agent::report_saved, this));
+        const Nanoseconds boundary = session_->sampled_at();
+        session_.emplace(kernel_, socket_, ticks_).begin_at(boundary);
+        heading_.start.id = id;
+        heading_.earlier_cpu_time = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+        saved_at_ = 0;
+        save_due_ = never;
     }
 
     void save_soon() {
@@ -143,7 +168,7 @@ private:
     }
 
     [[noreturn]] void finish(bool as_told) {
-        if (sampler_.is_sampling()) sampler_.sample_now(false);
+        take_last_sample();
         if (!keeper_.finish()) session_->handle(message::Note{"settings_not_restored", ""}, {});
         if (session_->has_begun()) {
             save(as_told, true);
@@ -168,6 +193,7 @@ private:
     std::optional<RecordFiles> files_;
     Sampler sampler_;
     std::minstd_rand random_;
+    bool is_suspended_ = false;
     std::uint64_t sequence_ = 0;
     Nanoseconds saved_at_ = 0, save_due_ = never;
 };

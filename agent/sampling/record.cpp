@@ -84,8 +84,10 @@ public:
         record_.device = {std::string{record::socket_kind}, std::to_string(start.socket)};
         record_.id = start.id;
         record_.start_ns = session_.start_;
+        record_.start_unix_ns = whole_ns(static_cast<double>(clock_ns(CLOCK_REALTIME) - (now_.ns - session_.start_)));
         record_.time_ns = session_.elapsed();
-        record_.agent_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+        record_.suspended_ns = session_.suspended_;
+        record_.agent_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - heading_.earlier_cpu_time;
         const auto busy = session_.busy_time();
         if (busy && session_.busy_at_start_) record_.busy_ns = whole_ns(*busy - *session_.busy_at_start_);
         add_machine();
@@ -144,6 +146,8 @@ private:
         const message::RankStarted& started = rank.started();
         const auto end = static_cast<double>(rank.ended() ? rank.ended()->at : now_.ns);
         const message::RankSeen& seen = rank.last_seen();
+        const Deduction& deduction = session_.deductions_[&rank];
+        const std::vector<std::uint64_t> core = deduction.own_counts(rank.core_values());
         const bool lost_counters = !started.plan.units.empty() && rank.core_values().empty();
         double calls = 0;
         for (const auto& [region, sums] : totals.regions) calls += static_cast<double>(sums.calls);
@@ -151,11 +155,11 @@ private:
                            .provisional = started.world.provisional,
                            .ended = rank.ended().has_value(),
                            .start_ns = whole_ns(started.at),
-                           .time_ns = whole_ns(end - started.at),
+                           .time_ns = whole_ns(end - started.at - deduction.suspended()),
                            .marked_ns = whole_ns(in_ns(totals.marked)),
                            .marker_ns = whole_ns(calls * heading_.marker_pair_ns + in_ns(totals.reading)),
                            .core_plan = index_in(plans_, lost_counters ? unreadable_plan() : started.plan),
-                           .core = {rank.core_values().begin(), rank.core_values().end()},
+                           .core = {core.begin(), core.end()},
                            .rows = region_rows(totals, rank.core_values().size())};
         if (rank.ended() && rank.ended()->exit_status >= 0) entry.exit_status = rank.ended()->exit_status;
         if (seen.cpu_time >= 0) {
@@ -172,7 +176,7 @@ private:
             const bool is_member = rank.lives_on_socket(now_.ns);
             if (is_member) record_.members.push_back(id);
             if (!rank.started().at_home && !rank.was_followed) continue;
-            const MarkerTotals totals = rank.totals(now_.ticks, session_.tree_);
+            const MarkerTotals totals = session_.deductions_[&rank].own_totals(rank.totals(now_.ticks, session_.tree_));
             record_.split.calls.resize(column_count());
             if (is_member || is_followed(rank)) {
                 for (const auto& [region, sums] : totals.regions)
@@ -185,6 +189,10 @@ private:
         for (const World& world : worlds) {
             const auto size = world.size > 0 ? std::optional<unsigned>{world.size} : std::nullopt;
             record_.worlds.push_back({world.id, size, world.launcher, world.provisional});
+        }
+        for (const auto& [slot, rank] : session_.ranks_) {
+            if (rank.started().at_home && rank.started().rank == 0)
+                record_.worlds[index_in(worlds, rank.started().world)].command = rank.started().command;
         }
         for (const CorePlan& plan : plans_) record_.core_plans.push_back(recorded(plan));
     }

@@ -5,12 +5,13 @@
 
 namespace jobmeter {
 
-// What stays the same in all records of an agent.
+// What stays the same in all saves of a record.
 struct RecordHeading {
     message::Start start;
     std::string kernel_release, boot_id;
     double marker_pair_ns = 0;
     HeldRanges held;
+    Nanoseconds earlier_cpu_time = 0;  // the agent's own, in a script's earlier steps
 };
 
 std::string write_record(Session& session, const SocketCounters& counters, const RecordHeading& heading,

@@ -19,6 +19,8 @@ constexpr Nanoseconds longest_interval_for_work = 60 * millisecond;
 constexpr Nanoseconds ragged_margin = 200 * microsecond;
 constexpr int most_ragged_in_a_row = 3;
 
+constexpr Nanoseconds overdue_when_stopped = 300 * millisecond;
+
 std::chrono::steady_clock::time_point steady(Nanoseconds time) {
     return std::chrono::steady_clock::time_point(std::chrono::nanoseconds(time));
 }
@@ -75,6 +77,20 @@ void Sampler::sample_now(bool keep_sampling) {
     wait_watching(lock, [&] { return !requested_; });
 }
 
+void Sampler::leave_out_sample() {
+    std::unique_lock lock(mutex_);
+    requested_ = timer_runs_ = leaves_out_ = true;
+    wake_.notify_one();
+    wait_watching(lock, [&] { return !requested_; });
+}
+
+bool Sampler::is_overdue() const { return timer_runs_ && clock_ns() > due_ + overdue_when_stopped; }
+
+bool Sampler::is_late() {
+    const std::lock_guard lock(mutex_);
+    return is_overdue();
+}
+
 void Sampler::run() {
     while (!routes_chosen_) {
         std::this_thread::sleep_until(steady(read_at_ + shortest_interval));
@@ -87,7 +103,9 @@ void Sampler::run() {
     for (;;) {
         std::unique_lock lock(mutex_);
         wake_.wait(lock, [&] { return requested_ || timer_runs_; });
-        const bool requested = wake_.wait_until(lock, steady(due_), [&] { return requested_; });
+        wake_.wait_until(lock, steady(due_), [&] { return requested_; });
+        if (is_overdue()) wake_.wait_for(lock, std::chrono::nanoseconds(late_patience), [&] { return requested_; });
+        const bool requested = requested_;
         lock.unlock();
         std::this_thread::sleep_until(steady(read_at_ + shortest_interval));
         take_sample(requested);
@@ -116,7 +134,7 @@ void Sampler::take_sample(bool requested) {
     const std::lock_guard lock(mutex_);
     const Steps steps = counters_.advance(std::move(readings));
     const Nanoseconds adding_since = clock_ns();
-    session_->add(steps, ragged);
+    requested&& std::exchange(leaves_out_, false) ? session_->leave_out() : session_->add(steps, ragged);
     learn(usual_work_, looking + clock_ns() - adding_since);
     due_ = read_at_ + (ragged ? shortest_interval
                               : sampling_interval(session_->elapsed(), session_->quiet_time(),

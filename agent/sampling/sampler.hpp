@@ -17,6 +17,8 @@ Nanoseconds sampling_interval(Nanoseconds elapsed, Nanoseconds quiet_time, Nanos
 class Sampler {
 public:
     static constexpr Nanoseconds watch_interval = 400 * millisecond;
+    // For the leader's word on whether the job was stopped along with this process.
+    static constexpr Nanoseconds late_patience = 200 * millisecond;
 
     // `mutex` guards the session and what the counters tell of themselves. Returns once the routes are chosen.
     Sampler(SocketCounters& counters, std::optional<Session>& session, std::mutex& mutex);
@@ -24,6 +26,10 @@ public:
     // Returns after a sample that began after this call. Afterwards the timer runs, or rests.
     void sample_now(bool keep_sampling);
     bool is_sampling() const { return timer_runs_; }
+    // As sample_now(true), but the session leaves out the time since the last sample.
+    void leave_out_sample();
+    // Whether a sample is so overdue that this process must have been stopped.
+    bool is_late();
 
     // At least every watch_interval: replaces the thread if it is stuck in a read.
     void watch();
@@ -32,6 +38,7 @@ private:
     void start_thread();
     void run();
     void take_sample(bool requested);
+    bool is_overdue() const;
     template <class Condition>
     void wait_watching(std::unique_lock<std::mutex>& lock, Condition condition);
 
@@ -41,7 +48,7 @@ private:
     std::condition_variable wake_, progress_;
     ReadWatch read_watch_;
     Nanoseconds watched_at_ = 0;
-    bool routes_chosen_ = false, requested_ = false, timer_runs_ = false;
+    bool routes_chosen_ = false, requested_ = false, timer_runs_ = false, leaves_out_ = false;
     Nanoseconds read_at_ = 0, due_ = 0;
     double usual_read_time_ = 0, usual_work_ = 0;
     int ragged_in_a_row_ = 0;

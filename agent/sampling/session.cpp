@@ -13,7 +13,11 @@ void Session::start_rank(const message::RankStarted& started, std::vector<Fd>&& 
         if (!rank.ended()) running.insert(rank.started().world.id);
     }
     for (auto& [slot, rank] : ranks_) rank.is_retired = !running.contains(rank.started().world.id);
-    ranks_.try_emplace(started.slot, kernel_, socket_.cpus, started, std::move(core_counters));
+    Rank& rank =
+        ranks_.try_emplace(started.slot, kernel_, socket_.cpus, started, std::move(core_counters)).first->second;
+    if (!started.world.provisional) return;
+    rank.totals(ticks_.now().ticks, tree_);  // which reads its counters
+    deductions_[&rank].start_counts_at(rank.core_values());
 }
 
 void Session::end_rank(Rank& rank, const message::RankEnded& ended) {
@@ -82,14 +86,30 @@ void Session::look() {
     for (const auto& [rank, weight] : followed_) rank->look(looked_at_.ticks, tree_);
 }
 
-void Session::add(const Steps& steps, bool raggedly) {
+void Session::begin_at(Nanoseconds time) {
+    start_ = sampled_at_ = split_at_ = moved_at_ = time;
+    busy_at_start_ = busy_time();
+}
+
+void Session::leave_out() {
     const Nanoseconds interval = looked_at_.ns - std::exchange(sampled_at_, looked_at_.ns);
-    if (!has_begun()) {
-        start_ = split_at_ = moved_at_ = sampled_at_;
-        busy_at_start_ = busy_time();
-        counters_.resize(steps.counters.size());
-        return;
+    suspended_ += interval;
+    split_at_ += interval;
+    moved_at_ = sampled_at_;
+    busy_at_start_.reset();  // other jobs have run meanwhile
+    for (auto& [slot, rank] : ranks_) {
+        if (rank.ended()) continue;
+        const Nanoseconds own = std::clamp<Nanoseconds>(sampled_at_ - rank.started().at, 0, interval);
+        deductions_[&rank].add_suspension(own, static_cast<double>(own) / ticks_.ns_per_tick(), rank.movement(), tree_);
+        rank.movement().innermost.clear();
+        rank.movement().longest_thread = 0;
     }
+}
+
+void Session::add(const Steps& steps, bool raggedly) {
+    counters_.resize(steps.counters.size());
+    if (!has_begun()) return begin_at(looked_at_.ns);
+    const Nanoseconds interval = looked_at_.ns - std::exchange(sampled_at_, looked_at_.ns);
     busy_at_end_.reset();
     if (!has_live_ranks()) busy_at_end_ = busy_time();
     mesh_links_.resize(std::max(mesh_links_.size(), steps.mesh_links.size()));

@@ -1,6 +1,7 @@
 // Everything that goes into a socket's record: its ranks, and the sums of its samples.
 #pragma once
 
+#include "agent/sampling/deduction.hpp"
 #include "agent/sampling/occupancy.hpp"
 #include "agent/sampling/rank.hpp"
 #include "agent/sampling/socket_counters.hpp"
@@ -31,8 +32,13 @@ public:
     // that was read `raggedly` waits to be split together with the next.
     void look();
     void add(const Steps& steps, bool raggedly);
+    // In place of add(), for the time since the last sample, in which the job was suspended.
+    void leave_out();
+    // In place of the first sample, where another session has ended.
+    void begin_at(Nanoseconds time);
     bool has_begun() const { return start_ != 0; }
-    Nanoseconds elapsed() const { return sampled_at_ - start_; }
+    Nanoseconds sampled_at() const { return sampled_at_; }
+    Nanoseconds elapsed() const { return sampled_at_ - start_ - suspended_; }
     // For how long no marker has moved.
     Nanoseconds quiet_time() const { return sampled_at_ - moved_at_; }
 
@@ -50,6 +56,7 @@ private:
     const Socket& socket_;
     TickScale& ticks_;
     std::map<int, Rank> ranks_;
+    std::map<const Rank*, Deduction> deductions_;
     std::vector<std::pair<Rank*, double>> followed_;  // with weights that add up to 1
     std::vector<const void*> memory_of_followed_;     // only ever prefetched, so it may be out of date
     bool ranks_changed_ = false;
@@ -57,7 +64,7 @@ private:
     Notes notes_;
 
     Instant looked_at_;
-    Nanoseconds start_ = 0, sampled_at_ = 0, split_at_ = 0, moved_at_ = 0;
+    Nanoseconds start_ = 0, sampled_at_ = 0, split_at_ = 0, moved_at_ = 0, suspended_ = 0;
     std::optional<Nanoseconds> busy_at_start_, busy_at_end_;
     std::vector<CounterSums> counters_;
     std::vector<WideCount> mesh_links_;

@@ -114,7 +114,8 @@ std::string lay_out(const std::vector<TableColumn>& columns, const TableColumn& 
         table += '\n';
     };
     add_line([](const TableColumn& column) { return column.heading; });
-    add_line([](const TableColumn& column) { return column.unit; });
+    if (std::ranges::any_of(columns, [](const TableColumn& column) { return !column.unit.empty(); }))
+        add_line([](const TableColumn& column) { return column.unit; });
     table.append(widths[0] + figures_width + remarks_width, '-').append("\n");
     for (size_t row = 0; row < columns[0].cells.size(); ++row) {
         add_line([&](const TableColumn& column) { return column.cells[row]; });

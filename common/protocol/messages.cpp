@@ -14,12 +14,13 @@ namespace message {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Note, kind, name)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, world, rank, local_size, cpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, token)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, plan, has_cpu_clock, has_stderr, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ready, plan, has_cpu_clock, has_stderr, notes, links_markers, command)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Go, measured, refused, complaint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MarkerHello, token, layout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, version, run, host, id, socket, sockets, job_cpus, measured_sockets,
                                    ticks_from_tsc)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStarted, slot, world, rank, at, cpus, at_home, plan)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NextRecord, id)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStarted, slot, world, rank, at, cpus, at_home, plan, command)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSeen, slot, cpus, cpu_time, cpu_time_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RanksSeen, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankEnded, slot, at, exit_status)
@@ -34,9 +35,9 @@ namespace {
 
 // In the order of Message's alternatives.
 constexpr std::string_view message_names[] = {
-    "hello",   "welcome",      "ready",     "go",         "marker_hello",    "start",         "resume",
-    "restart", "rank_started", "rank_seen", "rank_ended", "process_started", "process_ended", "note",
-    "finish",  "agent_ready",  "resumed",   "saved",      "ranks_seen"};
+    "hello",       "welcome",      "ready",     "go",         "marker_hello",    "start",         "resume",
+    "next_record", "rank_started", "rank_seen", "rank_ended", "process_started", "process_ended", "note",
+    "finish",      "agent_ready",  "resumed",   "saved",      "ranks_seen",      "suspended",     "continued"};
 static_assert(std::size(message_names) == std::variant_size_v<Message>);
 
 template <class Change>

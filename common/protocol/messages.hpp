@@ -14,7 +14,7 @@
 namespace jobmeter {
 
 // Both ends must be of one release and one protocol.
-constexpr const char* protocol_version = JOBMETER_VERSION "/2";
+constexpr const char* protocol_version = JOBMETER_VERSION "/3";
 
 struct World {
     std::string id, launcher;
@@ -68,6 +68,8 @@ struct Ready {  // with the core counters, then those of these two that it has
     CorePlan plan;
     bool has_cpu_clock = false, has_stderr = false;
     std::vector<Note> notes;
+    bool links_markers = false;
+    std::vector<std::string> command;  // only rank 0 tells it
 };
 struct Go {
     bool measured = false, refused = false;
@@ -89,8 +91,11 @@ struct Start {  // with the two record files
     std::vector<int> measured_sockets;
     bool ticks_from_tsc = false;
 };
-struct Resume {};   // a rank is about to start, and none runs; acknowledged once the counters are read
-struct Restart {};  // forget the wrapped script, as real ranks have come
+struct Resume {};  // a rank is about to start, and none runs; acknowledged once the counters are read
+// A script's next step begins where the last one ends. With its two record files, and then as Finish.
+struct NextRecord {
+    std::string id;
+};
 struct RankStarted {
     int slot = 0;
     World world;
@@ -99,6 +104,7 @@ struct RankStarted {
     CpuSet cpus;
     bool at_home = false;  // this agent records it, and gets its core counters
     CorePlan plan;
+    std::vector<std::string> command;
 };
 struct RankSeen {
     int slot = 0;
@@ -121,6 +127,9 @@ struct ProcessEnded {
     int slot = 0, pid = 0;
     Nanoseconds at = 0;
 };
+struct Suspended {};  // all ranks of the node are stopped
+// The time since Suspended is not the job's; or else since the agent was itself stopped, if it was.
+struct Continued {};
 struct Finish {};  // with memory for a copy of the last record
 
 // Agent to leader.
@@ -139,9 +148,9 @@ struct Saved {
 
 using Message =
     std::variant<message::Hello, message::Welcome, message::Ready, message::Go, message::MarkerHello, message::Start,
-                 message::Resume, message::Restart, message::RankStarted, message::RankSeen, message::RankEnded,
+                 message::Resume, message::NextRecord, message::RankStarted, message::RankSeen, message::RankEnded,
                  message::ProcessStarted, message::ProcessEnded, message::Note, message::Finish, message::AgentReady,
-                 message::Resumed, message::Saved, message::RanksSeen>;
+                 message::Resumed, message::Saved, message::RanksSeen, message::Suspended, message::Continued>;
 
 std::string encode(const Message& message);
 

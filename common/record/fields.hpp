@@ -145,6 +145,7 @@ void fields(Is<World> auto& world, auto field) {
     field("size", world.size);
     field("launcher", world.launcher);
     field("provisional", world.provisional, only_if_set);
+    field("command", world.command, only_if_set);
 }
 
 void fields(Is<CoreUnit> auto& core, auto field) {
@@ -194,7 +195,9 @@ void fields(Is<Record> auto& record, auto field) {
     if (record.device.kind != socket_kind) return;
     field("machine", record.machine);
     field("start_ns", record.start_ns);
+    field("start_unix_ns", record.start_unix_ns, only_if_set);
     field("time_ns", record.time_ns);
+    field("suspended_ns", record.suspended_ns, only_if_set);
     field("busy_ns", record.busy_ns);
     field("agent_cpu_ns", record.agent_cpu_ns);
     field("regions", record.regions);

@@ -139,7 +139,8 @@ struct World {
     std::optional<unsigned> size;
     std::string launcher;
     std::optional<bool> provisional;
-    bool is_repeat = false;  // of an earlier launch with the same id; the merge finds that out
+    std::vector<std::string> command;  // only in the record of its rank 0
+    bool is_repeat = false;            // of an earlier launch with the same id; the merge finds that out
 };
 
 // In a record `world` is an index into its own worlds, and in a Run into the run's.
@@ -204,8 +205,8 @@ struct Record {
     // The rest is a socket's. It stays empty for another kind of device.
     unsigned socket = 0;  // the device's id as a number, which the reader fills in
     Machine machine;
-    uint64_t start_ns = 0, time_ns = 0, agent_cpu_ns = 0;
-    std::optional<uint64_t> busy_ns;
+    uint64_t start_ns = 0, time_ns = 0, suspended_ns = 0, agent_cpu_ns = 0;
+    std::optional<uint64_t> start_unix_ns, busy_ns;
     std::vector<RecordRegion> regions;
     std::map<std::string, Counter, std::less<>> counters;
     std::optional<Mesh> mesh;

@@ -40,9 +40,9 @@ Command with_starter(const fs::path& installation, const std::string& otherwise,
 
 // What follows jobmeter's own words, or the whole value.
 std::string users_part(std::string_view value) {
-    const size_t end = value.find(" --", value.find(" --settings=run=") + 1);
-    if (value.find(" --settings=run=") == std::string_view::npos || end == std::string_view::npos)
-        return std::string(value);
+    const size_t settings = value.find(" --settings=run=");
+    const size_t end = settings == std::string_view::npos ? settings : value.find(" --", settings + 1);
+    if (end == std::string_view::npos) return std::string(value);
     return std::string(trim(value.substr(end + 3)));
 }
 
@@ -106,6 +106,13 @@ Environment hooks_with(const Command& words, const Environment& environment) {
         variables[hook.variable] = trim(fmt::format("{} {}", fmt::join(words, " "), users));
     }
     return variables;
+}
+
+std::string hook_replaced_by(const Command& command) {
+    for (const Hook& hook : hooks) {
+        if (std::ranges::count(command, hook.parameter)) return hook.parameter;
+    }
+    return "";
 }
 
 void remove_hooks() {

@@ -17,6 +17,9 @@ Command words_for_hook(const std::filesystem::path& installation, const Settings
 // parameter files, stays behind them.
 Environment hooks_with(const Command& words, const Environment& environment);
 
+// The parameter by which a launch line sets a hook itself, and so overrides those variables; or empty.
+std::string hook_replaced_by(const Command& command);
+
 // For a rank, which is to have the user's own values again.
 void remove_hooks();
 

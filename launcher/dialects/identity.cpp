@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "launcher/dialects/launch_line.hpp"
 #include "launcher/process/processes.hpp"
+#include "launcher/process/program.hpp"
 
 namespace jobmeter {
 namespace {
@@ -72,7 +74,7 @@ struct Lineage {
 
 Lineage lineage_of(Kernel& kernel, pid_t pid, const Environment& environment, const Dialect& dialect) {
     for (const pid_t ancestor : ancestors_of(kernel, pid)) {
-        if (is_launch_daemon(status_of(kernel, ancestor).value_or(ProcessStatus{}).name)) return {pid, ancestor};
+        if (is_launch_daemon(name_of(kernel, ancestor))) return {pid, ancestor};
         const Environment above = environment_of(kernel, ancestor);
         const bool is_same_rank =
             dialect_of(above) == &dialect && values_of(above, dialect.rank) == values_of(environment, dialect.rank);
@@ -132,7 +134,7 @@ pid_t launch_daemon_of(Kernel& kernel, pid_t pid, const Environment& environment
 
 bool has_only_inherited_its_rank(Kernel& kernel, pid_t pid) {
     for (const pid_t ancestor : ancestors_of(kernel, pid)) {
-        const std::string name = status_of(kernel, ancestor).value_or(ProcessStatus{}).name;
+        const std::string name = name_of(kernel, ancestor);
         if (name == "pbs_mom" || name == "sbatchd") return true;
         if (!is_launch_daemon(name)) continue;
         const Command title = command_of(kernel, ancestor);  // "slurmstepd: [77.batch]"
@@ -145,6 +147,25 @@ bool is_launch_daemon(std::string_view name) {
     constexpr std::string_view daemons[] = {"orted",      "prted", "hydra_pmi_proxy", "hydra_bstrap_pr",
                                             "slurmstepd", "palsd", "flux-shell"};
     return is_launcher_name(name) || std::ranges::count(daemons, name) > 0;
+}
+
+int status_without_program(const Identity& identity) {
+    constexpr int of_hydra = 255;
+    return identity.world.launcher == "slurm"   ? ENOENT
+           : identity.world.launcher == "hydra" ? of_hydra
+                                                : not_found_status;
+}
+
+Command command_to_tell(const Identity& identity, const Command& command) {
+    constexpr size_t most_bytes = 4096;
+    Command told;
+    size_t bytes = 0;
+    for (const std::string& word : std::span(command).first(identity.rank == 0 ? command.size() : 0)) {
+        bytes += word.size() + 1;
+        told.push_back(bytes <= most_bytes ? word : "...");
+        if (bytes > most_bytes) break;
+    }
+    return told;
 }
 
 Identity lone_process() {

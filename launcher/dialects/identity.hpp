@@ -28,6 +28,12 @@ bool has_only_inherited_its_rank(Kernel& kernel, pid_t pid);
 // Whether a process of this name starts ranks directly.
 bool is_launch_daemon(std::string_view name);
 
+// What the rank's launcher gives where it cannot find the program.
+int status_without_program(const Identity& identity);
+
+// For the report's steps: the command of rank 0, cut to fit in a message, and nothing for another rank.
+Command command_to_tell(const Identity& identity, const Command& command);
+
 // Rank 0 of 1, unless it turns out to start ranks itself.
 Identity lone_process();
 

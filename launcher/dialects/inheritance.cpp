@@ -9,7 +9,8 @@
 namespace jobmeter {
 namespace {
 
-constexpr std::string_view batch_id_variables[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
+constexpr std::string_view batch_id_variables[] = {"SLURM_JOB_ID", "PBS_JOBID",  "LSB_JOBID",
+                                                   "COBALT_JOBID", "OAR_JOB_ID", "PJM_JOBID"};
 
 // Where a pid means the same process.
 std::string own_pid_space(Kernel& kernel) {

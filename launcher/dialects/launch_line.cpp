@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "common/os/text.hpp"
+#include "launcher/dialects/hooks.hpp"
 #include "launcher/dialects/program_place.hpp"
 #include "launcher/process/program.hpp"
 
@@ -67,8 +68,9 @@ LaunchLine insert_wrapper(Launcher launcher, const Command& command, const Comma
         return {command, "SLURM_BCAST or SLURM_CONTAINER is set"};
     Command wrapped(command.begin(), command.begin() + launcher.position + 1);
     std::string common_folder;
+    const bool may_move = may_move_the_program(command);
     for (std::span<const std::string> rest = std::span(command).subspan(wrapped.size()); !rest.empty();) {
-        const ProgramPlace place = place_of_program(launcher.kind, rest, environment, may_move_the_program(command));
+        const ProgramPlace place = place_of_program(launcher.kind, rest, environment, may_move);
         if (!place.obstacle.empty()) return {command, place.obstacle};
         auto word = rest.begin() + place.position;
         const auto colon = std::find(word, rest.end(), ":"), end = colon + (colon != rest.end());
@@ -142,9 +144,8 @@ LaunchLine wrap_launch_line(Launcher launcher, const Command& command, const Com
     case LauncherKind::remote_shell: return {command, "they would start elsewhere"};
     case LauncherKind::other: return {command, "its options are not known"};
     case LauncherKind::open_mpi:
-        for (const std::string_view hook : {"orte_fork_agent", "odls_base_exec_agent"}) {
-            if (std::ranges::count(command, hook)) return {command, fmt::format("it sets {}, jobmeter's way in", hook)};
-        }
+        if (const std::string hook = hook_replaced_by(command); !hook.empty())
+            return {command, fmt::format("it sets {}, jobmeter's way in", hook)};
         return {command, ""};
     default: return {command, ""};
     }

@@ -2,25 +2,12 @@
 
 #include <algorithm>
 
-#include "common/protocol/tables.hpp"
 #include "launcher/dialects/launch_line.hpp"
 #include "launcher/process/processes.hpp"
 
 namespace jobmeter {
-namespace {
 
-std::string name_of(Kernel& kernel, pid_t pid) { return status_of(kernel, pid).value_or(ProcessStatus{}).name; }
-
-}  // namespace
-
-bool any_has_markers(Kernel& kernel, const std::vector<pid_t>& processes, const std::string& token) {
-    return std::ranges::any_of(processes, [&](pid_t pid) {
-        if (kernel.read_text(proc_file(pid, "maps")).value_or("").find("/libjobmeter.so") == std::string::npos)
-            return false;
-        const std::string rank = value_of(environment_of(kernel, pid), marker::rank_variable);
-        return rank.empty() || rank.find(token) != std::string::npos;
-    });
-}
+bool was_spawned(const Environment& environment) { return environment.contains("OMPI_PARENT_PORT"); }
 
 void HydraWatch::look() {
     pid_t mpiexec = launcher_;
@@ -69,7 +56,7 @@ void SpawnWatch::look_under_open_mpi(pid_t daemon) {
         const Environment environment = environment_of(kernel_, child);
         const auto identity = identify_rank(kernel_, child, environment);
         if (identity) known_ranks_.insert(child);
-        if (identity && environment.contains("OMPI_PARENT_PORT")) worlds_spawned_.insert(identity->world.id);
+        if (identity && was_spawned(environment)) worlds_spawned_.insert(identity->world.id);
     }
 }
 

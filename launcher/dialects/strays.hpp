@@ -1,4 +1,4 @@
-// Looks for what would otherwise be missing from a report without a trace.
+// Looks for spawned ranks, which would otherwise be missing from a report without a trace.
 #pragma once
 
 #include <set>
@@ -7,8 +7,8 @@
 
 namespace jobmeter {
 
-// Whether one of these processes has loaded the marker library, and does not belong to another run than this token's.
-bool any_has_markers(Kernel& kernel, const std::vector<pid_t>& processes, const std::string& token);
+// Whether a rank's environment shows that MPI_Comm_spawn has started it. Only Open MPI's does.
+bool was_spawned(const Environment& environment);
 
 // Notices that hydra's mpiexec has started a proxy, on any node, for spawned ranks.
 class HydraWatch {

@@ -169,25 +169,45 @@ void Agents::hear(size_t index) {
     agent.has_resumed |= std::holds_alternative<message::Resumed>(received->message);
     if (const auto* saved = std::get_if<message::Saved>(&received->message)) {
         agent.record.newest = saved->file;
-        if (saved->last) {
-            agent.record.has_last = true;
-            agent.channel = {};
-        } else if (saved->file >= 0) {
-            store_->saved(agent.record);
-        }
+        agent.record.has_last = saved->last;
+        if (!saved->last && saved->file >= 0) store_->saved(agent.record);
     }
 }
 
-void Agents::finish(bool any_rank_started) {
-    for (size_t index = 0; index < agents_.size(); ++index) {
-        const Fd& spare = agents_[index].record.spare = Fd(memfd_create("jobmeter-record", MFD_CLOEXEC));
-        tell(index, message::Finish{}, spare ? std::vector{spare.get()} : std::vector<int>{});
-    }
+void Agents::tell_to_close(size_t agent, const Message& message, std::vector<int> fds) {
+    const Fd& spare = agents_[agent].record.spare = Fd(memfd_create("jobmeter-record", MFD_CLOEXEC));
+    if (spare) fds.push_back(spare.get());
+    tell(agent, message, fds);
+}
+
+void Agents::settle_records(bool keep) {
     const Nanoseconds deadline = clock_ns() + answer_patience;
     for (size_t index = 0; index < agents_.size(); ++index) {
-        wait_for(index, deadline, [](const Agent&) { return false; });
-        store_->settle(agents_[index].record, any_rank_started);
+        wait_for(index, deadline, [](const Agent& agent) { return agent.record.has_last; });
+        store_->settle(agents_[index].record, keep);
     }
+}
+
+void Agents::begin_next_records() {
+    const std::string id = random_hex(12);
+    std::vector<RecordPair> next;
+    try {
+        // Before the last ones are settled, so that the outer process never takes the run for over.
+        for (const Agent& agent : agents_)
+            store_->create(next.emplace_back(RecordPair{.socket = agent.place->socket, .id = id}));
+    } catch (const Error&) {
+        for (RecordPair& pair : next) store_->settle(pair, false);
+        return;
+    }
+    for (size_t index = 0; index < agents_.size(); ++index)
+        tell_to_close(index, message::NextRecord{id}, {next[index].files[0].get(), next[index].files[1].get()});
+    settle_records(true);
+    for (size_t index = 0; index < agents_.size(); ++index) agents_[index].record = std::move(next[index]);
+}
+
+void Agents::finish(bool any_rank_started) {
+    for (size_t index = 0; index < agents_.size(); ++index) tell_to_close(index, message::Finish{}, {});
+    settle_records(any_rank_started);
 }
 
 }  // namespace jobmeter

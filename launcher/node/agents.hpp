@@ -32,6 +32,8 @@ public:
     void watch(std::vector<pollfd>& watched) const;
     void hear(size_t agent);
 
+    // Settles the records, and begins new ones at the same sample. Where no files can be made, the old ones go on.
+    void begin_next_records();
     // Waits for the last records, and puts them in their place.
     void finish(bool any_rank_started);
 
@@ -48,6 +50,8 @@ private:
     void spawn(Agent& agent, const std::string& program, const message::Start& start);
     void start_all(const message::Start& start);
     void give_up(Agent& agent);
+    void tell_to_close(size_t agent, const Message& message, std::vector<int> fds);
+    void settle_records(bool keep);
     template <class Condition>
     void wait_for(size_t agent, Nanoseconds deadline, Condition condition);
 

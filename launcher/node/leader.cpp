@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "common/output/say.hpp"
 #include "common/protocol/tables.hpp"
+#include "launcher/node/attendance.hpp"
 #include "launcher/node/doors.hpp"
 #include "launcher/node/election.hpp"
 #include "launcher/node/node_ranks.hpp"
@@ -19,8 +19,8 @@
 namespace jobmeter {
 namespace {
 
-// For a rank of the node that has not come yet, from when the last one came. A later one elects another leader.
-constexpr Nanoseconds straggler_patience = 2 * second;
+// For a rank of the node that has not come yet. A script goes on meanwhile, and is to be measured.
+constexpr Nanoseconds straggler_patience = 2 * second, scripts_straggler_patience = 100 * millisecond;
 constexpr Nanoseconds handshake_patience = 60 * second;
 
 // The kernel uses the TSC as its own clock only where it is steady and the same on every CPU.
@@ -65,14 +65,13 @@ public:
             // A later job has inherited the settings, on a node where its wrapper could not tell.
             is_too_late_ = !settings.origin.empty() && folder_.shows_the_end_of(settings.run);
             if (is_too_late_) return;
-            request_ = {settings.mesh, resolve_events(kernel_, parse_events(settings.events)).of_sockets,
-                        settings.held};
+            const AgentRequest request{settings.mesh, resolve_events(kernel_, parse_events(settings.events)).of_sockets,
+                                       settings.held};
             stage_ = Stage::opening_folder;
             if (!settings.is_outer()) folder_ = roster_.emplace(enter_roster(task)).folder();
             std::unique_ptr<RecordStore> store = open_store();
             stage_ = Stage::measuring;
-            agents_ = std::make_unique<Agents>(std::move(store), task.run(), ticks_from_tsc_, request_);
-            ranks_.emplace(kernel_, *agents_, script_);
+            ranks_.emplace(kernel_, agents_.emplace(std::move(store), task.run(), ticks_from_tsc_, request));
         } catch (const Error& error) {
             problem_ = error;
         }
@@ -80,7 +79,7 @@ public:
 
     void serve() {
         [[maybe_unused]] const int left_the_jobs_directory = chdir("/");
-        last_arrival_ = clock_ns();
+        attendance_ = Attendance(clock_ns());
         do {
             while (!is_over()) wait_and_handle();
         } while (go_on_with_script());
@@ -105,11 +104,6 @@ private:
         std::optional<Arrival> arrival;
     };
 
-    struct Attendance {
-        int expected = 0;  // 0: unknown
-        int came = 0;
-    };
-
     std::unique_ptr<RecordStore> open_store() {
         if (!task_.settings.collector.empty()) {
             try {
@@ -126,62 +120,45 @@ private:
 
     // A job may clean its working directory, run folder and all. Only this node's records can be written again.
     void make_good_removed_records() {
-        if (!script_) return;
+        if (!ranks_->script()) return;
         contents_.restore();
-        if (contents_.was_cleaned && script_->has_launched_elsewhere()) ranks_->note({{"records_removed", ""}});
+        if (contents_.was_cleaned && ranks_->script()->has_launched_elsewhere())
+            ranks_->note({{"records_removed", ""}});
     }
 
-    // A script whose ranks have ended may launch more, so it is watched again, in records of their own.
     bool go_on_with_script() {
-        if (!script_ || script_->has_ended() || !doors_.are_open()) return false;
-        std::unique_ptr<Agents> next;
-        try {
-            // Before the last ones are settled, so that the outer process never takes the run for over.
-            next = std::make_unique<Agents>(open_store(), task_.run(), ticks_from_tsc_, request_);
-        } catch (const Error&) {
-            return false;
-        }
-        ranks_->note_spawned_ranks();
-        agents_->finish(true);
-        ranks_.emplace(kernel_, *next, script_);
-        agents_ = std::move(next);
-        while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
-        worlds_.clear();
-        note_arrival(script_->identity());
-        script_->ranks_ended();
-        ranks_->start({script_->identity(), script_->pid(), script_->token(),
-                       CorePlan::without_counters("it is a script", "none", Cause::unsupported)});
+        if (must_end_ || !doors_.are_open() || !ranks_ || !ranks_->resume_script()) return false;
+        attendance_ = Attendance(clock_ns());
+        attendance_.note(ranks_->script()->identity(), clock_ns());
         return true;
     }
 
+    Nanoseconds stay_until() const {
+        return attendance_.stay_until(ranks_ && ranks_->script() ? scripts_straggler_patience : straggler_patience);
+    }
+
     bool is_over() const {
-        if (must_end_) return true;
-        if (!clients_.empty() || (ranks_ && ranks_->any_live())) return false;
-        const auto is_complete = [](const auto& world) {
-            // Several launches may have one id.
-            return world.second.expected > 0 && world.second.came % world.second.expected == 0;
-        };
-        return (!worlds_.empty() && std::all_of(worlds_.begin(), worlds_.end(), is_complete)) ||
-               clock_ns() >= last_arrival_ + straggler_patience;
+        return must_end_ || (clients_.empty() && !(ranks_ && ranks_->any_live()) && clock_ns() >= stay_until());
     }
 
     void wait_and_handle() {
         std::vector<pollfd> watched;
-        Nanoseconds deadline =
-            ranks_ && ranks_->any_live() ? ranks_->next_update() : last_arrival_ + straggler_patience;
-        if (!clients_.empty() && !(ranks_ && ranks_->any_live())) deadline = clients_.front().deadline;
+        const Nanoseconds deadline = ranks_ && ranks_->any_live() ? ranks_->next_update()
+                                     : !clients_.empty()          ? clients_.front().deadline
+                                                                  : stay_until();
         if (agents_) agents_->watch(watched);
         if (ranks_) ranks_->watch(watched);
         doors_.watch(watched);
         for (const Client& client : clients_) watched.push_back({client.channel.fd(), POLLIN, 0});
-        poll(watched.data(), watched.size(), milliseconds_until(deadline));
+        const Nanoseconds due = std::max(deadline, clock_ns());
+        poll(watched.data(), watched.size(), milliseconds_until(due));
         std::set<int> readable;
         for (const pollfd& entry : watched) {
             if (entry.revents) readable.insert(entry.fd);
         }
 
         // Ends come first, while no descriptor in `readable` can have been reused.
-        if (ranks_) ranks_->update(readable);
+        if (ranks_) ranks_->update(readable, clock_ns() - due);
         for (size_t agent = 0; agents_ && agent < agents_->size(); ++agent) {
             if (watched[agent].revents) agents_->hear(agent);
         }
@@ -209,13 +186,6 @@ private:
         return false;
     }
 
-    void note_arrival(const Identity& identity) {
-        Attendance& world = worlds_[identity.world.id];
-        ++world.came;
-        world.expected = identity.local_size;
-        last_arrival_ = clock_ns();
-    }
-
     bool welcome(Client& client, const message::Hello& hello, std::vector<Fd> fds) {
         // Its end could not be noticed.
         if (hello.version != protocol_version || (client.pid == 0 && fds.empty())) return false;
@@ -226,8 +196,8 @@ private:
                                  .pidfd = std::move(fds[0]),
                                  .cpus = hello.cpus,
                                  .has_hook = task_.settings.is_outer()};
-        note_arrival(client.arrival->identity);
-        if (ranks_) ranks_->retire_script(client.pid);
+        attendance_.note(client.arrival->identity, clock_ns());
+        if (ranks_) ranks_->pause_script(client.pid);
         return client.channel.send(message::Welcome{client.arrival->token});
     }
 
@@ -272,6 +242,8 @@ private:
             return last;
         };
         arrival.plan = std::move(ready.plan);
+        arrival.command = std::move(ready.command);
+        arrival.links_markers = ready.links_markers;
         arrival.stderr_copy = take_last(ready.has_stderr);
         arrival.cpu_clock = take_last(ready.has_cpu_clock);
         arrival.core_counters = std::move(fds);
@@ -282,8 +254,7 @@ private:
 
     void grant_tables(const Client& client, const message::MarkerHello& hello) {
         const std::string token = ranks_ && hello.token.empty() ? ranks_->token_of_ancestor(client.pid) : hello.token;
-        if (!ranks_ || token.empty() || (script_ && token == script_->token() && script_->is_in_successor(client.pid)))
-            return;
+        if (!ranks_ || token.empty() || ranks_->is_in_successor(token, client.pid)) return;
         const Fd tables = hello.layout == marker::layout_version ? new_tables() : Fd();
         if (!tables) {
             return agents_->tell(
@@ -292,7 +263,7 @@ private:
                                                           : "the program uses the libjobmeter of another release"});
         }
         const auto adopted = ranks_->adopt(token, client.pid);
-        if (adopted) note_arrival(*adopted);
+        if (adopted) attendance_.note(*adopted, clock_ns());
         ProcessWatch process(kernel_, client.pid, client.pid > 0 ? Fd() : pidfd_of_peer(client.channel));
         const std::vector<int> fds =
             ranks_->admit_process(adopted ? adopted->label() : token, std::move(process), tables);
@@ -307,9 +278,7 @@ private:
     FolderContents contents_;
     Doors& doors_;
     bool ticks_from_tsc_;
-    AgentRequest request_;
-    std::optional<Script> script_;
-    std::unique_ptr<Agents> agents_;
+    std::optional<Agents> agents_;
     std::optional<NodeRanks> ranks_;
     std::optional<Error> problem_;
     Stage stage_ = Stage::checking_events;
@@ -317,8 +286,7 @@ private:
     bool must_end_ = false;  // with its container, although ranks still run
     std::string advice_;
     std::list<Client> clients_;
-    std::map<std::string, Attendance> worlds_;
-    Nanoseconds last_arrival_ = 0;
+    Attendance attendance_{0};
 };
 
 }  // namespace

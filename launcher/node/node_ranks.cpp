@@ -10,35 +10,44 @@ namespace {
 constexpr Nanoseconds end_check_interval = 10 * millisecond, thorough_check_interval = second;
 constexpr Nanoseconds spawn_look_interval = 100 * millisecond;
 constexpr Nanoseconds shortest_survey_interval = 20 * millisecond, longest_survey_interval = 30 * second;
+constexpr Nanoseconds longest_stop_look_interval = 250 * millisecond;
+// No busy node makes a poll this late.
+constexpr Nanoseconds late_when_stopped = 500 * millisecond;
 
 constexpr const char* out_of_reach =
-    "their markers could not reach jobmeter; let the container share the node's network or its /dev/shm";
+    "their markers could not reach jobmeter; let a container share the node's network or its /dev/shm, leave a program "
+    "some descriptors under ulimit -n, and run it without setuid, setgid or file capabilities";
 
-std::vector<Fd> group_leaders(const CorePlan& plan, std::vector<Fd> counters) {
-    std::vector<Fd> leaders;
+// Closes the groups' other members, which the rank's agent holds, unless a script's next step will need them.
+std::vector<int> take_group_leaders(Arrival& arrival) {
+    std::vector<int> leaders;
     size_t at = 0;
-    for (const size_t size : plan.group_sizes()) {
-        if (at < counters.size()) leaders.push_back(std::move(counters[at]));
+    for (const size_t size : arrival.plan.group_sizes()) {
+        if (at < arrival.core_counters.size()) leaders.push_back(arrival.core_counters[at].get());
         at += size;
     }
+    if (!arrival.identity.world.provisional)
+        std::erase_if(arrival.core_counters, [&](const Fd& fd) { return !std::ranges::count(leaders, fd.get()); });
     return leaders;
 }
 
 }  // namespace
 
 void NodeRanks::start(Arrival arrival) {
+    if (!arrival.identity.world.provisional) pause_script(arrival.pid);
     if (ranks_.empty()) agents_.resume();
     last_stderr_.reset();
     const Identity& identity = arrival.identity;
     if (identity.world.provisional && !script_) script_.emplace(kernel_, identity, arrival.pid, arrival.token);
     // Open MPI's hook wraps spawned ranks too.
     if (!identity.world.provisional && !(arrival.has_hook && identity.world.launcher == "openmpi"))
-        spawns_.add_measured(identity, arrival.pid);
+        spawns_->add_measured(identity, arrival.pid);
     message::RankStarted started{.slot = slots_used_++,
                                  .world = identity.world,
                                  .rank = identity.rank,
                                  .at = clock_ns(),
-                                 .cpus = arrival.cpus.empty() ? kernel_.affinity(arrival.pid) : arrival.cpus};
+                                 .cpus = arrival.cpus.empty() ? kernel_.affinity(arrival.pid) : arrival.cpus,
+                                 .command = arrival.command};
     // Another launch with the same id. The merge finds the parts that belong together.
     if (const int times = ++times_started_[identity.label()]; times > 1) started.world.id += fmt::format("~{}", times);
     const size_t home = agents_.home_for(started.cpus, identity.rank);
@@ -49,20 +58,61 @@ void NodeRanks::start(Arrival arrival) {
     }
     if (ranks_.empty()) first_start_ = started.at;
     next_survey_ = started.at + shortest_survey_interval;
-    arrival.core_counters = group_leaders(arrival.plan, std::move(arrival.core_counters));
+    std::vector<int> group_leaders = take_group_leaders(arrival);
     ProcessWatch watch(kernel_, arrival.pid, std::move(arrival.pidfd));
-    ranks_.push_back(
-        {started.slot, home, std::move(arrival), std::move(watch), {started.slot, started.cpus}, {}, started.at});
+    const MarkerSearch markers(started.at, arrival.links_markers);
+    ranks_.push_back({started.slot,
+                      home,
+                      std::move(arrival),
+                      std::move(watch),
+                      {started.slot, started.cpus},
+                      markers,
+                      std::move(group_leaders)});
 }
 
-void NodeRanks::retire_script(pid_t first_rank) {
-    if (ranks_.empty() || !ranks_.front().arrival.identity.world.provisional) return;
-    const Rank& script = ranks_.front();
-    for (const Fd& group : script.arrival.core_counters) kernel_.enable_group(group.get(), false);
-    agents_.tell_all(message::Restart{});
-    if (script.has_marked) agents_.tell(0, message::Note{"script_regions_dropped", ""});
+template <class Condition>
+void NodeRanks::end_processes(Rank& rank, Condition is_over) {
+    rank.processes.remove_if([&](const Process& process) {
+        if (!is_over(process.watch)) return false;
+        agents_.tell_all(message::ProcessEnded{rank.slot, process.number, clock_ns()});
+        return true;
+    });
+}
+
+void NodeRanks::pause_script(pid_t first_rank) {
+    if (ranks_.size() != 1 || !is_script(ranks_.front().arrival.token)) return;
+    Rank& script = ranks_.front();
+    // The ranks inherit these, and need the hardware for their own.
+    for (const int group : script.group_leaders) kernel_.enable_group(group, false);
+    end_processes(script, [](const ProcessWatch& process) { return process.has_ended(true); });
+    if (!script.processes.empty()) note({{"script_regions_dropped", ""}});
+    if (was_spawned(environment_of(kernel_, first_rank))) note({{"spawned_by_no_rank", ""}});
     note(script_->ranks_came(first_rank));
+    read_cpu_time(script, false);
+    agents_.tell_all(script.seen);
+    agents_.tell_all(message::RankEnded{script.slot, clock_ns()});
+    paused_script_ = std::move(script.arrival);
     ranks_.clear();
+    agents_.begin_next_records();
+}
+
+bool NodeRanks::resume_script() {
+    if (!paused_script_ || script_->has_ended()) return false;
+    note_spawned_ranks();
+    spawns_.emplace(kernel_);
+    script_->ranks_ended();
+    agents_.begin_next_records();
+    paused_script_->links_markers = false;
+    start(*std::exchange(paused_script_, std::nullopt));
+    Rank& script = ranks_.front();
+    read_cpu_time(script, false);
+    script.earlier_cpu_time = std::max<Nanoseconds>(std::exchange(script.seen.cpu_time, 0), 0);
+    for (const int group : script.group_leaders) kernel_.enable_group(group, true);
+    return true;
+}
+
+bool NodeRanks::is_in_successor(const std::string& token, pid_t pid) const {
+    return is_script(token) && script_->is_in_successor(pid);
 }
 
 void NodeRanks::note(const std::vector<message::Note>& notes) {
@@ -70,7 +120,7 @@ void NodeRanks::note(const std::vector<message::Note>& notes) {
 }
 
 void NodeRanks::note_spawned_ranks() {
-    if (spawns_.saw_unmeasured_ranks()) note({{"spawned_ranks", ""}});
+    if (spawns_->saw_unmeasured_ranks()) note({{"spawned_ranks", ""}});
 }
 
 std::string NodeRanks::token_of_ancestor(pid_t pid) const {
@@ -87,19 +137,19 @@ std::string NodeRanks::token_of_ancestor(pid_t pid) const {
 }
 
 std::optional<Identity> NodeRanks::adopt(const std::string& token, pid_t pid) {
-    auto identity = script_ && token == script_->token() ? script_->rank_of(pid) : std::nullopt;
+    auto identity = is_script(token) ? script_->rank_of(pid) : std::nullopt;
     if (!identity) return std::nullopt;
     for (const Rank& rank : ranks_) {
         if (rank.arrival.token == identity->label()) return identity;
     }
-    retire_script(pid);
+    pause_script(pid);
     const bool is_first = ranks_.empty();
-    start(
-        {.identity = *identity,
-         .pid = pid,
-         .token = identity->label(),
-         .plan = CorePlan::without_counters("the ranks were started without jobmeter's wrapper",
-                                            "in the script, put 'jobmeter exec --' before the program", Cause::lost)});
+    start({.identity = *identity,
+           .pid = pid,
+           .token = identity->label(),
+           .plan = CorePlan::without_counters("the ranks were started without jobmeter's wrapper",
+                                              "in the script, put 'jobmeter exec --' before the program", Cause::lost),
+           .command = command_to_tell(*identity, command_of(kernel_, pid))});
     if (is_first) agents_.tell(0, message::Note{"launcher_bypassed", identity->world.launcher});
     return identity;
 }
@@ -111,14 +161,17 @@ NodeRanks::Rank* NodeRanks::with_token(const std::string& token) {
 }
 
 std::vector<int> NodeRanks::admit_process(const std::string& token, ProcessWatch process, const Fd& tables) {
+    // The script may go on to its next program before the leader has done with the last launch.
+    if (ranks_.empty() && is_script(token)) resume_script();
     Rank* rank = with_token(token);
-    if (!rank && script_ && token == script_->token()) agents_.tell(0, message::Note{"script_regions_dropped", ""});
-    if (!rank) return {};
+    if (!rank) {
+        note(is_script(token) && paused_script_ ? std::vector<message::Note>{{"script_regions_dropped", ""}}
+                                                : survivors_.note_marking(process.pid(), token));
+        return {};
+    }
     // One that has just ended may not have been noticed yet, and one with this pid has exec'd another program.
-    rank->processes.remove_if([&](const Process& other) {
-        const bool is_over = (other.watch.pid() == process.pid() && process.pid() > 0) || other.watch.has_ended(true);
-        if (is_over) agents_.tell_all(message::ProcessEnded{rank->slot, other.number, clock_ns()});
-        return is_over;
+    end_processes(*rank, [&](const ProcessWatch& other) {
+        return (other.pid() == process.pid() && process.pid() > 0) || other.has_ended(true);
     });
     // The counters cover the whole rank, so two processes that read them would count the same work twice.
     const bool reads_core = std::ranges::none_of(rank->processes, &Process::reads_core);
@@ -127,9 +180,7 @@ std::vector<int> NodeRanks::admit_process(const std::string& token, ProcessWatch
     std::vector<int> fds{tables.get()};
     agents_.tell_all(message::ProcessStarted{rank->slot, processes_admitted_}, fds);
     next_survey_ = std::min(next_survey_, clock_ns() + shortest_survey_interval);  // a script may have bound it
-    if (reads_core) {
-        for (const Fd& group : rank->arrival.core_counters) fds.push_back(group.get());
-    }
+    if (reads_core) fds.insert(fds.end(), rank->group_leaders.begin(), rank->group_leaders.end());
     return fds;
 }
 
@@ -142,11 +193,13 @@ void NodeRanks::watch(std::vector<pollfd>& watched) const {
 
 Nanoseconds NodeRanks::next_update() const {
     if (ranks_.empty()) return clock_ns() + longest_survey_interval;
-    const Nanoseconds next = spawns_.has_work() ? std::min(next_survey_, next_spawn_look_) : next_survey_;
+    const Nanoseconds next =
+        std::min({next_survey_, next_stop_look_, spawns_->has_work() ? next_spawn_look_ : next_survey_});
     return ranks_.front().watch.fd() < 0 ? std::min(next, clock_ns() + end_check_interval) : next;
 }
 
-void NodeRanks::update(const std::set<int>& readable) {
+void NodeRanks::update(const std::set<int>& readable, Nanoseconds late) {
+    if (!ranks_.empty() && (is_suspended_ || clock_ns() >= next_stop_look_)) look_for_suspension(late);
     const Nanoseconds now = clock_ns();
     const bool thorough = now >= next_thorough_check_;
     if (thorough) next_thorough_check_ = now + thorough_check_interval;
@@ -154,29 +207,58 @@ void NodeRanks::update(const std::set<int>& readable) {
         return watch.fd() < 0 ? watch.has_ended(thorough) : readable.contains(watch.fd());
     };
     for (auto rank = ranks_.begin(); rank != ranks_.end();) {
-        if (has_ended(rank->watch)) {
-            const int exit_status = rank->watch.exit_status();
-            survey(*rank, true);
-            if (rank->has_marker_library && !rank->has_marked) note({{"tables_unreadable", out_of_reach}});
-            if (ranks_.size() == 1) spawns_.look();
-            agents_.tell_all(message::RankEnded{rank->slot, now, exit_status});
-            // Only the last one's: the launcher learns that a rank has ended when its output closes.
-            if (ranks_.size() == 1) last_stderr_ = std::move(rank->arrival.stderr_copy);
-            rank = ranks_.erase(rank);
-            continue;
-        }
-        rank->processes.remove_if([&](const Process& process) {
-            const bool is_over = has_ended(process.watch);
-            if (is_over) agents_.tell_all(message::ProcessEnded{rank->slot, process.number, now});
-            return is_over;
-        });
-        ++rank;
+        const bool is_over = has_ended(rank->watch);
+        is_over ? end(*rank, now) : end_processes(*rank, has_ended);
+        rank = is_over ? ranks_.erase(rank) : std::next(rank);
     }
     if (now >= next_spawn_look_) {
-        spawns_.look();
+        spawns_->look();
         next_spawn_look_ = now + spawn_look_interval;
     }
     if (!ranks_.empty() && now >= next_survey_) survey_all();
+}
+
+// Whether its CPUs can have given it the CPU time since the last reading without this time, or a tenth of it.
+bool NodeRanks::has_rested(Rank& rank, Nanoseconds time) {
+    const message::RankSeen before = rank.seen;
+    read_cpu_time(rank, false);
+    const Nanoseconds otherwise = rank.seen.cpu_time_at - before.cpu_time_at - time + time / 10;
+    return before.cpu_time < 0 || rank.seen.cpu_time - before.cpu_time <= std::ssize(rank.seen.cpus) * otherwise;
+}
+
+// Ctrl-Z stops only the ranks. A batch system stops or freezes this process and the agents too.
+void NodeRanks::look_for_suspension(Nanoseconds late) {
+    if (late > late_when_stopped && !is_suspended_ &&
+        std::ranges::all_of(ranks_, [&](Rank& rank) { return has_rested(rank, late); }))
+        agents_.tell_all(message::Continued{});
+    const bool are_stopped =
+        std::ranges::all_of(ranks_, [&](const Rank& rank) { return is_family_stopped(kernel_, rank.watch.pid()); });
+    if (std::exchange(is_suspended_, are_stopped) != are_stopped)
+        agents_.tell_all(are_stopped ? Message{message::Suspended{}} : message::Continued{});
+    // What is missed of a stop is at most a hundredth of the run.
+    const Nanoseconds now = clock_ns(), interval = are_stopped ? 0 : (now - first_start_) / 100;
+    next_stop_look_ = now + std::clamp(interval, shortest_survey_interval, longest_stop_look_interval);
+}
+
+void NodeRanks::end(Rank& rank, Nanoseconds now) {
+    const int exit_status = rank.watch.exit_status();
+    const bool is_last = ranks_.size() == 1, has_failed = exit_status > 0;
+    survey(rank, true);
+    if (is_last) spawns_->look();
+    agents_.tell_all(message::RankEnded{rank.slot, now, exit_status});
+    // A rank's script may choose which ranks run the program that it is given.
+    if (!rank.has_marked && rank.markers.has_found(!has_failed && processes_admitted_ == 0))
+        note({{"tables_unreadable", out_of_reach}});
+    // What a failed rank leaves behind is about to be killed.
+    if (!has_failed) survivors_.rank_ended(rank.watch.pid(), rank.arrival.token);
+    for (const Process& process : rank.processes) {
+        if (!is_last && !process.watch.has_ended(true))
+            note(survivors_.note_marking(process.watch.pid(), rank.arrival.token));
+    }
+    if (!is_last) return;
+    note(survivors_.look());
+    // Only the last one's: the launcher learns that a rank has ended when its output closes.
+    last_stderr_ = std::move(rank.arrival.stderr_copy);
 }
 
 void NodeRanks::survey_all() {
@@ -187,7 +269,7 @@ void NodeRanks::survey_all() {
     std::vector<message::RanksSeen> times(agents_.size());
     for (Rank& rank : ranks_) {
         any_moved |= survey(rank, false);
-        look_for_lost_markers(rank);
+        if (!rank.has_marked) rank.markers.look(kernel_, rank.watch.pid(), rank.arrival.token);
         times[rank.home].ranks.push_back({rank.slot, {}, rank.seen.cpu_time, rank.seen.cpu_time_at});
         if (times[rank.home].ranks.size() == message::RanksSeen::most)
             agents_.tell(rank.home, std::exchange(times[rank.home], {}));
@@ -207,12 +289,12 @@ void NodeRanks::survey_all() {
 
 // Returns whether the rank has moved: it may bind itself after its start, as under numactl or an OpenMP runtime.
 bool NodeRanks::survey(Rank& rank, bool has_ended) {
-    const bool is_script = rank.arrival.identity.world.provisional;
-    const bool needs_family = !has_ended && (is_script || !rank.arrival.cpu_clock);
-    const std::vector<pid_t> descendants =
-        needs_family ? descendants_of(kernel_, rank.watch.pid()) : std::vector<pid_t>{};
-    read_cpu_time(rank, descendants, has_ended);
-    if (is_script) note(has_ended ? script_->ended() : script_->look_for_launchers(descendants));
+    read_cpu_time(rank, has_ended);
+    if (is_script(rank.arrival.token)) {
+        const auto notes = has_ended ? script_->ended() : script_->look_for_launchers();
+        if (!notes.empty()) rank.markers.forget_command();
+        note(notes);
+    }
 
     CpuSet cpus;
     if (!has_ended && !rank.has_marked) cpus = cpus_of(kernel_, rank.watch.pid());
@@ -225,30 +307,18 @@ bool NodeRanks::survey(Rank& rank, bool has_ended) {
     return has_moved;
 }
 
-// Each time after twice as long, as a program nearly always loads the library at its start.
-void NodeRanks::look_for_lost_markers(Rank& rank) {
-    if (rank.has_marked || rank.has_marker_library || clock_ns() < rank.next_look_for_markers) return;
-    rank.next_look_for_markers = 2 * clock_ns() - rank.started_at;
-    std::vector<pid_t> family = descendants_of(kernel_, rank.watch.pid());
-    family.push_back(rank.watch.pid());
-    rank.has_marker_library = any_has_markers(kernel_, family, rank.arrival.token);
-}
-
 // From perf where the user may use it. /proc knows it only until the launcher collects the rank, so there the last
 // reading may be the one before the end.
-void NodeRanks::read_cpu_time(Rank& rank, const std::vector<pid_t>& descendants, bool has_ended) {
+void NodeRanks::read_cpu_time(Rank& rank, bool has_ended) {
     Nanoseconds cpu_time = -1;
     if (Nanoseconds clock = 0; kernel_.read(rank.arrival.cpu_clock.get(), &clock, sizeof clock) > 0 && clock > 0)
         cpu_time = clock;
-    if (cpu_time < 0 || has_ended) {
-        if (const auto status = rank.watch.status()) {
-            Nanoseconds of_family = status->cpu_time;
-            for (const pid_t pid : descendants) of_family += status_of(kernel_, pid).value_or(ProcessStatus{}).cpu_time;
-            cpu_time = std::max(cpu_time, of_family);
-        }
-    }
+    // The two differ a little, which in a script would pass for the time of its last step.
+    const bool asks_proc = cpu_time < 0 || (has_ended && rank.earlier_cpu_time == 0);
+    if (asks_proc && rank.watch.status())
+        cpu_time = std::max(cpu_time, cpu_time_of_family(kernel_, rank.watch.pid()).value_or(-1));
     if (cpu_time < 0) return;
-    rank.seen.cpu_time = std::max(rank.seen.cpu_time, cpu_time);
+    rank.seen.cpu_time = std::max({rank.seen.cpu_time, cpu_time - rank.earlier_cpu_time, Nanoseconds{0}});
     rank.seen.cpu_time_at = clock_ns();
 }
 

@@ -6,6 +6,7 @@
 #include "launcher/dialects/identity.hpp"
 #include "launcher/dialects/strays.hpp"
 #include "launcher/node/agents.hpp"
+#include "launcher/node/lost_work.hpp"
 #include "launcher/node/script.hpp"
 
 namespace jobmeter {
@@ -19,16 +20,24 @@ struct Arrival {
     Fd cpu_clock, stderr_copy, pidfd;
     CpuSet cpus;            // as the rank sees them; empty to look them up
     bool has_hook = false;  // of the outer form
+    bool links_markers = false;
+    Command command;
 };
 
 class NodeRanks {
 public:
-    NodeRanks(Kernel& kernel, Agents& agents, std::optional<Script>& script)
-        : kernel_(kernel), agents_(agents), script_(script), spawns_(kernel) {}
+    NodeRanks(Kernel& kernel, Agents& agents)
+        : kernel_(kernel), agents_(agents), spawns_(std::in_place, kernel), survivors_(kernel) {}
 
     void start(Arrival arrival);
-    // A wrapped script stops being a rank once real ones come, and its counters make room for theirs.
-    void retire_script(pid_t first_rank);
+
+    // A wrapped script is measured like a rank, but only between its launches. Each of these steps has its own records.
+    const std::optional<Script>& script() const { return script_; }
+    void pause_script(pid_t first_rank);
+    // Returns whether there was a paused script that still runs.
+    bool resume_script();
+    // Whether a process with this token belongs to a batch job that the script has submitted.
+    bool is_in_successor(const std::string& token, pid_t pid) const;
 
     // That of the rank or the script from which a process descends, or empty.
     std::string token_of_ancestor(pid_t pid) const;
@@ -37,9 +46,9 @@ public:
     // The descriptors for a marking process: its tables, and the core counters unless another reads them.
     std::vector<int> admit_process(const std::string& token, ProcessWatch process, const Fd& tables);
 
-    // For the leader's poll. `readable` has those descriptors that were.
+    // For the leader's poll. `readable` has those descriptors that were, and the poll returned `late` after its time.
     void watch(std::vector<pollfd>& watched) const;
-    void update(const std::set<int>& readable);
+    void update(const std::set<int>& readable, Nanoseconds late);
     Nanoseconds next_update() const;
 
     bool any_live() const { return !ranks_.empty(); }
@@ -61,29 +70,39 @@ private:
     struct Rank {
         int slot;
         size_t home;
-        Arrival arrival;  // of its core counters, only the groups' leaders
+        Arrival arrival;
         ProcessWatch watch;
         message::RankSeen seen;
+        MarkerSearch markers;
+        std::vector<int> group_leaders;  // of its core counters
         std::list<Process> processes;
-        Nanoseconds started_at = 0, next_look_for_markers = 0;
-        bool has_marked = false, has_marker_library = false;
+        Nanoseconds earlier_cpu_time = 0;  // of a script's earlier steps
+        bool has_marked = false;
     };
 
     Rank* with_token(const std::string& token);
+    bool is_script(const std::string& token) const { return script_ && token == script_->token(); }
+    template <class Condition>
+    void end_processes(Rank& rank, Condition is_over);
+    void end(Rank& rank, Nanoseconds now);
     bool survey(Rank& rank, bool has_ended);
     void survey_all();
-    void read_cpu_time(Rank& rank, const std::vector<pid_t>& descendants, bool has_ended);
-    void look_for_lost_markers(Rank& rank);
+    bool has_rested(Rank& rank, Nanoseconds time);
+    void look_for_suspension(Nanoseconds late);
+    void read_cpu_time(Rank& rank, bool has_ended);
 
     Kernel& kernel_;
     Agents& agents_;
-    std::optional<Script>& script_;
+    std::optional<Script> script_;
+    std::optional<Arrival> paused_script_;
     std::list<Rank> ranks_;  // live
-    SpawnWatch spawns_;
+    std::optional<SpawnWatch> spawns_;
+    Survivors survivors_;
     std::map<std::string, int> times_started_;  // by label
     int slots_used_ = 0, processes_admitted_ = 0;
     Fd last_stderr_;
-    Nanoseconds first_start_ = 0, next_survey_ = 0, next_thorough_check_ = 0, next_spawn_look_ = 0;
+    Nanoseconds first_start_ = 0, next_survey_ = 0, next_thorough_check_ = 0, next_spawn_look_ = 0, next_stop_look_ = 0;
+    bool is_suspended_ = false;
 };
 
 }  // namespace jobmeter

@@ -28,7 +28,7 @@ std::optional<Identity> Script::rank_of(pid_t descendant) const {
 
 ScriptProcess Script::describe(pid_t descendant) const {
     using Kind = ScriptProcess::Kind;
-    std::string name = status_of(*kernel_, descendant).value_or(ProcessStatus{}).name;
+    std::string name = name_of(*kernel_, descendant);
     if (is_remote_shell_name(name)) return {Kind::remote_shell, name};
     if (!is_launcher_name(name)) name = rank_of(descendant).value_or(Identity{}).world.launcher;
     if (name.empty()) return {};
@@ -39,27 +39,25 @@ ScriptProcess Script::describe(pid_t descendant) const {
     return {!has_hook && lacks_wrapper ? Kind::launcher_without_wrapper : Kind::launcher, name};
 }
 
-ScriptLaunches::Family Script::family_of(const std::vector<pid_t>& descendants) const {
-    ScriptLaunches::Family family;
-    for (const pid_t pid : descendants)
-        family.emplace_back(pid, status_of(*kernel_, pid).value_or(ProcessStatus{}).parent);
-    return family;
+ScriptLaunches::Family Script::family() const {
+    ScriptLaunches::Family members;
+    for (const pid_t member : descendants_of(*kernel_, pid()))
+        members.emplace_back(member, status_of(*kernel_, member).value_or(ProcessStatus{}).parent);
+    return members;
 }
 
-ScriptLaunches::Notes Script::look_for_launchers(const std::vector<pid_t>& descendants) {
-    return launches_.see(family_of(descendants), std::bind_front(&Script::describe, this));
+ScriptLaunches::Notes Script::look_for_launchers() {
+    return launches_.see(family(), std::bind_front(&Script::describe, this));
 }
 
 ScriptLaunches::Notes Script::ranks_came(pid_t first) {
     // Its own launcher may have started since the last look.
-    look_for_launchers(descendants_of(*kernel_, pid()));
+    look_for_launchers();
     std::vector<pid_t> line = ancestors_of(*kernel_, first);
     line.push_back(first);
     return launches_.ranks_came(line, [this](pid_t pid) { return !unique_name_of(*kernel_, pid).empty(); });
 }
 
-void Script::ranks_ended() {
-    launches_.ranks_ended(family_of(descendants_of(*kernel_, pid())), std::bind_front(&Script::describe, this));
-}
+void Script::ranks_ended() { launches_.ranks_ended(family(), std::bind_front(&Script::describe, this)); }
 
 }  // namespace jobmeter

@@ -1,5 +1,4 @@
-// A command that no launcher started. It is a serial program until it starts ranks, and is watched for launches that
-// bypass the wrapper.
+// A command that no launcher started. It is watched for launches that bypass the wrapper.
 #pragma once
 
 #include "launcher/dialects/identity.hpp"
@@ -23,7 +22,7 @@ public:
     std::optional<Identity> rank_of(pid_t descendant) const;
 
     // These tell ScriptLaunches what the system shows.
-    ScriptLaunches::Notes look_for_launchers(const std::vector<pid_t>& descendants);
+    ScriptLaunches::Notes look_for_launchers();
     ScriptLaunches::Notes ranks_came(pid_t first);
     void ranks_ended();
     ScriptLaunches::Notes ended() { return launches_.script_ended(); }
@@ -32,7 +31,7 @@ public:
 private:
     std::string label_with(const Environment& environment) const;
     ScriptProcess describe(pid_t descendant) const;
-    ScriptLaunches::Family family_of(const std::vector<pid_t>& descendants) const;
+    ScriptLaunches::Family family() const;
 
     Kernel* kernel_;
     Identity identity_;

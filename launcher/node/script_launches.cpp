@@ -18,7 +18,10 @@ ScriptLaunches::Notes ScriptLaunches::see(const Family& family, const std::funct
         ScriptProcess process = describe(pid);
         if (process.kind == Kind::other) continue;
         known.insert(pid);
-        notes.push_back({process.kind == Kind::remote_shell ? "remote_command" : "launcher_bypassed", process.name});
+        notes.push_back({process.kind == Kind::remote_shell ? "remote_command"
+                         : process.kind == Kind::launcher   ? "launch_without_ranks"
+                                                            : "launcher_bypassed",
+                         process.name});
         if (process.kind != Kind::remote_shell) unexplained_[pid] = std::move(process);
     }
     known_ = std::move(known);

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 
 namespace jobmeter {
@@ -51,6 +52,8 @@ std::optional<ProcessStatus> status_of(Kernel& kernel, pid_t pid) {
                          .wait_status = static_cast<int>(field(52))};
 }
 
+std::string name_of(Kernel& kernel, pid_t pid) { return status_of(kernel, pid).value_or(ProcessStatus{}).name; }
+
 Environment environment_of(Kernel& kernel, pid_t pid) {
     return parse_environment(kernel.read_text(proc_file(pid, "environ")).value_or(""));
 }
@@ -91,6 +94,30 @@ std::vector<pid_t> descendants_of(Kernel& kernel, pid_t pid) {
         family.insert(family.end(), children.begin(), children.end());
     }
     return family;
+}
+
+std::optional<Nanoseconds> cpu_time_of_family(Kernel& kernel, pid_t pid) {
+    // The time of a child that is collected during the reading is in neither it nor its parent, so that is read again.
+    for (int tries_left = 10;; --tries_left) {
+        const std::vector<pid_t> descendants = descendants_of(kernel, pid);
+        const auto own = status_of(kernel, pid);
+        if (!own) return std::nullopt;
+        Nanoseconds sum = own->cpu_time;
+        bool is_whole = true;
+        for (const pid_t descendant : descendants) {
+            const auto status = status_of(kernel, descendant);
+            is_whole &= status.has_value();
+            sum += status ? status->cpu_time : 0;
+        }
+        if (is_whole || tries_left == 0) return sum;
+    }
+}
+
+bool is_family_stopped(Kernel& kernel, pid_t pid) {
+    const auto state_of = [&](pid_t member) { return status_of(kernel, member).value_or(ProcessStatus{}).state; };
+    return state_of(pid) == 'T' && std::ranges::all_of(descendants_of(kernel, pid), [&](pid_t descendant) {
+               return std::string_view("TZ?").find(state_of(descendant)) != std::string_view::npos;
+           });
 }
 
 CpuSet cpus_of(Kernel& kernel, pid_t pid) {

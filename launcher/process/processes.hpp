@@ -22,6 +22,8 @@ struct ProcessStatus {
 std::string proc_file(pid_t pid, std::string_view name);
 
 std::optional<ProcessStatus> status_of(Kernel& kernel, pid_t pid);
+// Empty for one that is gone.
+std::string name_of(Kernel& kernel, pid_t pid);
 Environment environment_of(Kernel& kernel, pid_t pid);
 Command command_of(Kernel& kernel, pid_t pid);
 // The same for no other process of this boot. Empty for one that is gone.
@@ -31,6 +33,10 @@ std::vector<pid_t> ancestors_of(Kernel& kernel, pid_t pid);
 std::vector<pid_t> children_of(Kernel& kernel, pid_t pid);
 // Parents come before their children.
 std::vector<pid_t> descendants_of(Kernel& kernel, pid_t pid);
+// Of the process and its descendants, living or collected. Empty for one that is gone.
+std::optional<Nanoseconds> cpu_time_of_family(Kernel& kernel, pid_t pid);
+// By a signal, with all its living descendants.
+bool is_family_stopped(Kernel& kernel, pid_t pid);
 // Of all its threads together: an OpenMP runtime binds the main thread to a single core.
 CpuSet cpus_of(Kernel& kernel, pid_t pid);
 

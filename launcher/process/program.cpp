@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 
@@ -14,6 +15,22 @@ namespace {
 template <class Part>
 bool read_elf_part(std::ifstream& file, size_t offset, Part& part) {
     return bool(file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&part), sizeof part));
+}
+
+// Empty for a 32-bit program, and nothing for a file that is no ELF program.
+std::optional<std::vector<ElfW(Phdr)>> segments_of(std::ifstream& file) {
+    ElfW(Ehdr) header{};
+    if (!read_elf_part(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
+    std::vector<ElfW(Phdr)> segments(header.e_ident[EI_CLASS] == ELFCLASS64 ? header.e_phnum : 0);
+    for (size_t index = 0; index < segments.size(); ++index)
+        read_elf_part(file, header.e_phoff + index * sizeof(ElfW(Phdr)), segments[index]);
+    return segments;
+}
+
+std::string text_at(std::ifstream& file, size_t offset) {
+    std::string text;
+    std::getline(file.seekg(static_cast<std::streamoff>(offset)), text, '\0');
+    return text;
 }
 
 }  // namespace
@@ -43,15 +60,31 @@ std::optional<std::string> find_program(const std::string& name, std::string_vie
 std::optional<std::string> interpreter_of(const std::string& program) {
     if (!is_program(program)) return std::nullopt;
     std::ifstream file(program, std::ios::binary);
-    ElfW(Ehdr) header{};
-    if (!read_elf_part(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
-    std::string path;
-    ElfW(Phdr) segment{};
-    for (size_t index = 0; index < header.e_phnum && header.e_ident[EI_CLASS] == ELFCLASS64; ++index) {
-        if (read_elf_part(file, header.e_phoff + index * sizeof segment, segment) && segment.p_type == PT_INTERP)
-            std::getline(file.seekg(static_cast<std::streamoff>(segment.p_offset)), path, '\0');
+    const auto segments = segments_of(file);
+    if (!segments) return std::nullopt;
+    const auto found = std::ranges::find(*segments, PT_INTERP, &ElfW(Phdr)::p_type);
+    return found == segments->end() ? "" : text_at(file, found->p_offset);
+}
+
+bool is_linked_with(const std::string& program, std::string_view library) {
+    if (!is_program(program)) return false;
+    std::ifstream file(program, std::ios::binary);
+    const std::vector<ElfW(Phdr)> segments = segments_of(file).value_or(std::vector<ElfW(Phdr)>{});
+    const auto dynamic = std::ranges::find(segments, PT_DYNAMIC, &ElfW(Phdr)::p_type);
+    if (dynamic == segments.end()) return false;
+    std::vector<size_t> needed;
+    size_t names = 0;  // their address, and then their offset in the file
+    ElfW(Dyn) entry{};
+    for (size_t at = dynamic->p_offset; read_elf_part(file, at, entry) && entry.d_tag != DT_NULL; at += sizeof entry) {
+        if (entry.d_tag == DT_NEEDED) needed.push_back(entry.d_un.d_val);
+        if (entry.d_tag == DT_STRTAB) names = entry.d_un.d_ptr;
     }
-    return path;
+    const auto holder = std::ranges::find_if(segments, [&](const ElfW(Phdr) & segment) {
+        return segment.p_type == PT_LOAD && names - segment.p_vaddr < segment.p_filesz;
+    });
+    if (holder == segments.end()) return false;
+    names += holder->p_offset - holder->p_vaddr;
+    return std::ranges::any_of(needed, [&](size_t name) { return text_at(file, names + name).starts_with(library); });
 }
 
 Error program_not_found(const std::string& name) {

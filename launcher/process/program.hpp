@@ -20,6 +20,9 @@ std::optional<std::string> find_program(const std::string& name, std::string_vie
 // The dynamic loader that an ELF program names: "" for a static or a 32-bit one, and nothing for any other file.
 std::optional<std::string> interpreter_of(const std::string& program);
 
+// Directly, and by a name that starts so.
+bool is_linked_with(const std::string& program, std::string_view library);
+
 Error program_not_found(const std::string& name);
 
 [[noreturn]] void exec_program(const std::string& path, const Command& command);

@@ -29,9 +29,7 @@ bool wait_for_leader(Kernel& kernel, Nanoseconds deadline) {
         const std::vector<pid_t> children = children_of(kernel, getpid());
         // Without a /proc of this namespace, any child may be the leader.
         if (!status_of(kernel, getpid())) return waitpid(-1, nullptr, WNOHANG) == 0;
-        return std::ranges::any_of(children, [&](pid_t child) {
-            return status_of(kernel, child).value_or(ProcessStatus{}).name == leader_name;
-        });
+        return std::ranges::any_of(children, [&](pid_t child) { return name_of(kernel, child) == leader_name; });
     };
     sigset_t endings;
     sigemptyset(&endings);

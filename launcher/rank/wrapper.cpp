@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "common/output/say.hpp"
@@ -94,7 +95,18 @@ std::vector<message::Note> notes_on_preload(const Settings& settings, const std:
     return notes;
 }
 
-message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::optional<Error>& preload_obstacle) {
+// The program itself, or one that it is given by a path, as a container's starter is.
+bool links_markers(const std::string& program, const Command& command) {
+    constexpr size_t most_words = 32;
+    const auto has_them = [](const std::string& path) {
+        return path.find('/') != std::string::npos && is_linked_with(path, "libjobmeter.so");
+    };
+    return has_them(program) ||
+           std::any_of(command.begin() + 1, command.begin() + std::min(command.size(), most_words), has_them);
+}
+
+message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::string& program,
+                          const std::optional<Error>& preload_obstacle) {
     require_supported_kernel(kernel.read_text("/proc/sys/kernel/osrelease").value_or(""));
     // In the inner form the launcher waits for the report, because the leader keeps a rank's stderr open.
     const bool lends_stderr = !task.settings.is_outer() && fcntl(STDERR_FILENO, F_GETFD) >= 0;
@@ -109,7 +121,8 @@ message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::opt
     if (cpu_clock) fds.push_back(cpu_clock.get());
     if (lends_stderr) fds.push_back(STDERR_FILENO);
     const bool sent = leader.send(
-        message::Ready{core.plan, bool(cpu_clock), lends_stderr, notes_on_preload(task.settings, preload_obstacle)},
+        message::Ready{core.plan, bool(cpu_clock), lends_stderr, notes_on_preload(task.settings, preload_obstacle),
+                       links_markers(program, task.command), command_to_tell(task.first, task.command)},
         fds);
     const auto go = sent ? await<message::Go>(kernel, leader, clock_ns() + leader_patience) : std::nullopt;
     if (!go) throw no_answer();
@@ -147,7 +160,7 @@ void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& pro
             keep_container_alive(kernel, !task.first.world.provisional, task.address());
         const std::optional<Error> obstacle = obstacle_to_preload(task.settings, program);
         const message::Go go =
-            is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, obstacle);
+            is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, program, obstacle);
         if (go.refused) _exit(refused_status);
         if (go.measured && !obstacle) preload_libraries(task.settings);
         // The report says it too, but only of the first wrapper's options, and the inner form prints no summary.
@@ -171,7 +184,7 @@ std::string program_or_exit(const Command& command, const Identity& identity) {
     const auto program = find_program(command[0], identity.world.launcher, own_environment());
     if (program) return *program;
     say(program_not_found(command[0]));
-    _exit(not_found_status);
+    _exit(status_without_program(identity));
 }
 
 // With the user's own environment again.

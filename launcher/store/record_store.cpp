@@ -33,6 +33,8 @@ public:
     FolderStore(const RunFolder& folder, FolderContents& contents) : records_(folder.records()), contents_(contents) {}
 
     void create(RecordPair& pair) override {
+        std::error_code ignored;
+        std::filesystem::create_directories(records_, ignored);  // a script's last step may have removed it
         for (const int index : {0, 1}) {
             const std::string path = path_of(pair, working_suffixes[index]);
             pair.files[index] = Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));

@@ -81,6 +81,9 @@ constexpr Metric metric_table[] = {
      {{main_table | if_ranks, "imbal."}, {page_table | if_ranks, "Imbalance"}}},
     {"cpu_time_s", "s", K::sum, "CPU time", "user and system time of ranks, threads and children", Q::cpu_time, as_is,
      plain, {{headline, "Time", "CPU time {}"}}},
+    {"suspended_s", "s", K::time, "", "time in which the job was stopped, which is in no other figure", Q::suspended,
+     as_is, plain, {{headline | if_positive, "Time", "suspended for another {}"},
+                    {tile_detail | if_positive, "Time", "suspended for another {}"}}},
 
     {"package_energy_j", "J", K::sum, "package energy", "count x scale", Q::package_energy, as_is, plain,
      {{headline, "Energy", "package {}"}, {main_table | diff_main | over_nodes | sweep_energy, "package"},

@@ -49,6 +49,7 @@ enum class Quantity : uint32_t {
     cpu_time,
     // Means and extremes, which do not add up over ranks.
     time,
+    suspended,
     time_min,
     time_max,
     time_min_rank,

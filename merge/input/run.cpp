@@ -11,57 +11,14 @@
 #include "merge/base/wording.hpp"
 #include "merge/input/further_counters.hpp"
 #include "merge/input/launches.hpp"
+#include "merge/input/script.hpp"
+#include "merge/input/steps.hpp"
 
 namespace jobmeter::merge {
 namespace {
 
-using LeaderId = std::pair<std::string, std::string>;  // host and id
-
+constexpr std::string_view notes_of_lost_work[] = {"unwrapped_launch", "markers_outlived_rank", "spawned_by_no_rank"};
 constexpr std::string_view inner_form = "`mpirun ... jobmeter exec -o DIR -- ./app`";
-
-// The outer form measures its own command in case that is a serial program. Once real ranks appear it was a launcher.
-// Returns whether they did.
-bool drop_provisional_ranks(Found& found) {
-    std::set<std::string> real_worlds;
-    for (const Record& record : found.records) {
-        for (const Rank& rank : record.ranks) {
-            if (!rank.provisional) real_worlds.insert(record.worlds[rank.id.world].id);
-        }
-        for (const World& world : record.worlds) {
-            if (!world.provisional.value_or(world.launcher == "none")) real_worlds.insert(world.id);
-        }
-    }
-    if (real_worlds.empty()) return false;
-
-    std::set<LeaderId> with_provisional, with_real;
-    for (Record& record : found.records) {
-        for (World& world : record.worlds) {
-            world.provisional = !real_worlds.contains(world.id);
-            (*world.provisional ? with_provisional : with_real).emplace(record.host, record.id);
-        }
-        for (const Rank& rank : record.ranks) {
-            if (rank.provisional && !rank.rows.unpack().empty())
-                record.notes.push_back({"script_regions_dropped", "", 1});
-        }
-        std::erase_if(record.ranks, [](const Rank& rank) { return rank.provisional; });
-        std::erase_if(record.members, [&](RankId member) { return *record.worlds[member.world].provisional; });
-    }
-    const auto dropped = [&](const LeaderId& leader) {
-        return with_provisional.contains(leader) && !with_real.contains(leader);
-    };
-    // What was seen of the script still holds, except that its launcher did start measured ranks.
-    std::vector<Note> notes;
-    std::erase_if(found.records, [&](const Record& record) {
-        if (!dropped({record.host, record.id})) return false;
-        std::ranges::copy_if(record.notes, std::back_inserter(notes), [](const Note& note) {
-            return note.kind != "launcher_bypassed" && !note.kind.ends_with("_option");
-        });
-        return true;
-    });
-    std::ranges::copy(notes, std::back_inserter(found.records.front().notes));
-    std::erase_if(found.unusable, [&](const AgentId& agent) { return dropped({agent.host, agent.leader}); });
-    return true;
-}
 
 void number_worlds(Run& run, bool has_real_ranks) {
     // Ids are mostly numbers that rise with time, so the shorter comes first.
@@ -72,6 +29,7 @@ void number_worlds(Run& run, bool has_real_ranks) {
             if (has_real_ranks && *world.provisional) continue;
             World& known = worlds.try_emplace(key(world), world).first->second;
             known.size = std::max(known.size, world.size);
+            if (known.command.empty()) known.command = world.command;
         }
     }
     std::map<std::string, unsigned> numbers;
@@ -100,7 +58,7 @@ void list_ranks(Run& run) {
     }
 }
 
-uint64_t end_of(const Record& record) { return record.start_ns + record.time_ns; }
+uint64_t end_of(const Record& record) { return record.start_ns + record.time_ns + record.suspended_ns; }
 
 // The longest records count, and those that overlap them do not.
 void settle_overlaps(Run& run, RunSocket& socket) {
@@ -125,7 +83,7 @@ void settle_overlaps(Run& run, RunSocket& socket) {
         uint64_t& until = reached[record.machine.boot_id];
         const uint64_t from = std::max(until, record.start_ns);
         until = std::max(until, end_of(record));
-        socket.time_ns += until - from;
+        socket.time_ns += until - from - std::min(until - from, record.suspended_ns);
     }
 }
 
@@ -163,7 +121,7 @@ void account_for_sockets(Run& run, const std::vector<AgentId>& unusable) {
     std::set<LeaderId> leaders;
     for (const Record& record : run.records) {
         present.insert({record.host, record.socket, record.id});
-        leaders.emplace(record.host, record.id);
+        leaders.insert(leader_of(record));
     }
     Concerned lost, absent;
     for (const Record& record : run.records) {
@@ -244,15 +202,16 @@ void account_for_ranks(Run& run) {
 }
 
 void account_for_notes(Run& run, bool has_real_ranks) {
-    std::set<std::string> bypassed;
+    std::set<std::string> bypassed, without_ranks;
     // With more worlds than one, the spawned ranks had the wrapper.
     bool has_spawned = run.job.spawned_ranks && run.worlds.size() == 1, has_removed = run.job.records_removed;
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
             if (note.kind == "launcher_bypassed") bypassed.insert(note.name);
+            if (note.kind == "launch_without_ranks") without_ranks.insert(note.name);
             has_spawned |= note.kind == "spawned_ranks";
             has_removed |= note.kind == "records_removed";
-            if (note.kind == "unwrapped_launch") run.complete = false;
+            if (std::ranges::count(notes_of_lost_work, note.kind)) run.complete = false;
             if (note.kind == "tables_unreadable") {
                 run.complete = false;
                 run.uneven = true;
@@ -270,6 +229,12 @@ void account_for_notes(Run& run, bool has_real_ranks) {
                    {"the job removed the run's folder, with the records of launches on other nodes",
                     "give -o a folder outside the one that the job cleans"});
     }
+    if (!without_ranks.empty()) {
+        lose_ranks(run, "launch_without_ranks",
+                   {fmt::format("the command ran {}, and no rank of it was measured", listed(without_ranks)),
+                    "if the launch did not fail, see that its nodes have jobmeter at the same path, and share the "
+                    "run's folder"});
+    }
     if (bypassed.empty()) return;
     const std::string cause = fmt::format("the command started {} out of jobmeter's sight", listed(bypassed));
     const std::string remedy = fmt::format("put jobmeter after the launcher, as in {}", inner_form);
@@ -281,23 +246,6 @@ void account_for_notes(Run& run, bool has_real_ranks) {
              fmt::format("{}, so ranks that joined only at their first marker have no core counters; {}", cause,
                          remedy)});
     }
-}
-
-// Clocks of different hosts are never compared, so nothing tells whether such launches ran at once or in turn.
-void account_for_separate_launches(Run& run) {
-    std::set<std::string> hosts;
-    std::map<unsigned, std::set<std::string>> hosts_of_world;
-    for (const RunRank& entry : run.ranks) {
-        hosts.insert(run.records[entry.record].host);
-        hosts_of_world[entry.rank->id.world].insert(run.records[entry.record].host);
-    }
-    run.has_separate_launches =
-        hosts_of_world.size() > 1 &&
-        std::ranges::none_of(hosts_of_world, [&](const auto& world) { return world.second == hosts; });
-    if (!run.has_separate_launches) return;
-    run.warnings.push_back(
-        {"separate_launches",
-         "no launch had all the nodes, so the job's time and rates hold only if the launches ran at once"});
 }
 
 void account_for_time(Run& run) {
@@ -318,20 +266,20 @@ void account_for_time(Run& run) {
          cut_short.hosts()});
 }
 
-std::optional<int> status_from_ranks(const Run& run) {
-    bool all_succeeded = !run.lost_ranks;
-    for (const RunRank& entry : run.ranks) {
+}  // namespace
+
+std::optional<int> exit_status_of(std::span<const RunRank> ranks) {
+    bool all_succeeded = !ranks.empty();
+    for (const RunRank& entry : ranks) {
         if (entry.rank->exit_status.value_or(0) != 0) return entry.rank->exit_status;
         all_succeeded = all_succeeded && entry.rank->exit_status;
     }
     return all_succeeded ? std::optional{0} : std::nullopt;
 }
 
-}  // namespace
-
 Run take_stock(Found found) {
-    const bool has_real_ranks = drop_provisional_ranks(found);
     Run run{.job = std::move(found.job), .records = std::move(found.records), .warnings = std::move(found.warnings)};
+    const bool has_real_ranks = set_script_apart(run);
     tell_launches_apart(run.records);
     number_worlds(run, has_real_ranks);
     run.quantities = find_further_counters(run.records);
@@ -340,10 +288,11 @@ Run take_stock(Found found) {
     account_for_sockets(run, found.unusable);
     account_for_ranks(run);
     account_for_notes(run, has_real_ranks);
-    account_for_separate_launches(run);
+    find_steps(run);
     account_for_time(run);
     if (found.damage || run.lost_sockets) run.complete = false;
-    if (!run.job.exit_status) run.job.exit_status = status_from_ranks(run);
+    const std::optional<int> status = exit_status_of(run.ranks);
+    if (!run.job.exit_status && (status != 0 || !run.lost_ranks)) run.job.exit_status = status;
     return run;
 }
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "merge/input/folders.hpp"
@@ -29,6 +30,33 @@ struct RunRank {
     std::vector<unsigned> sockets;
 };
 
+// The records of a node's sockets for one step have the same: their host and id.
+using LeaderId = std::pair<std::string, std::string>;
+inline LeaderId leader_of(const Record& record) { return {record.host, record.id}; }
+
+// What the script's own processes counted in one of its steps.
+struct ScriptPart {
+    size_t record;
+    Rank rank;
+};
+
+// One launch, or a stretch of the script between launches.
+struct Step {
+    struct Part {
+        size_t record;
+        double share;  // under 1 where launches ran side by side
+    };
+
+    std::optional<unsigned> world;  // a script has one only where it ran a program with regions
+    std::vector<Part> records;
+    double start_s = 0, time_s = 0;
+};
+
+// Launches that overlap in time. Rounds follow one another, so a region's times in them add up.
+struct Round {
+    size_t ranks = 0, most_at_once = 0;
+};
+
 // Its parts point to one another, so it can be moved but not copied.
 struct Run {
     JobFile job;
@@ -38,16 +66,32 @@ struct Run {
     std::vector<RunSocket> sockets;  // by host and number
     std::vector<RunRank> ranks;      // by world and rank
     std::vector<World> worlds;
+    std::vector<ScriptPart> script_parts;
+    std::vector<bool> is_scripts;  // for each record: whether it has only the script, whose regions do not count
+    std::vector<Step> steps;       // by start
+    std::vector<Round> rounds;
+    std::vector<unsigned> round_of;  // for each world
+    double unmeasured_node_s = 0;
     Quantities quantities;
     std::vector<Warning> warnings;
     bool complete = true;
     bool uneven = false;  // some records tell of much less of the run than others do
-    bool has_separate_launches = false;
+    bool has_script = false, has_separate_launches = false;
     std::unique_ptr<Absent> lost_sockets, lost_ranks;
 
     const Record& first_record(const RunSocket& socket) const { return records[socket.records.front()]; }
+    // Null for a script's step, and where it is not known.
+    const std::vector<std::string>* command_of(const Step& step) const {
+        return is_launch(step) && !worlds[*step.world].command.empty() ? &worlds[*step.world].command : nullptr;
+    }
+    bool is_launch(const Step& step) const {
+        return step.world && !(has_script && worlds[*step.world].launcher == "none");
+    }
 };
 
 Run take_stock(Found found);
+
+// The first that is not 0; and 0 only if all are known.
+std::optional<int> exit_status_of(std::span<const RunRank> ranks);
 
 }  // namespace jobmeter::merge

@@ -111,6 +111,7 @@ private:
 
     void add_rank_part(Tallies& tallies, const Rank& rank, const RankRegion& part) const {
         tallies.times.add(rank.id, part.time_ns);
+        if (run_.rounds.size() > 1) tallies.times_by_round[run_.round_of[rank.id.world]].add(rank.id, part.time_ns);
         for (const Quantity quantity : quantities_.of_ranks)
             tallies[quantity].add_with_time(part.sums[quantity], part.time_ns);
     }
@@ -152,61 +153,44 @@ private:
         }
     }
 
-    Sums totals(const Tallies& tallies) const {
-        Sums sums;
-        for (const Quantity quantity : quantities_.of_sockets)
-            sums[quantity] = tallies[quantity].total(run_.lost_sockets.get());
-        for (const Quantity quantity : quantities_.of_ranks)
-            sums[quantity] = tallies[quantity].total(run_.lost_ranks.get());
-        // Keys that every report has, even where no rank or no socket with ranks gave anything.
-        const Figure unknown = Figure::missing(run_.lost_ranks ? *run_.lost_ranks : never_entered);
-        for (const Quantity quantity : quantities_from<Quantity::cycles, Quantity::backend_bound>()) {
-            if (!sums[quantity].exists()) sums[quantity] = unknown;
-        }
-        for (const Quantity quantity : quantities_.of_cores) {
-            if (is_event(quantity) && !sums[quantity].exists()) sums[quantity] = unknown;
-        }
-        if (!sums[Quantity::uncore_clock].exists())
-            sums[Quantity::uncore_clock] = sums[Quantity::uncore_seconds] = unknown;
-        for (const Quantity quantity : quantities_.additive) sums[quantity] = sums[quantity].estimated_if(run_.uneven);
-        return sums;
-    }
-
-    void set_times(Sums& sums, const RankTimes& times) const {
-        if (!times.ranks) {
+    // Times add up over launches that follow one another, and are means over ranks that run side by side.
+    void set_times(Sums& sums, const Tallies& tallies) const {
+        if (!tallies.times.ranks) {
             sums[Quantity::time] = Figure::missing(never_entered);
             return;
         }
-        const auto seconds = [&](double time_ns) { return Figure::real(time_ns / 1e9).estimated_if(run_.uneven); };
-        sums[Quantity::time] = seconds(to_double(times.sum_ns) / static_cast<double>(times.ranks));
-        sums[Quantity::time_min] = seconds(to_double(times.min_ns));
-        sums[Quantity::time_max] = seconds(to_double(times.max_ns));
-        sums[Quantity::time_min_rank] = Figure::whole(times.fastest.rank);
-        sums[Quantity::time_max_rank] = Figure::whole(times.slowest.rank);
+        RankTimes longest;  // of the rounds
+        const auto add_round = [&](const Round& round, const RankTimes& times) {
+            // Where launches begin while others still run, it is not known how many were in the region at once.
+            const bool doubtful = run_.uneven || round.most_at_once < round.ranks;
+            const auto seconds = [&](double time_ns) { return Figure::real(time_ns / 1e9).estimated_if(doubtful); };
+            const double turns = std::max(1.0, to_double(times.ranks) / to_double(round.most_at_once));
+            sums[Quantity::time] += seconds(turns * to_double(times.sum_ns) / to_double(times.ranks));
+            sums[Quantity::time_min] += seconds(turns * to_double(times.min_ns));
+            sums[Quantity::time_max] += seconds(turns * to_double(times.max_ns));
+            if (!longest.ranks || times.max_ns > longest.max_ns) longest = times;
+        };
+        if (run_.rounds.size() == 1) add_round(run_.rounds[0], tallies.times);
+        for (const auto& [round, times] : tallies.times_by_round) add_round(run_.rounds[round], times);
+        sums[Quantity::time_min_rank] = Figure::whole(longest.fastest.rank);
+        sums[Quantity::time_max_rank] = Figure::whole(longest.slowest.rank);
         if (run_.worlds.size() == 1) return;
-        sums[Quantity::time_min_world] = Figure::whole(times.fastest.world);
-        sums[Quantity::time_max_world] = Figure::whole(times.slowest.world);
+        sums[Quantity::time_min_world] = Figure::whole(longest.fastest.world);
+        sums[Quantity::time_max_world] = Figure::whole(longest.slowest.world);
     }
 
-    // The time outside regions comes from the sockets, as its energy does: it includes the time before a rank's start
-    // and after its end.
     void set_job_times(Region& job) const {
-        const auto holds_ranks = [](const RunSocket& socket) { return !socket.members.empty(); };
-        const bool any_holds_ranks = std::ranges::any_of(run_.sockets, holds_ranks);
-        double unmarked = 0, weights = 0;
-        for (const RunSocket& socket : run_.sockets) {
-            const double weight = any_holds_ranks ? static_cast<double>(socket.members.size()) : 1;
-            weights += weight;
-            for (const size_t record : socket.records) {
-                const std::vector<double>& seconds = run_.records[record].split.seconds;
-                if (run_.overlaps[record] > Overlap::covers_another) continue;
-                unmarked += weight * (seconds[0] + seconds[Split::between_column]);
-            }
-        }
         const bool doubtful = run_.uneven || run_.lost_ranks || run_.has_separate_launches;
         job.inclusive[Quantity::time] = Figure::real(longest_s_).estimated_if(doubtful);
         job.exclusive[Quantity::time] =
-            Figure::real(tallies_.size() == 1 ? longest_s_ : unmarked / weights).estimated_if(doubtful);
+            Figure::real(tallies_.size() == 1 ? longest_s_ : unmarked_seconds(run_, longest_s_)).estimated_if(doubtful);
+        Count suspended_ns = 0;
+        for (const RunSocket& socket : run_.sockets) {
+            Count of_socket = 0;
+            for (const size_t record : socket.records) of_socket += run_.records[record].suspended_ns;
+            suspended_ns = std::max(suspended_ns, of_socket);
+        }
+        job.inclusive[Quantity::suspended] = Figure::real(to_seconds(suspended_ns));
     }
 
     void check_rates(Sums& sums, const Ceiling& ceiling) const {
@@ -218,14 +202,14 @@ private:
 
     Region finish(size_t index) const {
         const RegionTallies& tallies = tallies_[index];
-        Region region{tallies.calls, tallies.inclusive.times.ranks, totals(tallies.inclusive),
-                      totals(tallies.exclusive)};
+        Region region{tallies.calls, tallies.inclusive.times.ranks, totals(run_, tallies.inclusive),
+                      totals(run_, tallies.exclusive)};
         region.sockets = ceilings_[index].sockets_with_ranks;
         if (index == 0) {
             set_job_times(region);
         } else {
-            set_times(region.inclusive, tallies.inclusive.times);
-            set_times(region.exclusive, tallies.exclusive.times);
+            set_times(region.inclusive, tallies.inclusive);
+            set_times(region.exclusive, tallies.exclusive);
             // The region was too short to appear in any sample.
             if (region.inclusive[Quantity::socket_seconds].value() == 0) {
                 for (const Quantity quantity : quantities_.counters) {
@@ -274,6 +258,25 @@ void measure_overhead(Model& model) {
 
 }  // namespace
 
+Sums totals(const Run& run, const Tallies& tallies) {
+    Sums sums;
+    for (const Quantity quantity : run.quantities.of_sockets)
+        sums[quantity] = tallies[quantity].total(run.lost_sockets.get());
+    for (const Quantity quantity : run.quantities.of_ranks)
+        sums[quantity] = tallies[quantity].total(run.lost_ranks.get());
+    // Keys that every report has, even where no rank or no socket with ranks gave anything.
+    const Figure unknown = Figure::missing(run.lost_ranks ? *run.lost_ranks : never_entered);
+    for (const Quantity quantity : quantities_from<Quantity::cycles, Quantity::backend_bound>()) {
+        if (!sums[quantity].exists()) sums[quantity] = unknown;
+    }
+    for (const Quantity quantity : run.quantities.of_cores) {
+        if (is_event(quantity) && !sums[quantity].exists()) sums[quantity] = unknown;
+    }
+    if (!sums[Quantity::uncore_clock].exists()) sums[Quantity::uncore_clock] = sums[Quantity::uncore_seconds] = unknown;
+    for (const Quantity quantity : run.quantities.additive) sums[quantity] = sums[quantity].estimated_if(run.uneven);
+    return sums;
+}
+
 std::vector<std::string_view> Model::path(size_t region) const {
     std::vector<std::string_view> names(tree.regions[region].depth);
     for (; region; region = tree.regions[region].parent)
@@ -298,7 +301,10 @@ Model build_model(Run run, Workers& workers) {
     measure_overhead(model);
     model.spreads = spread_over_nodes(model);
     model.warnings = all_warnings(model.run, model.sockets);
-    model.findings = find_limits(model);
+    model.findings = find_limits(model);  // of the ranks, so before the script's counts join theirs
+    add_scripts_counts(model);
+    model.steps = figures_of_steps(model);
+    for (const StepFigures& step : model.steps) model.unavailable.note_all(model.metrics, step.sums, Scope::details);
     return model;
 }
 

@@ -10,6 +10,7 @@
 #include "merge/model/mesh.hpp"
 #include "merge/model/rank_figures.hpp"
 #include "merge/model/region_tree.hpp"
+#include "merge/model/tally.hpp"
 #include "merge/model/unavailable.hpp"
 
 namespace jobmeter::merge {
@@ -28,6 +29,12 @@ struct Region {
     Sums inclusive, exclusive;
     std::vector<Partial> partial;
     size_t sockets = 0;  // that hold its ranks
+};
+
+struct StepFigures {
+    size_t ranks = 0;
+    std::optional<int> exit_status;
+    Sums sums;
 };
 
 struct NodeValue {
@@ -57,10 +64,12 @@ struct Model {
     std::vector<Metric> metrics;
     std::vector<Region> regions;     // as in `tree`, so the first is the job
     std::vector<Sums> sockets;       // as in `run`
+    std::vector<StepFigures> steps;  // as in `run`
     std::vector<Mirrored> mirrored;  // for each socket
     std::vector<const Metric*> rank_metrics;
     size_t nodes = 0;
     double rank_seconds = 0, marked_seconds = 0;  // summed over ranks
+    double script_cpu_s = 0;                      // the part of the job's CPU time that is no rank's
     std::vector<Spread> spreads;
     Overhead overhead;
     Unavailable unavailable;
@@ -75,6 +84,10 @@ struct Model {
 Model build_model(Run run, Workers& workers);
 
 // Parts of build_model.
+Sums totals(const Run& run, const Tallies& tallies);
+double unmarked_seconds(const Run& run, double job_s);
+std::vector<StepFigures> figures_of_steps(const Model& model);
+void add_scripts_counts(Model& model);
 std::vector<Spread> spread_over_nodes(const Model& model);
 std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& sockets);
 

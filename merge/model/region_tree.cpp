@@ -1,5 +1,6 @@
 #include "merge/model/region_tree.hpp"
 
+#include <algorithm>
 #include <map>
 
 namespace jobmeter::merge {
@@ -54,6 +55,8 @@ RegionTree unite_regions(const Run& run) {
     for (const auto& own : nodes_of) {
         auto& places = tree.places.emplace_back();
         for (const unsigned node : own) places.push_back(nodes[node].place);
+        if (run.is_scripts[tree.places.size() - 1])
+            std::fill(places.begin() + 1, places.end(), RegionTree::Place{0, false});
     }
     return tree;
 }

@@ -34,13 +34,13 @@ Figure in_units(const Counter& counter) {
     return Figure::whole(counter.count).times(static_cast<Count>(counter.scale));
 }
 
-Figure judged(const Counter& counter, const CounterKind& kind, uint64_t time_ns) {
-    const double stalled = to_double(counter.gap_ns), time = to_double(time_ns);
+Figure judged(const Counter& counter, const CounterKind& kind, uint64_t time_ns, Count whole_ns) {
+    const double stalled = to_double(counter.gap_ns), time = to_double(whole_ns);
     if (stalled > ruinous_stall * time) return Figure::missing(counter.stall);
-    const bool stuck = kind.always_advances && counter.count == 0;
+    const bool stuck = kind.always_advances && counter.count == 0 && to_double(time_ns) >= tolerable_stall * time;
     if (stuck && (time_ns > surely_advances_ns || kind.unit == record::unit::ticks))
         return Figure::missing(never_advanced);
-    const bool coarse = time_ns / fewest_periods < counter.description.period_ns;
+    const bool coarse = whole_ns / fewest_periods < counter.description.period_ns;
     return in_units(counter).estimated_if(stuck || coarse || counter.unconfirmed || stalled > tolerable_stall * time ||
                                           counter.counted_fraction < mostly_counted);
 }
@@ -73,19 +73,19 @@ SocketFigures::SocketFigures(const Run& run, const std::vector<Mirrored>& mirror
     }
 }
 
-Figure SocketFigures::counter_total(size_t index, Quantity quantity) const {
+Figure SocketFigures::counter_total(size_t index, Quantity quantity, Count whole_ns) const {
     const Record& record = run_.records[index];
     const std::string_view name = counter_name(run_.quantities, quantity);
     const CounterKind& kind = record::kind_named(name);
     if (const Counter* counter = record.counter(name)) {
         const bool may_be_swapped = is_sideways(quantity) && mirrored_[run_.socket_of[index]] == Mirrored::unknown;
-        return judged(*counter, kind, record.time_ns).estimated_if(may_be_swapped);
+        return judged(*counter, kind, record.time_ns, whole_ns).estimated_if(may_be_swapped);
     }
     if (const auto stated = record.unavailable.find(name); stated != record.unavailable.end()) {
         return Figure::missing(stated->second);
     }
     Figure sum;
-    for (const Quantity part : parts_of(quantity)) sum += counter_total(index, part);
+    for (const Quantity part : parts_of(quantity)) sum += counter_total(index, part, whole_ns);
     if (sum.exists()) return sum;
     if (kind.silence == Silence::missing) return Figure::missing(not_in_record);
     const bool expected = kind.silence == Silence::missing_if_others_have_it && somewhere_.contains(quantity);
@@ -97,7 +97,7 @@ Sums SocketFigures::total(const RunSocket& socket) const {
     for (const size_t record : socket.records) {
         if (run_.overlaps[record] == Overlap::covered) continue;
         for (const Quantity quantity : run_.quantities.counters) {
-            const Figure figure = counter_total(record, quantity);
+            const Figure figure = counter_total(record, quantity, socket.time_ns);
             const bool unusable = figure.known() && run_.overlaps[record] == Overlap::partial;
             sums[true_quantity(quantity, mirrored_[run_.socket_of[record]])] +=
                 unusable ? Figure::missing(measured_twice) : figure;
@@ -126,6 +126,7 @@ double SocketFigures::peak(const RunSocket& socket, Quantity quantity) const {
 void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions) const {
     const Record& record = run_.records[index];
     const Overlap overlap = run_.overlaps[index];
+    const Count whole_ns = run_.sockets[run_.socket_of[index]].time_ns;
     // The rest of a covered record's time is in the record that covers it.
     const size_t first_region = overlap == Overlap::covered ? 1 : 0;
     const auto add = [&](Quantity quantity, const std::vector<Figure>& parts, const Division& division, double total) {
@@ -147,12 +148,12 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
 
     // Only a socket that cannot tell reads from writes has a counter for both together.
     const bool sum_memory =
-        !record.counter(kind_of(Quantity::memory).name) && counter_total(index, Quantity::memory).known();
+        !record.counter(kind_of(Quantity::memory).name) && counter_total(index, Quantity::memory, whole_ns).known();
     for (const Quantity quantity : run_.quantities.counters) {
         if ((quantity == Quantity::uncore_clock && !holds_ranks) || (quantity == Quantity::memory && sum_memory)) {
             continue;
         }
-        Figure total = counter_total(index, quantity).estimated_if(overlap == Overlap::covers_another);
+        Figure total = counter_total(index, quantity, whole_ns).estimated_if(overlap == Overlap::covers_another);
         if (!total.exists()) continue;
         if (total.known() && overlap > Overlap::covers_another) total = Figure::missing(measured_twice);
         const Division division =

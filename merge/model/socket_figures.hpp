@@ -23,7 +23,8 @@ public:
     void add_parts(size_t record, std::vector<RegionTallies>& regions) const;
 
 private:
-    Figure counter_total(size_t record, Quantity quantity) const;
+    // A stall or a counter's own steps matter by their part in `whole_ns`, as a script's step may be very short.
+    Figure counter_total(size_t record, Quantity quantity, Count whole_ns) const;
 
     const Run& run_;
     const std::vector<Mirrored>& mirrored_;

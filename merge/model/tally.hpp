@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 #include "merge/base/quantities.hpp"
@@ -96,10 +97,12 @@ struct Tallies : ByQuantity<Tally, Quantity::cpu_time> {
         for (size_t i = 0; i < items.size(); ++i) items[i] += other.items[i];
         for (size_t i = 0; i < other.events.size(); ++i) (*this)[event_quantity(i)] += other.events[i];
         times += other.times;
+        for (const auto& [round, more] : other.times_by_round) times_by_round[round] += more;
         return *this;
     }
 
     RankTimes times;
+    std::map<unsigned, RankTimes> times_by_round;  // only in a run of several
 };
 
 struct RegionTallies {

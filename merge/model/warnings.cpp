@@ -11,8 +11,8 @@ namespace jobmeter::merge {
 namespace {
 
 constexpr size_t most_notes_of_a_kind = 100;
-constexpr std::string_view notes_dealt_with_elsewhere[] = {"launcher_bypassed", "spawned_ranks", "records_removed",
-                                                           "mpi_option", "likwid_option"};
+constexpr std::string_view notes_dealt_with_elsewhere[] = {
+    "launcher_bypassed", "spawned_ranks", "records_removed", "mpi_option", "likwid_option", "launch_without_ranks"};
 
 std::string note_message(const std::string& kind, const std::string& name, Count count) {
     if (kind == "region_left_open") {
@@ -48,7 +48,18 @@ std::string note_message(const std::string& kind, const std::string& name, Count
     if (kind == "settings_not_restored")
         return "an uncore setting may have been left changed; as root, run: jobmeter restore";
     if (kind == "script_regions_dropped") {
-        return "regions that the wrapped script marked outside the ranks are left out, as it is no rank itself";
+        return "the script's own regions are left out where a program with markers ran while it launched ranks; "
+               "end that program before the launch, or start it with the launcher too";
+    }
+    if (kind == "spawned_by_no_rank") {
+        return "the program that spawned ranks had no launcher, so what it did while they ran is in no rank or region; "
+               "start it with 'mpirun -np 1'";
+    }
+    if (kind.ends_with("outlived_rank")) {
+        return fmt::format(
+            "{} ran on after the rank or script that started it, so its later work{} not in this "
+            "report; let the script 'wait' for it",
+            name, kind == "outlived_rank" ? " is" : " and regions are");
     }
     return fmt::format("{}: {} ({})", kind, name, count);
 }
@@ -97,8 +108,9 @@ void warn_of_idle_option(const Run& run, const std::string& option, std::vector<
     }
     if (causes.empty()) return;
     const bool of_mpi = option == "mpi";
-    const size_t without =
-        std::ranges::count_if(run.ranks, [&](const RunRank& entry) { return !has_region_of(run, entry, of_mpi); });
+    const size_t without = std::ranges::count_if(run.ranks, [&](const RunRank& entry) {
+        return !(run.has_script && entry.rank->provisional) && !has_region_of(run, entry, of_mpi);
+    });
     causes.erase("");
     if (causes.empty() && (without == 0 || (!of_mpi && without < run.ranks.size()))) return;
     const std::string cause =
@@ -166,10 +178,10 @@ void warn_of_other_work(const Run& run, std::vector<Warning>& warnings) {
         double busy_s = 0, own_s = 0, time_s = 0, ranks = 0;
         bool known = true;
     };
-    std::map<std::pair<std::string, std::string>, Load> leaders;
+    std::map<LeaderId, Load> leaders;
     for (size_t i = 0; i < run.records.size(); ++i) {
         const Record& record = run.records[i];
-        Load& load = leaders[{record.host, record.id}];
+        Load& load = leaders[leader_of(record)];
         load.known = load.known && record.busy_ns && record.finished && run.overlaps[i] == Overlap::none;
         // The kernel counts in ticks, and an older agent went on counting while it waited for absent ranks.
         const double capacity_s = record.machine.cpus * to_seconds(record.time_ns);
@@ -181,6 +193,11 @@ void warn_of_other_work(const Run& run, std::vector<Warning>& warnings) {
             load.own_s += to_seconds(rank.cpu_ns.value_or(0) + rank.cpu_age_ns);
             ++load.ranks;
         }
+    }
+    for (const auto& [record, rank] : run.script_parts) {
+        Load& load = leaders[leader_of(run.records[record])];
+        load.known = load.known && rank.cpu_ns;
+        load.own_s += to_seconds(rank.cpu_ns.value_or(0) + rank.cpu_age_ns);
     }
     std::set<std::string> hosts;
     double most_cpus = 0;

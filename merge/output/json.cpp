@@ -55,6 +55,7 @@ void write_job(JsonWriter& json, const Model& model) {
     json.key("nodes").value(model.nodes);
     json.key("exit_status").value(run.job.exit_status);
     json.key("complete").value(run.complete);
+    json.key("unmeasured_node_s").value(run.unmeasured_node_s);
     json.key("worlds").array(run.worlds, [&](const World& world) {
         json.object([&] {
             json.key("id").value(world.id);
@@ -63,6 +64,18 @@ void write_job(JsonWriter& json, const Model& model) {
         });
     });
     write_figures(json, model, model.job());
+}
+
+void write_step(JsonWriter& json, const Model& model, size_t index) {
+    const Step& step = model.run.steps[index];
+    const StepFigures& figures = model.steps[index];
+    json.key("kind").value(model.run.is_launch(step) ? "launch" : "script");
+    json.key("start_s").value(step.start_s);
+    json.key("ranks").value(figures.ranks);
+    if (step.world) json.key("world").value(*step.world);
+    if (const auto* command = model.run.command_of(step)) json.key("command").array(*command);
+    if (model.run.is_launch(step)) json.key("exit_status").value(figures.exit_status);
+    write_metrics(json.line(4), model, "metrics", "estimated", figures.sums);
 }
 
 void write_region(JsonWriter& json, const Model& model, size_t index) {
@@ -234,6 +247,7 @@ void write_report_json(const Model& model, StagedFile& file, Workers& workers) {
         file.write("]");
     };
     file.write(report_head(model));
+    stream("steps", 0, model.steps.size(), write_step);
     stream("regions", 1, model.regions.size(), write_region);
     stream("sockets", 0, model.sockets.size(), write_socket);
     stream("ranks", 0, model.run.ranks.size(), write_rank);

@@ -110,6 +110,15 @@ void write_page_messages(JsonWriter& json, const Model& model, const PageRegions
     });
 }
 
+void write_page_steps(JsonWriter& json, const Model& model) {
+    const StepTable table = step_table(model);
+    json.key("stepColumns").objects(table.columns, [&](const TableColumn& column) {
+        json.key("heading").value(column.heading);
+        json.key("cells").array(column.cells);
+    });
+    json.key("stepNote").value(table.note);
+}
+
 void write_page_dies(JsonWriter& json, const Model& model) {
     std::vector<size_t> sockets;
     for (size_t i = 0; i < model.sockets.size(); ++i) {
@@ -163,6 +172,7 @@ void write_report_html(const Model& model, StagedFile& file, Workers& workers) {
         write_page_metrics(json.line(0), model);
         write_page_regions(json.line(0), model, regions);
         write_page_messages(json.line(0), model, regions);
+        write_page_steps(json.line(0), model);
         write_page_dies(json.line(0), model);
         write_page_timeline(json.line(0).key("timeline"), model, regions);
         write_rank_heat(json.line(0).key("rankHeat"), model, regions, workers);

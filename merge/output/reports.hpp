@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/output/staged_file.hpp"
+#include "common/output/terminal.hpp"
 #include "merge/base/workers.hpp"
 #include "merge/model/model.hpp"
 
@@ -26,6 +27,11 @@ struct MissingTopics {  // for one reason, in the same places
     std::vector<std::string_view> topics;
 };
 std::vector<MissingTopics> missing_topics(const Model& model, Scope narrowest);
+struct StepTable {  // empty for a job of one step
+    std::vector<TableColumn> columns;
+    std::string note;
+};
+StepTable step_table(const Model& model);
 std::vector<std::string> uncore_phrases(const Model& model);  // what was asked for, and what was achieved
 
 // The part of report.json that the page has too.

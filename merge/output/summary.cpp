@@ -41,7 +41,7 @@ std::string job_lines(const Model& model) {
     std::vector<std::string> job{fmt::format("{} on {} ({}{}{})", counted(run.ranks.size(), "rank"),
                                              counted(model.nodes, "node"), counted(run.sockets.size(), "socket"),
                                              processors.empty() ? "" : ": ", listed(processors, 3))};
-    if (run.worlds.size() > 1) job.push_back(counted(run.worlds.size(), "world"));
+    if (run.steps.size() > 1) job.push_back(counted(run.steps.size(), "step"));
     if (run.job.exit_status) job.push_back(fmt::format("exit status {}", *run.job.exit_status));
     if (!run.complete) job.emplace_back("INCOMPLETE (see the warnings)");
     return lines + labelled("Job", job);
@@ -53,7 +53,8 @@ std::string headline_phrase(const Model& model, const Shown& shown, const Figure
         unit.empty() ? fmt::format("{}{:.2f}", figure.estimated() ? "~" : "", figure.value()) : with_unit(figure, unit);
     std::string phrase = fmt::format(fmt::runtime(shown.phrase), amount);
     if (shown.metric->quantity == Quantity::cpu_time && model.rank_seconds > 0)
-        phrase += fmt::format(" ({:.2f} CPUs busy per rank)", figure.value() / model.rank_seconds);
+        phrase +=
+            fmt::format(" ({:.2f} CPUs busy per rank)", (figure.value() - model.script_cpu_s) / model.rank_seconds);
     return phrase;
 }
 
@@ -90,6 +91,11 @@ std::string headline(const Model& model) {
                                              with_unit(Figure::real(model.overhead.agent_cpu_s), "s"),
                                              percent(model.overhead.agent_share)),
                                  fmt::format("markers {} of the ranks' time", percent(model.overhead.marker_share))});
+}
+
+std::string step_lines(const Model& model) {
+    const auto [columns, note] = step_table(model);
+    return columns.empty() ? "" : lay_out(columns) + (note.empty() ? "" : wrapped("", note));
 }
 
 std::string finding_lines(const Model& model) {
@@ -230,8 +236,9 @@ std::vector<std::string> uncore_phrases(const Model& model) {
 
 std::string summary(const Model& model) {
     std::string text = headline(model);
-    for (const std::string& section : {region_table(model), extra_tables(model), finding_lines(model),
-                                       spread_lines(model), missing_lines(model), warning_lines(model)}) {
+    for (const std::string& section :
+         {step_lines(model), region_table(model), extra_tables(model), finding_lines(model), spread_lines(model),
+          missing_lines(model), warning_lines(model)}) {
         if (!section.empty()) text += '\n' + section;
     }
     return text;

@@ -25,6 +25,7 @@
  *            lines: Shown[], heatRows: Shown[], caveats: string[], missingCount: number,
  *            missing: {what: string, hosts: string, reason: string, remedy: string, minor: boolean}[],
  *            warningCount: number, warnings: string[], dieCount: number, dies: Die[], timeline: Timeline,
+ *            stepColumns: {heading: string, cells: string[]}[], stepNote: string,
  *            rankHeat: Heat, socketHeat: Heat}} PageData
  */
 

@@ -1,4 +1,4 @@
-// The head of the page, the findings, and what was not measured.
+// The head of the page, the findings, the steps, and what was not measured.
 function pageHead() {
   const facts = [`${counted(report.ranks, "rank")} on ${counted(report.nodes, "node")}`,
     counted(report.sockets, "socket"), report.processors,
@@ -67,6 +67,18 @@ function findingsSection() {
     items.length > 0 &&
       html("details", {}, html("summary", {}, `${items.length} more`), html("ul", {class: "findings"}, ...items)),
     note(...report.caveats));
+}
+
+function stepsSection() {
+  const columns = report.stepColumns;
+  /** @param {string} name @param {number} step */
+  const row = (name, step) => html("tr", {}, html("th", {scope: "row"}, name),
+    ...columns.slice(1).map(column => html("td", {}, column.cells[step])));
+  return columns.length > 0 && section("steps", "Steps",
+    html("div", {class: "scroller"}, html("table", {},
+      html("thead", {}, html("tr", {}, ...columns.map(column => html("th", {scope: "col"}, column.heading)))),
+      html("tbody", {}, ...columns[0].cells.map(row)))),
+    report.stepNote && note(report.stepNote));
 }
 
 /** @param {number} shown @param {number} all */

@@ -187,7 +187,7 @@ class Report:
 
     def why_missing(self, metric):
         assert self.job["metrics"][metric] is None
-        return next(entry for entry in self.json["unavailable"] if entry["metric"] == metric)
+        return next(entry for entry in self.json["unavailable"] if (entry["metric"], entry["scope"]) == (metric, "run"))
 
 
 class Job(Report):

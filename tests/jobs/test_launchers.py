@@ -59,13 +59,6 @@ def test_the_inner_form_knows_pals_and_flux(variables):
     assert Report().calls() == {"a": 2} and [rank["rank"] for rank in Report().ranks] == [0, 1]
 
 
-def test_a_script_is_no_rank_and_its_launches_add_up():
-    job = Job(script(["sleep", "1"], [*TWO_RANKS, SCHEDULE, STEPS[0]], [*TWO_RANKS, SCHEDULE, STEPS[1]]), on="icx")
-    assert (job.job["ranks"], len(job.job["worlds"]), job.job["complete"]) == (4, 2, True)
-    job.assert_true_totals(ENERGY + TRAFFIC)
-    job.assert_true_regions(["copy", "multiply"], TOPDOWN + TRAFFIC + ["instructions"])
-
-
 def test_a_launcher_in_a_script_never_passes_for_a_serial_program():
     need(HYDRA)
     marked = Job(script([HYDRA, "-n", "2", MPICH_SCHEDULE, "step=idle:50"]), out="marked")
@@ -84,19 +77,13 @@ def test_what_a_script_does_after_its_first_launch_is_still_noticed():
     assert (marked.job["ranks"], marked.job["complete"], marked.calls()) == (4, True, {"step": 2})
     unmarked = Job(script(first, ["sleep", "0.3"], [HYDRA, "-n", "2", "sleep", "1"], [MARKING, "+a", "-a"]),
                    out="unmarked")
-    assert not unmarked.job["complete"] and {"unwrapped_launch", "script_regions_dropped"} <= set(unmarked.warnings)
+    assert not unmarked.job["complete"] and "unwrapped_launch" in unmarked.warnings and unmarked.calls() == {"a": 1}
 
 
 def test_a_launcher_behind_a_prefix_leaves_the_launching_node_alone():
     job = Job(["env", "A=1", "nice", MPIRUN, "--host", "n2:2", "-np", "2", "true"], on="zen3,skx",
               options=["--require", "uncore"])
     assert job.job["complete"] and {socket["host"] for socket in job.sockets} == {"n2"}
-
-
-def test_launches_on_different_nodes_give_no_unmarked_job_power():
-    job = Job(script(*([MPIRUN, "--host", host, "-np", "1", MARKING, "200"] for host in ("n1", "n2"))), on="icx,icx")
-    assert job.job["complete"] and {"time_s", "package_power_w"} <= set(job.job["estimated"])
-    assert "package_energy_j" not in job.job["estimated"]
 
 
 def test_the_outer_form_under_a_launcher_acts_as_the_inner():

@@ -31,9 +31,9 @@ class Truth:
     def _at_rest(self, host, socket, rate):
         return sum(die["segments"][0][rate] for die in self._dies(host, socket))
 
-    def _rest_for_one_rank(self, host, socket, rate):
-        """A socket's resting rate is shared by its ranks, or by all of the node if it has none."""
-        ranks = {(segment["socket"], segment["pid"]) for segment in self._work(host) if segment["label"]}
+    def _rest_for_one_rank(self, host, socket, launch, rate):
+        """A socket's resting rate is shared by its ranks of the launch, or by all of the node if it has none."""
+        ranks = {(s["socket"], s["pid"]) for s in self._work(host) if s["label"] and seconds_of(s, launch)}
         share = self._at_rest(host, socket, rate) / sum(own == socket for own, _ in ranks)
         for other in {die["id"] for die in self.nodes[host]["sockets"]} - {own for own, _ in ranks}:
             share += self._at_rest(host, other, rate) / len({pid for _, pid in ranks})
@@ -70,6 +70,13 @@ class Truth:
         work = sum(segment[rate] * seconds_of(segment) for segment in self._work(host) if segment["socket"] == socket)
         return work + seconds * self._at_rest(host, socket, rate)
 
+    def seconds_in(self, label):
+        """Summed over all threads."""
+        return sum(seconds_of(work) for host in self.nodes for work in self._work(host) if work["label"] == label)
+
+    def of_all_work(self, count):
+        return sum(work[f"{count}_per_s"] * seconds_of(work) for host in self.nodes for work in self._work(host))
+
     def of_region(self, label, metric):
         segments = [segment for host in self.nodes for segment in self._work(host) if segment["label"] == label]
 
@@ -78,10 +85,13 @@ class Truth:
 
         if metric in SOCKET_RATES:
             rate = SOCKET_RATES[metric]
-            rest = {key: self._rest_for_one_rank(*key, rate) for key in {(s["host"], s["socket"]) for s in segments}}
+            launches = {host: self.launches(host) for host in self.nodes}
+            rest = {(host, socket, pid): self._rest_for_one_rank(host, socket, launch, rate)
+                    for (host, socket, pid), s in {(s["host"], s["socket"], s["pid"]): s for s in segments}.items()
+                    for launch in launches[host] if launch["t0"] <= s["t0"] <= launch["t1"]}
             threads = {pid: len({s["tid"] for s in segments if s["pid"] == pid})
                        for pid in {s["pid"] for s in segments}}
-            return integral(lambda s: s[rate] + rest[s["host"], s["socket"]] / threads[s["pid"]])
+            return integral(lambda s: s[rate] + rest[s["host"], s["socket"], s["pid"]] / threads[s["pid"]])
         if metric == "uncore_frequency_hz":
             clocks = 0
             for segment in segments:

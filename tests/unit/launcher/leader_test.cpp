@@ -7,6 +7,7 @@
 #include <random>
 
 #include "common/protocol/tables.hpp"
+#include "launcher/node/attendance.hpp"
 #include "launcher/node/doors.hpp"
 #include "launcher/node/election.hpp"
 #include "launcher/node/script_launches.hpp"
@@ -54,7 +55,7 @@ TEST_F(ScriptsLaunches, AreNotedOnceAndHideWhatTheyStart) {
     start(3, 2, Kind::launcher, "mpirun");
     start(4, 3, Kind::remote_shell, "ssh");
     start(5, script, Kind::remote_shell, "sbatch");
-    EXPECT_THAT(look(), ElementsAre("launcher_bypassed mpirun", "remote_command sbatch"));
+    EXPECT_THAT(look(), ElementsAre("launch_without_ranks mpirun", "remote_command sbatch"));
     EXPECT_THAT(look(), IsEmpty());
 }
 
@@ -91,6 +92,26 @@ TEST_F(ScriptsLaunches, InAnyOrderHaveEachUnwrappedOneNotedExactlyOnce) {
         end(pid);
     }
     EXPECT_EQ(noted + launches.script_ended().size(), unwrapped);
+}
+
+TEST(LeadersStay, LastsOnlyWhileARankOfTheNodeMayStillCome) {
+    constexpr Nanoseconds patience = 1000;
+    const auto rank_of = [](const char* world, int local_size) {
+        return Identity{.world = {.id = world}, .local_size = local_size};
+    };
+    Attendance attendance(5);
+    EXPECT_EQ(attendance.stay_until(patience), 1005);
+    attendance.note(rank_of("a", 2), 10);
+    EXPECT_EQ(attendance.stay_until(patience), 1010);
+    attendance.note(rank_of("a", 2), 20);
+    EXPECT_EQ(attendance.stay_until(patience), 20);
+    attendance.note(rank_of("a", 2), 30);  // of a second launch with the same id
+    attendance.note(rank_of("b", 1), 40);
+    EXPECT_EQ(attendance.stay_until(patience), 1040);
+    attendance.note(rank_of("a", 2), 50);
+    EXPECT_EQ(attendance.stay_until(patience), 50);
+    attendance.note(rank_of("size unknown", 0), 60);
+    EXPECT_EQ(attendance.stay_until(patience), 1060);
 }
 
 TEST(LeadersAddress, IsSharedOnlyByRanksOfOneLaunchAndFolder) {

@@ -80,14 +80,14 @@ TEST_F(Stock, TheOuterCommandIsARankOnlyIfThereIsNoOther) {
     EXPECT_TRUE(complete());
     EXPECT_EQ(report["ranks"][0]["host"], "login");
 
-    Json follower = provisional_record("login");
-    follower["device"]["id"] = "1";
-    follower["ranks"].clear();
-    merge({follower, lone_record()});
+    Json script = provisional_record("login");
+    script["ranks"][0]["regions"].clear();
+    merge({script, lone_record()});
     EXPECT_TRUE(complete());
-    EXPECT_EQ(report["job"]["nodes"], 1);
+    EXPECT_EQ(report["job"]["nodes"], 2);
     EXPECT_EQ(report["job"]["ranks"], 1);
-    EXPECT_EQ(job("package_energy_j"), 1500);
+    EXPECT_EQ(job("package_energy_j"), 3000);
+    EXPECT_THAT(in_region({"solve"}, "package_energy_j"), IsAbout(1100));
 }
 
 TEST_F(Stock, RegionsOfADroppedScriptGoToTheUnmarkedPart) {
