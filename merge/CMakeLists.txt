@@ -1,5 +1,8 @@
 find_at_least(Eigen3 3.4)
 
+# Or position-independent code would keep functions from being inlined into their neighbours.
+add_compile_options(-fno-semantic-interposition)
+
 include(page/embed.cmake)
 jobmeter_embed_page(${CMAKE_CURRENT_BINARY_DIR}/page/page_source.hpp)
 

@@ -4,7 +4,7 @@
 
 #include <list>
 
-#include "merge/base/memory.hpp"
+#include "common/os/error.hpp"
 #include "merge/diff/diff.hpp"
 #include "merge/output/reports.hpp"
 
@@ -24,25 +24,14 @@ constexpr ReportKind report_kinds[] = {
     {"report.html", write_report_html}, {"report.json", write_report_json},
 };
 
+Error out_of_memory() {
+    return {"there is not enough memory for a run of this size",
+            "the records are unharmed: raise ulimit -v, or run jobmeter merge or diff on a node with more memory"};
+}
+
 unsigned own_cpus() {
     cpu_set_t cpus;
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? std::min(CPU_COUNT(&cpus), most_threads) : most_threads;
-}
-
-std::string merge_and_write(const std::vector<std::filesystem::path>& folders, const Options& options) {
-    Workers workers{options.threads ? options.threads : own_cpus(), options.progress ? stderr : nullptr};
-    const Model model = build_model(take_stock(read_folders(folders, workers)), workers);
-
-    // All are written before any is replaced, so that a full disk leaves the old ones, which belong together.
-    std::list<StagedFile> files;
-    for (const ReportKind& kind : report_kinds) {
-        StagedFile& file = files.emplace_back(folders.front() / kind.file_name);
-        kind.write(model, file, workers);
-        file.close();
-    }
-    std::string text = summary(model);
-    for (StagedFile& file : files) file.replace_target();
-    return text;
 }
 
 MetricInView describe(const Shown& shown) {
@@ -79,12 +68,28 @@ std::vector<MetricInView> doctor_checks() { return describe_all(view::check_read
 std::vector<MetricInView> sweep_energies() { return describe_all(view::sweep_energy); }
 std::string held_metric_name() { return std::string{held_metric().name}; }
 
-std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) {
-    return minding_memory([&] { return merge_and_write(folders, options); }, options.last_status);
+std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) try {
+    Workers workers{options.threads ? options.threads : own_cpus(), options.progress ? stderr : nullptr};
+    const Model model = build_model(take_stock(read_folders(folders, workers)), workers);
+
+    // All are written before any is replaced, so that a full disk leaves the old ones, which belong together.
+    std::list<StagedFile> files;
+    for (const ReportKind& kind : report_kinds) {
+        StagedFile& file = files.emplace_back(folders.front() / kind.file_name);
+        kind.write(model, file, workers);
+        file.close();
+    }
+    std::string text = summary(model);
+    for (StagedFile& file : files) file.replace_target();
+    return text;
+} catch (const std::bad_alloc&) {
+    throw out_of_memory();
 }
 
-std::string diff(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json) {
-    return minding_memory([&] { return compare_runs(a, b, as_json); });
+std::string diff(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json) try {
+    return compare_runs(a, b, as_json);
+} catch (const std::bad_alloc&) {
+    throw out_of_memory();
 }
 
 bool is_reserved_name(std::string_view name) { return names_a_metric_or_column(name); }

@@ -11,7 +11,6 @@ namespace jobmeter::merge {
 struct Options {
     unsigned threads = 0;   // 0: as many as this process has CPUs, within reason
     bool progress = false;  // on stderr, once the merge has taken two seconds
-    int last_status = 1;    // this process exits with it if memory runs out where nothing can be thrown
 };
 
 // Merges the records of these run folders, replaces the reports in the first, and returns the summary for a

@@ -15,7 +15,7 @@ namespace jobmeter {
 
 enum class Vendor { intel, amd, other };
 
-// Where the unit of the DRAM energy register comes from.
+// Where the unit of RAPL's DRAM domain comes from.
 enum class DramUnit {
     no_domain,
     as_package,

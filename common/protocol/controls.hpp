@@ -1,6 +1,6 @@
 // The controls: hardware limits that a job may hold while it runs. The command line, the settings word, the agent's
-// request, the policy, the keeper, the record and the doctor all follow these rows. How a control is saved, set and
-// restored is its driver's part: see agent/privileged/control_driver.hpp.
+// request, the policy, the keeper, the record, the reports and the doctor all follow these rows. How a control is
+// saved, set and restored is its driver's part: see agent/privileged/control_driver.hpp.
 #pragma once
 
 #include <array>
@@ -34,6 +34,10 @@ struct Control {
 
     const char *value_name, *help, *how_to_write;
     const char *min_key, *max_key;  // in a record's "machine"; with "requested_" before them for what was asked
+
+    const char* subject;  // what it acts on
+    const char* metric;   // that shows what was achieved
+    const char *missed_warning, *why_missed;
 };
 
 inline constexpr std::array controls{
@@ -49,8 +53,15 @@ inline constexpr std::array controls{
             .help = "Hold the uncore at 1.8GHz, or within 1.2GHz:2GHz",
             .how_to_write = "give a multiple of 100 MHz with its unit and a decimal point, such as 1.8GHz",
             .min_key = "uncore_min_hz",
-            .max_key = "uncore_max_hz"},
+            .max_key = "uncore_max_hz",
+            .subject = "uncore",
+            .metric = "uncore_frequency_hz",
+            .missed_warning = "uncore_frequency_differs",
+            .why_missed = "a power limit overrides the request, and the clock stops while an idle socket sleeps"},
 };
+
+// The one that `jobmeter sweep` varies.
+inline constexpr const Control& swept_control = controls[0];
 
 // Null if there is none.
 constexpr const Control* find_control(std::string_view name) {

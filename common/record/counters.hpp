@@ -29,6 +29,7 @@ struct CounterKind {
     uint64_t period_ns = 0;
     std::string_view part_of;
     bool is_level = false;
+    std::string_view required_as;  // its word for --require
 };
 
 inline constexpr uint64_t rapl_period_ns = 1'000'000;
@@ -36,15 +37,15 @@ inline constexpr uint64_t rapl_period_ns = 1'000'000;
 // The merge's formulas reach the first rows by their place, so add a row at the end. Records are kept for ever, so a
 // name never gets another unit.
 inline constexpr CounterKind counter_kinds[] = {
-    {"package_energy", unit::joules, Silence::missing, true, rapl_period_ns},
+    {"package_energy", unit::joules, Silence::missing, true, rapl_period_ns, "", false, "energy"},
     {"dram_energy", unit::joules, Silence::missing, true, rapl_period_ns},
     {"core_energy", unit::joules, Silence::missing_if_others_have_it, true, rapl_period_ns, "package_energy"},
-    {"memory_read", unit::bytes, Silence::missing, true, 0, "memory"},
+    {"memory_read", unit::bytes, Silence::missing, true, 0, "memory", false, "memory"},
     {"memory_write", unit::bytes, Silence::missing, true, 0, "memory"},
     {"memory", unit::bytes, Silence::nothing_to_count, true},  // reads plus writes then stand in
     {"hbm_read", unit::bytes, Silence::nothing_to_count},
     {"hbm_write", unit::bytes, Silence::nothing_to_count},
-    {"uncore_clock", unit::ticks, Silence::missing, true},
+    {"uncore_clock", unit::ticks, Silence::missing, true, 0, "", false, "uncore"},
     {"power_limited", unit::seconds},
     {"mesh_up", unit::bytes},
     {"mesh_down", unit::bytes},

@@ -6,28 +6,29 @@ namespace jobmeter::record {
 namespace {
 
 // Version 1 had only sockets, and only counters that are in the table or are the user's events.
-void from_version_1(nlohmann::json& document) {
+void from_version_1(Document& document) {
     const Field root{document};
-    document["device"] = {{"kind", socket_kind}, {"id", std::to_string(root["socket"].number())}};
     root["counters"].each_member([&](const std::string& name, const Field& counter) {
         counter.find("unit");  // which refuses anything but an object
         const CounterKind& kind = kind_named(name);
-        nlohmann::json& described = document["counters"][name];
-        described.update({{"unit", kind.unit}, {"level", false}, {"period_ns", kind.period_ns}});
-        if (!kind.part_of.empty()) described["part_of"] = kind.part_of;
+        const std::string part_of = kind.part_of.empty() ? "null" : fmt::format("\"{}\"", kind.part_of);
+        document.add_members(counter.json(),
+                             fmt::format(R"({{"unit": "{}", "level": false, "period_ns": {}, "part_of": {}}})",
+                                         kind.unit, kind.period_ns, part_of));
     });
-    // It had no causes, and the summary needs one: it keeps quiet where the MSR device was withheld from this counter.
-    const Field unavailable = root["unavailable"];
-    for (size_t i = 0; i < unavailable.size(); ++i) {
-        const Field entry = unavailable.at(i);
-        if (entry["counter"].text() == "power_limited" && entry["reason"].text().find("MSR") != std::string::npos)
-            document["unavailable"][i]["cause"] = cause_name(Cause::denied);
-    }
+    // It had no causes, and the summary needs one: it keeps quiet where MSRs were withheld from the counter of time.
+    root["unavailable"].each([&](const Field& entry) {
+        const bool counts_time = kind_named(entry["counter"].text()).unit == unit::seconds;
+        if (counts_time && entry["reason"].text().find("MSR") != std::string::npos)
+            document.add_members(entry.json(), R"({"cause": "denied"})");
+    });
+    document.add_members(root.json(),
+                         fmt::format(R"({{"device": {{"kind": "socket", "id": "{}"}}}})", root["socket"].number()));
 }
 
 }  // namespace
 
-void migrate(nlohmann::json& document) {
+void migrate(Document& document) {
     if (Field{document}["version"].count() == 1) from_version_1(document);
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include "common/record/document.hpp"
 
 namespace jobmeter::record {
 
 // Rewrites a record of an earlier version as this release would have written it, so that the reader knows one version
 // only. Throws Damage.
-void migrate(nlohmann::json& document);
+void migrate(Document& document);
 
 }  // namespace jobmeter::record

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -19,21 +20,27 @@ public:
         size_t all_bytes = sizeof(Count);  // so that the last count too can be copied whole
         for (const Count count : counts) all_bytes += 1 + length_of(count);
         bytes_.resize(all_bytes);
-        uint8_t* at = bytes_.data();
-        for (const Count count : counts) {
-            *at = length_of(count);
-            std::memcpy(at + 1, &count, sizeof count);
-            at += 1 + *at;
+        uint8_t *length = bytes_.data(), *at = length + size_;
+        for (const Count& count : counts) {
+            std::memcpy(at, &count, sizeof count);
+            at += * length++ = length_of(count);
         }
     }
 
     std::vector<Count> unpack() const {
+        static constexpr auto masks = [] {
+            std::array<Count, 1 + sizeof(Count)> by_length{};
+            for (size_t length = 1; length < by_length.size(); ++length)
+                by_length[length] = by_length[length - 1] << 8 | 0xff;
+            return by_length;
+        }();
         std::vector<Count> counts(size_);
-        const uint8_t* at = bytes_.data();
+        const uint8_t *length = bytes_.data(), *at = length + size_;
         for (Count& count : counts) {
-            std::memcpy(&count, at + 1, sizeof count);
-            count &= ~Count{0} >> (128 - 8 * *at);
-            at += 1 + *at;
+            Count with_next = 0;
+            std::memcpy(&with_next, at, sizeof with_next);
+            at += *length;
+            count = with_next & masks[*length++];
         }
         return counts;
     }
@@ -46,7 +53,7 @@ private:
     }
 
     size_t size_ = 0;
-    std::vector<uint8_t> bytes_;
+    std::vector<uint8_t> bytes_;  // all lengths, and then all counts
 };
 
 }  // namespace jobmeter::record

@@ -4,7 +4,6 @@
 
 #include "common/record/field.hpp"
 #include "common/record/fields.hpp"
-#include "common/record/lifted_rows.hpp"
 #include "common/record/migration.hpp"
 
 namespace jobmeter::record {
@@ -43,7 +42,7 @@ void check(const Field& /*field*/, auto& /*value*/, const Record& /*record*/) {}
 
 void check(const Field& field, Machine& machine, const Record& /*record*/) {
     field.each_member([&](const std::string& name, const Field& value) {
-        if (value.json().is_number()) machine.settings.emplace(name, value.amount());
+        if (value.is_number()) machine.settings[name] = value.amount();
     });
     fields(machine, [&](const char* key, auto&&...) { machine.settings.erase(key); });
 }
@@ -70,14 +69,14 @@ void check(const Field& field, Counter& counter, const Record& record) {
 }
 
 void check(const Field& by_name, decltype(Record::counters)& counters, const Record& /*record*/) {
-    for (const auto& [name, counter] : counters) {
-        const Field field = by_name[name];
+    by_name.each_member([&](const std::string& name, const Field& field) {
+        const Counter& counter = counters.at(name);
         check_name(name, field);
         check_unit(field["unit"], name);
         const CounterKind& kind = kind_named(name);
         const bool counts_things = &kind != &unknown_kind && is_countable(kind.unit) && !counter.description.is_level;
         if (counts_things && field["scale"].count() == 0) field["scale"].refuse("a whole number");
-    }
+    });
 }
 
 void check(const Field& field, NamedUncounted& entry, const Record& /*record*/) {
@@ -162,36 +161,21 @@ void check(const Field& root, Record& record, const Record& /*itself*/) {
 }
 
 PackedCounts parse_rows(const Field& list, size_t region_count, size_t value_count) {
-    std::vector<Count> rows;
-    rows.reserve(std::min(list.size(), region_count) * (1 + measured_row_head));
+    size_t cells = 0;
+    list.each([&](const Field& row) { cells += 1 + row.size(); });
+    std::vector<Count> rows(cells);
     std::vector<bool> seen(region_count);
-    for (size_t i = 0; i < list.size(); ++i) {
-        const Field row = list.at(i);
+    Count* next = rows.data();
+    list.each([&](const Field& row) {
         const size_t length = row.size();
         if (length != plain_row_length) row.of_size(measured_row_head + value_count);
         const size_t region = row.at(0).below(region_count);
         if (seen[region]) row.refuse("the only row of its region");
         seen[region] = true;
-        rows.push_back(length);
-        for (size_t at = 0; at < length; ++at) {
-            rows.push_back(at >= 2 && at < measured_row_head ? row.at(at).nanoseconds() : row.at(at).count());
-        }
-    }
-    return PackedCounts{rows};
-}
-
-// The same checks as parse_rows, which then gets to say what is wrong.
-PackedCounts check_lifted_rows(const std::vector<Count>& rows, size_t region_count, size_t value_count) {
-    std::vector<bool> seen(region_count);
-    for (size_t at = 0; at < rows.size(); at += 1 + rows[at]) {
-        const auto row = std::span{rows}.subspan(at + 1, static_cast<size_t>(rows[at]));
-        bool valid = (row.size() == plain_row_length || row.size() == measured_row_head + value_count) &&
-                     row[0] < region_count && !seen[row[0]];
-        for (size_t i = 2; i < std::min(row.size(), measured_row_head); ++i)
-            valid = valid && row[i] < nanoseconds_limit;
-        if (!valid) throw Damage("has a wrong row");
-        seen[row[0]] = true;
-    }
+        *next++ = length;
+        for (size_t at = 0; at < length; ++at)
+            *next++ = at >= 2 && at < measured_row_head ? row.at(at).nanoseconds() : row.at(at).count();
+    });
     return PackedCounts{rows};
 }
 
@@ -230,7 +214,7 @@ struct Reader {
     }
     template <class Value>
     void take(const Field& object, std::map<std::string, Value, std::less<>>& by_name) const {
-        object.each_member([&](const std::string& name, const Field& field) { read(field, by_name[name]); });
+        object.each_member([&](const std::string& name, const Field& field) { read(field, by_name[name] = {}); });
     }
     void take(const Field& list, UncountedByName& by_name) const {
         std::vector<NamedUncounted> entries;
@@ -252,28 +236,17 @@ struct Reader {
     }
     void read(const Field& object, Rank& rank) const {
         read<Rank&>(object, rank);
-        const Field rows = object["regions"];
-        const size_t regions = record.regions.size() - 1, values = values_of_a_reading(rank, record);
-        rank.rows = lifted ? check_lifted_rows(lifted->of_ranks[rows.below(lifted->of_ranks.size())], regions, values)
-                           : parse_rows(rows, regions, values);
+        rank.rows = parse_rows(object["regions"], record.regions.size() - 1, values_of_a_reading(rank, record));
     }
 
     const Record& record;
-    const LiftedRows* lifted = nullptr;  // null where the rows are in the document
 };
-
-Record parse_record_text(std::string_view text, const LiftedRows* lifted) {
-    nlohmann::json document = parse_document(text, record_format, nullptr, record_version);
-    migrate(document);
-    Record record;
-    Reader{record, lifted}.read(Field{document}, record);
-    return record;
-}
 
 }  // namespace
 
 std::vector<RegionRow> region_rows(const std::vector<Count>& unpacked) {
     std::vector<RegionRow> rows;
+    rows.reserve(unpacked.size() / (1 + plain_row_length));
     for (std::span<const Count> rest{unpacked}; !rest.empty();) {
         const auto cells = rest.subspan(1, static_cast<size_t>(rest[0]));
         rest = rest.subspan(1 + cells.size());
@@ -303,18 +276,17 @@ std::set<std::string> core_events_of(const Record& record) {
 }
 
 Record parse_record(std::string_view text) {
-    if (const auto lifted = lift_rows(text)) {
-        try {
-            return parse_record_text(lifted->rest, &*lifted);
-        } catch (const Damage&) {
-            // Only the text as it is gives the right place.
-        }
-    }
-    return parse_record_text(text, nullptr);
+    Document document{text};
+    Field{document}.check_format(record_format, record_version);
+    migrate(document);
+    Record record;
+    Reader{record}.read(Field{document}, record);
+    return record;
 }
 
 JobFile parse_job_file(std::string_view text) {
-    const nlohmann::json document = parse_document(text, job_format, nullptr, job_version);
+    const Document document{text};
+    Field{document}.check_format(job_format, job_version);
     JobFile job;
     Reader{Record{}}.read(Field{document}, job);
     return job;

@@ -228,8 +228,7 @@ private:
                         "before the program; without a shared folder, use --no-shared-fs, or copy the nodes' folders "
                         "together and run: jobmeter merge FOLDER...");
         }
-        const std::string summary = merge::write_reports(
-            {folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1, .last_status = job_.exit_status.value_or(1)});
+        const std::string summary = merge::write_reports({folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1});
         if (request_.is_quiet || request_.is_own_job) return;
         print_on_stderr("\n" + summary);
         say(fmt::format("reports are in {}", shown_folder_.string()));

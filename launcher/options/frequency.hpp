@@ -5,8 +5,6 @@
 
 namespace jobmeter {
 
-inline constexpr const Control& swept_control = *find_control("uncore-frequency");
-
 inline std::string ratio_text(unsigned ratio) { return value_text(swept_control, ratio); }
 
 }  // namespace jobmeter

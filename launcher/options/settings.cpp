@@ -13,12 +13,15 @@ namespace {
 
 constexpr std::string_view unsafe_in_a_word = " !\"#$&'()*+,:;<=>?@[\\]^`{|}~";
 
-struct Requirement {
-    std::string_view word, counter;
-};
-
-constexpr Requirement requirements[] = {
-    {"energy", "package_energy"}, {"memory", "memory_read"}, {"uncore", "uncore_clock"}, {"tma", "topdown"}};
+// Each word of --require, and the counter that it stands for.
+std::vector<std::pair<std::string, std::string_view>> requirements() {
+    std::vector<std::pair<std::string, std::string_view>> all;
+    for (const record::CounterKind& kind : record::counter_kinds) {
+        if (!kind.required_as.empty()) all.emplace_back(kind.required_as, kind.name);
+    }
+    all.emplace_back("tma", "topdown");
+    return all;
+}
 
 }  // namespace
 
@@ -80,17 +83,15 @@ Settings settings_from_word(std::string_view word) {
 
 std::vector<std::string> requirable() {
     std::vector<std::string> words;
-    for (const Requirement& requirement : requirements) words.emplace_back(requirement.word);
+    for (const auto& [word, counter] : requirements()) words.push_back(word);
     return words;
 }
 
 std::optional<Missing> unmet_requirement(const Settings& settings, const std::vector<Missing>& missing) {
-    for (const Requirement& requirement : requirements) {
-        if (!std::count(settings.required.begin(), settings.required.end(), requirement.word)) continue;
-        for (const Missing& entry : missing) {
-            if (entry.counter == requirement.counter)
-                return Missing{std::string(requirement.word), entry.reason, entry.remedy, entry.cause};
-        }
+    for (const auto& [word, counter] : requirements()) {
+        const auto entry = std::ranges::find(missing, counter, &Missing::counter);
+        if (entry != missing.end() && std::ranges::count(settings.required, word))
+            return Missing{word, entry->reason, entry->remedy, entry->cause};
     }
     return std::nullopt;
 }

@@ -1,11 +1,8 @@
 // A number that may be missing, with arithmetic through which "missing" and "estimated" survive.
 #pragma once
 
-#include <bit>
 #include <cmath>
 #include <cstdint>
-#include <string>
-#include <vector>
 
 #include "common/record/missing.hpp"
 
@@ -27,83 +24,86 @@ public:
     // Does not exist here, as HBM traffic on most processors: reports leave it out, and sums pass over it.
     Figure() = default;
 
+    // Missing from 2^112 on.
     static Figure whole(Count count) {
-        return {is_whole, static_cast<uint64_t>(count), static_cast<uint64_t>(count >> 64)};
+        return count >> exact_bits ? large(count) : Figure{static_cast<double>(static_cast<int64_t>(count)), is_whole};
     }
-    static Figure real(double value) {
-        return std::isfinite(value) ? Figure{is_real, std::bit_cast<uint64_t>(value)} : missing(too_large);
+    static Figure real(double value) { return std::isfinite(value) ? Figure{value, is_real} : missing(too_large); }
+    static Figure missing(const Absent& absent) { return {0, reinterpret_cast<intptr_t>(&absent) | is_missing}; }
+
+    bool exists() const { return tag_ != 0; }
+    bool known() const { return tag_ & is_known; }
+    bool is_count() const { return (tag_ & kind_bits) == is_whole; }
+    bool estimated() const { return tag_ & is_estimated; }
+    const Absent* why_absent() const {
+        return (tag_ & kind_bits) == is_missing ? reinterpret_cast<const Absent*>(tag_ - is_missing) : nullptr;
     }
-    static Figure missing(const Absent& absent) { return {is_missing, reinterpret_cast<uintptr_t>(&absent)}; }
-
-    bool exists() const { return flags_ != 0; }
-    bool known() const { return flags_ & (is_whole | is_real); }
-    bool is_count() const { return flags_ & is_whole; }
-    bool estimated() const { return flags_ & is_estimated; }
-    const Absent* why_absent() const { return flags_ & is_missing ? reinterpret_cast<const Absent*>(low_) : nullptr; }
-    Count count() const { return is_count() ? Count{high_} << 64 | low_ : 0; }
-    double value() const { return flags_ & is_real ? std::bit_cast<double>(low_) : to_double(count()); }
-
-    Figure estimated_if(bool doubtful) const {
-        return {flags_ | (doubtful && known() ? is_estimated : 0), low_, high_};
+    Count count() const {
+        if (!is_count()) return 0;
+        return value_ < exact_limit ? static_cast<int64_t>(value_) : static_cast<Count>(value_) + (tag_ >> flag_bits);
     }
-    Figure as_if_exact() const { return {flags_ & ~is_estimated, low_, high_}; }
+    double value() const { return value_; }  // 0 unless it is known
 
-    Figure as_real() const { return combine(*this, *this, value()); }
+    Figure estimated_if(bool doubtful) const { return {value_, tag_ | (doubtful && known() ? is_estimated : 0)}; }
+    Figure as_if_exact() const { return {value_, tag_ & ~is_estimated}; }
 
     // A count stays a count, and stays exact where the factor is 1.
     [[gnu::always_inline]] Figure scaled(double factor) const {
         if (!known() || factor == 1) return *this;
-        const double product = value() * factor;
+        const double product = value_ * factor;
         if (!is_count()) return real(product).estimated_if(estimated());
-        if (!(product < 0x1p128)) return missing(too_large);
-        const Count rounded = product < 0x1p62 ? std::llrint(product) : static_cast<Count>(product);
-        return whole(rounded).estimated_if(estimated());
+        if (!(product < count_limit)) return missing(too_large);
+        return whole(product < 0x1p62 ? std::llrint(product) : static_cast<Count>(product)).estimated_if(estimated());
     }
 
-    // Of a count, exactly. The factor is above 0.
+    // Of a count, exactly.
     Figure times(Count factor) const {
         if (!known()) return *this;
-        if ((high_ || factor >> 64) && count() > ~Count{0} / factor) return missing(too_large);
+        if (value_ * to_double(factor) >= count_limit) return missing(too_large);
         return whole(count() * factor).estimated_if(estimated());
     }
 
-    [[gnu::always_inline]] friend Figure operator+(const Figure& a, const Figure& b) {
-        if (!a.exists() || b.why_absent()) return a.why_absent() ? a : b;
-        if (!b.exists() || a.why_absent()) return a;
-        if (!a.is_count() || !b.is_count()) return combine(a, b, a.value() + b.value());
-        const Count sum = a.count() + b.count();
-        return sum < a.count() ? missing(too_large) : whole(sum).estimated_if(a.estimated() || b.estimated());
+    [[gnu::always_inline]] friend Figure operator+(Figure a, Figure b) {
+        if (!a.known() || !b.known()) return !a.exists() || (a.known() && b.exists()) ? b : a;
+        const double sum = a.value_ + b.value_;
+        if (!a.is_count() || !b.is_count()) return combine(a, b, sum);
+        if (sum < exact_limit) return {sum, a.tag_ | b.tag_};
+        return large(a.count() + b.count()).estimated_if(a.estimated() || b.estimated());
     }
-    [[gnu::always_inline]] Figure& operator+=(const Figure& other) { return *this = *this + other; }
+    [[gnu::always_inline]] Figure& operator+=(Figure other) { return *this = *this + other; }
 
     // These give reals, and nothing if either side does not exist.
-    [[gnu::always_inline]] friend Figure operator-(const Figure& a, const Figure& b) {
-        return combine(a, b, a.value() - b.value());
-    }
-    [[gnu::always_inline]] friend Figure operator*(const Figure& a, const Figure& b) {
-        return combine(a, b, a.value() * b.value());
-    }
-    [[gnu::always_inline]] friend Figure operator*(double factor, const Figure& a) {
-        return combine(a, a, factor * a.value());
-    }
-    [[gnu::always_inline]] friend Figure ratio(const Figure& a, const Figure& b, const Absent& if_zero) {
-        if (a.known() && b.known() && b.value() <= 0) return missing(if_zero);
-        return combine(a, b, b.known() ? a.value() / b.value() : 0);
+    friend Figure operator-(Figure a, Figure b) { return combine(a, b, a.value_ - b.value_); }
+    friend Figure operator*(Figure a, Figure b) { return combine(a, b, a.value_ * b.value_); }
+    friend Figure operator*(double factor, Figure a) { return combine(a, a, factor * a.value_); }
+    [[gnu::always_inline]] friend Figure ratio(Figure a, Figure b, const Absent& if_zero) {
+        if (a.known() && b.known() && b.value_ <= 0) return missing(if_zero);
+        return combine(a, b, b.known() ? a.value_ / b.value_ : 0);
     }
 
 private:
-    static constexpr uint64_t is_missing = 1, is_whole = 2, is_real = 4, is_estimated = 8;
+    static constexpr int64_t is_missing = 1, is_whole = 2, is_real = 3, kind_bits = 3, is_known = 2, is_estimated = 4;
+    static constexpr int flag_bits = 3, exact_bits = 53;
+    static constexpr double exact_limit = 0x1p53, count_limit = 0x1p112;
+    static_assert(alignof(Absent) >= 1 << flag_bits);
 
-    Figure(uint64_t flags, uint64_t low, uint64_t high = 0) : flags_(flags), low_(low), high_(high) {}
+    Figure(double value, int64_t tag) : value_(value), tag_(tag) {}
 
-    [[gnu::always_inline]] static Figure combine(const Figure& a, const Figure& b, double result) {
+    static Figure large(Count count) {
+        const auto nearest = static_cast<double>(count);
+        if (nearest >= count_limit) return missing(too_large);
+        return {nearest, static_cast<int64_t>(count - static_cast<Count>(nearest)) << flag_bits | is_whole};
+    }
+
+    [[gnu::always_inline]] static Figure combine(Figure a, Figure b, double result) {
         if (a.known() && b.known()) return real(result).estimated_if(a.estimated() || b.estimated());
         if (!a.exists() || !b.exists()) return {};
         return a.why_absent() ? a : b;
     }
 
-    // Plain words stay in registers, which a union or a variant does not, and a large merge makes a billion figures.
-    uint64_t flags_ = 0, low_ = 0, high_ = 0;
+    // Two plain words travel in registers, which a variant does not, and a large merge makes a billion figures.
+    double value_ = 0;  // of a count: the nearest double
+    int64_t tag_ = 0;   // above the flags: what a count differs from that by, or the address of an Absent
 };
 
 }  // namespace jobmeter::merge

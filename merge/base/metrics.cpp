@@ -57,6 +57,10 @@ Figure mean_of_sockets(const Sums& sums, Q seconds) {
     return sums[seconds] * ratio(sums[Q::time], sums[Q::socket_seconds], no_time);
 }
 
+// Where a metric is shown that the table lacks.
+constexpr unsigned own_columns = extra_table | page_extra | diff_extra;
+constexpr int last_place = 100;
+
 constexpr auto per_second = divided_by<Q::time, no_time>;
 constexpr std::nullptr_t as_is = nullptr;
 constexpr Display plain, giga{Display::giga}, percent{Display::percent};
@@ -183,7 +187,9 @@ std::vector<Metric> metrics_of_run(const Quantities& quantities) {
     for (size_t i = 0; i < quantities.further.size(); ++i) {
         const auto& [name, unit, metric] = quantities.further[i];
         const std::string_view formula = name.starts_with(record::event_prefix) ? event_formula : "count x scale";
-        metrics.push_back({metric, unit, K::sum, metric, formula, event_quantity(i)});
+        Metric& added = metrics.emplace_back(Metric{metric, unit, K::sum, metric, formula, event_quantity(i)});
+        if (std::ranges::count(quantities.counters, added.quantity))
+            added.showings[0] = {own_columns | over_nodes | over_time | socket_heat, metric, metric, last_place};
     }
     return metrics;
 }
@@ -203,15 +209,13 @@ bool Metric::has(view::View one) const {
 }
 
 std::vector<Shown> shown_in(std::span<const Metric> metrics, unsigned views) {
-    constexpr unsigned of_strangers = extra_table | page_extra | diff_extra;
-    constexpr int last_place = 100;
     std::vector<Shown> shown;
     for (const Metric& metric : metrics) {
         for (const Showing& showing : metric.showings) {
             if (showing.views & views) shown.push_back({showing, &metric});
         }
-        if ((views & of_strangers) && !metric.showings[0].views && !find_metric(metric_table, metric.name))
-            shown.push_back({{of_strangers, metric.name, "{}", last_place}, &metric});
+        if ((views & own_columns) && !metric.showings[0].views && !find_metric(metric_table, metric.name))
+            shown.push_back({{own_columns, metric.name, "{}", last_place}, &metric});
     }
     std::ranges::stable_sort(shown, {}, &Shown::place);
     return shown;

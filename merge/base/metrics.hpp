@@ -94,7 +94,7 @@ struct Shown : Showing {
 };
 
 // What any of these views shows, in order. A metric that the table lacks, such as an event of the user's, gets a column
-// under its own name in the summary, the page and the diff.
+// under its own name in the summary, the page and the diff. A socket's is also shown over time, nodes and sockets.
 std::vector<Shown> shown_in(std::span<const Metric> metrics, unsigned views);
 
 // The metric that --uncore-frequency holds.

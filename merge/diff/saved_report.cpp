@@ -9,14 +9,14 @@
 namespace jobmeter::merge {
 namespace {
 
-using record::Field, record::parse_document;
+using record::Field, record::JsonValue;
 
 constexpr size_t max_report_bytes = size_t{2} << 30;
 const Absent null_in_report{"the report does not have it", "see the report's `unavailable`"};
 
 Figure read_figure(const Field& field) {
-    if (field.json().is_null()) return Figure::missing(null_in_report);
-    return field.json().is_number_unsigned() ? Figure::whole(field.count()) : Figure::real(field.amount());
+    if (field.json().kind == JsonValue::null) return Figure::missing(null_in_report);
+    return field.json().kind == JsonValue::whole ? Figure::whole(field.count()) : Figure::real(field.amount());
 }
 
 NamedFigures read_figures(const Field& owner, std::string_view key, std::string_view estimated_key) {
@@ -30,22 +30,19 @@ NamedFigures read_figures(const Field& owner, std::string_view key, std::string_
 }
 
 void read_machines(const Field& sockets, SavedReport& report) {
-    for (size_t i = 0; i < sockets.size(); ++i) {
-        const Field socket = sockets.at(i);
+    sockets.each([&](const Field& socket) {
         report.processors.insert(socket["processor"].plain_text());
         const auto low = socket.optional("requested_uncore_min_hz", &Field::amount),
                    high = socket.optional("requested_uncore_max_hz", &Field::amount);
         report.uncore_requests.insert(low && high ? gigahertz_range(*low, *high) : "none");
-    }
+    });
 }
 
 SavedReport parse_report(std::string_view text) {
-    // The ranks are most of a large report.
-    const auto all_but_ranks = [](int depth, nlohmann::json::parse_event_t event, const nlohmann::json& parsed) {
-        return depth != 1 || event != nlohmann::json::parse_event_t::key || parsed != "ranks";
-    };
-    const nlohmann::json document = parse_document(text, "jobmeter-report", all_but_ranks);
-    const Field root{document}, job = root["job"], regions = root["regions"], definitions = root["definitions"];
+    const record::Document document{text, "ranks"};  // which are most of a large report
+    const Field root{document};
+    root.check_format("jobmeter-report", 1);
+    const Field job = root["job"];
     SavedReport report;
     report.command = job["command"].list(&Field::plain_text);
     report.ranks = job["ranks"].number();
@@ -54,17 +51,15 @@ SavedReport parse_report(std::string_view text) {
     report.exit_status = job.optional("exit_status", &Field::status);
     report.job = read_figures(job, "metrics", "estimated");
     report.unmarked = read_figures(job, "exclusive", "exclusive_estimated");
-    for (size_t i = 0; i < regions.size(); ++i) {
-        const Field region = regions.at(i);
+    root["regions"].each([&](const Field& region) {
         NamedFigures figures = read_figures(region, "metrics", "estimated");
         if (const auto calls = region.find("calls")) figures["calls"] = read_figure(*calls);
         report.regions.emplace(region["path"].list(&Field::plain_text), std::move(figures));
-    }
-    for (size_t i = 0; i < definitions.size(); ++i) {
-        const Field definition = definitions.at(i);
+    });
+    root["definitions"].each([&](const Field& definition) {
         const std::string name = definition["metric"].plain_text();
         if (!find_metric(built_in_metrics(), name)) report.other_units[name] = definition["unit"].plain_text();
-    }
+    });
     read_machines(root["sockets"], report);
     return report;
 }

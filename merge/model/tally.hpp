@@ -46,7 +46,7 @@ public:
 private:
     static constexpr double tolerable_error = 0.1, most_unsampled = 0.2;
 
-    void add(const Figure& part, double weight, double doubt) {
+    [[gnu::always_inline]] void add(Figure part, double weight, double doubt) {
         if (part.known()) {
             sum_ += part;
             ++parts_;

@@ -18,27 +18,39 @@ uint64_t node_start_ns(const Run& run, const Record& record) {
     return start;
 }
 
-// In units, from step `first` up to `end`.
-Figure amount_in_steps(const Run& run, const Record& record, Quantity quantity, size_t first, size_t end) {
-    const Counter* counter = record.counter(counter_name(run.quantities, quantity));
-    if (!counter && !parts_of(quantity).empty()) {
-        Figure sum;
-        for (const Quantity part : parts_of(quantity)) sum += amount_in_steps(run, record, part, first, end);
-        return sum;
+// Those whose timelines add up to the quantity's; none if one of them is lacking.
+std::vector<const Counter*> counters_of(const Run& run, const Record& record, Quantity quantity) {
+    std::vector counters{record.counter(counter_name(run.quantities, quantity))};
+    if (!counters[0]) {
+        counters.clear();
+        for (const Quantity part : parts_of(quantity)) counters.push_back(record.counter(kind_of(part).name));
     }
-    if (!counter || counter->timeline.size() != record.timeline.columns.size()) return Figure::missing(no_timeline);
-    return Figure::real(counter->scale *
-                        std::accumulate(counter->timeline.begin() + first, counter->timeline.begin() + end, 0.0));
+    for (const Counter* counter : counters) {
+        if (!counter || counter->timeline.size() != record.timeline.columns.size()) return {};
+    }
+    return counters;
 }
 
-void add_time_steps(const Model& model, size_t index, std::vector<TimeStep>& steps) {
+// Per second, from step `first` up to `end`.
+Figure rate_in_steps(const std::vector<const Counter*>& counters, size_t first, size_t end, uint64_t time_ns) {
+    Figure amount = counters.empty() ? Figure::missing(no_timeline) : Figure{};
+    for (const Counter* counter : counters) {
+        const auto counts = counter->timeline.begin();
+        amount += Figure::real(counter->scale * std::accumulate(counts + first, counts + end, 0.0));
+    }
+    return ratio(amount, Figure::real(to_seconds(time_ns)), no_timeline);
+}
+
+void add_time_steps(const Model& model, size_t index, std::span<const Shown> series, std::vector<TimeStep>& steps) {
     const Record& record = model.run.records[index];
     const auto& [step_ns, columns] = record.timeline;
     if (!step_ns || !record.time_ns || columns.empty()) return;
-    const std::vector<Shown> series = shown_in(model.metrics, view::over_time);
     std::vector<Figure> totals;
-    totals.reserve(series.size());
-    for (const Shown& shown : series) totals.push_back(shown.metric->of(model.sockets[model.run.socket_of[index]]));
+    std::vector<std::vector<const Counter*>> counters;
+    for (const Shown& shown : series) {
+        totals.push_back(shown.metric->of(model.sockets[model.run.socket_of[index]]));
+        counters.push_back(counters_of(model.run, record, shown.metric->quantity));
+    }
     // A short rest joins the step before it: over a moment, a counter's own steps would pass for a peak.
     const size_t count = std::clamp<uint64_t>((record.time_ns + step_ns / 2) / step_ns, 1, columns.size());
     const uint64_t offset_ns = record.start_ns - node_start_ns(model.run, record);
@@ -51,22 +63,20 @@ void add_time_steps(const Model& model, size_t index, std::vector<TimeStep>& ste
         step.rates = totals;
         for (size_t k = 0; k < totals.size(); ++k) {
             if (!totals[k].known()) continue;
-            const Figure amount =
-                amount_in_steps(model.run, record, series[k].metric->quantity, i, last ? columns.size() : i + 1);
-            step.rates[k] =
-                ratio(amount, Figure::real(to_seconds(step.time_ns)), no_timeline).estimated_if(totals[k].estimated());
+            step.rates[k] = rate_in_steps(counters[k], i, last ? columns.size() : i + 1, step.time_ns)
+                                .estimated_if(totals[k].estimated());
         }
     }
 }
 
 }  // namespace
 
-std::vector<TimeStep> time_steps(const Model& model, size_t socket) {
+std::vector<TimeStep> time_steps(const Model& model, size_t socket, std::span<const Shown> series) {
     std::vector<TimeStep> steps;
     for (const size_t record : model.run.sockets[socket].records) {
-        if (model.run.overlaps[record] <= Overlap::covers_another) add_time_steps(model, record, steps);
+        if (model.run.overlaps[record] <= Overlap::covers_another) add_time_steps(model, record, series, steps);
     }
-    std::ranges::stable_sort(steps, {}, &TimeStep::start_ns);
+    if (model.run.sockets[socket].records.size() > 1) std::ranges::stable_sort(steps, {}, &TimeStep::start_ns);
     return steps;
 }
 

@@ -10,10 +10,10 @@ namespace jobmeter::merge {
 struct TimeStep {
     uint64_t start_ns = 0, time_ns = 0;  // from the start of the node's first rank
     unsigned region = 0;                 // of the job's tree: where the ranks spent most of it, innermost
-    std::vector<Figure> rates;           // of the metrics that are shown over time
+    std::vector<Figure> rates;           // one for each of the series; of a sum, per second
 };
 
 // In order, and each stretch once. Rates are missing and estimated as the socket's totals are.
-std::vector<TimeStep> time_steps(const Model& model, size_t socket);
+std::vector<TimeStep> time_steps(const Model& model, size_t socket, std::span<const Shown> series);
 
 }  // namespace jobmeter::merge

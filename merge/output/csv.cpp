@@ -62,13 +62,17 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
 void write_timeline_csv(const Model& model, StagedFile& file, Workers& workers) {
     std::string header = "host,socket,start_s,time_s,region";
     const std::vector<Shown> series = shown_in(model.metrics, view::over_time);
-    for (const Shown& shown : series) header.append(",").append(shown.metric->name);
+    std::vector<std::string> names;
+    for (const Shown& shown : series) {
+        names.push_back(fmt::format("{}{}", shown.metric->name, shown.metric->kind == MetricKind::sum ? "_per_s" : ""));
+        header.append(",").append(names.back());
+    }
     file.write(header.append(",estimated").append(row_end));
     const std::vector<std::string> region_cells = all_region_cells(model);
     write_each(file, workers, "writing timeline.csv", model.sockets.size(), 16, [&](std::string& text, size_t socket) {
         const Record& record = model.run.first_record(model.run.sockets[socket]);
         const std::string who = fmt::format("{},{}", csv_cell(record.host), record.socket);
-        for (const TimeStep& step : time_steps(model, socket)) {
+        for (const TimeStep& step : time_steps(model, socket, series)) {
             std::string estimated;
             text += who;
             append_cell(text, Figure::real(to_seconds(step.start_ns)));
@@ -76,8 +80,7 @@ void write_timeline_csv(const Model& model, StagedFile& file, Workers& workers) 
             text.append(",").append(region_cells[step.region]);
             for (size_t k = 0; k < series.size(); ++k) {
                 append_cell(text, step.rates[k]);
-                if (step.rates[k].estimated())
-                    estimated.append(estimated.empty() ? "" : " ").append(series[k].metric->name);
+                if (step.rates[k].estimated()) estimated.append(estimated.empty() ? "" : " ").append(names[k]);
             }
             text.append(",").append(estimated).append(row_end);
         }

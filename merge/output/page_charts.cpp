@@ -18,7 +18,7 @@ struct Bins {
             for (const size_t record : model.run.sockets[socket].records) {
                 width_ns = std::max(width_ns, model.run.records[record].timeline.step_ns);
             }
-            const std::vector<TimeStep> steps = time_steps(model, socket);
+            const std::vector<TimeStep> steps = time_steps(model, socket, {});
             if (!steps.empty()) end_ns = std::max(end_ns, steps.back().start_ns + steps.back().time_ns);
         }
         while (end_ns / width_ns > most_bins) width_ns *= 2;
@@ -160,7 +160,7 @@ void write_page_timeline(JsonWriter& json, const Model& model, const PageRegions
     std::vector<std::pair<size_t, std::vector<SocketBin>>> lanes;
     for (size_t socket = 0; socket < model.sockets.size(); ++socket) {
         const RunSocket& place = model.run.sockets[socket];
-        std::vector<SocketBin> own = binned(bins, time_steps(model, socket));
+        std::vector<SocketBin> own = binned(bins, time_steps(model, socket, series));
         for (size_t i = 0; i < bins.count; ++i) {
             if (own[i].seconds == 0) continue;
             for (size_t k = 0; k < series.size(); ++k) {
@@ -180,7 +180,7 @@ void write_page_timeline(JsonWriter& json, const Model& model, const PageRegions
                 // A sum that lacks a socket is no more to be drawn than to be printed.
                 if (!metric.of(model.job().inclusive).known()) continue;
                 json.key(metric.name).array(job[k], [&](const JobBin& bin) {
-                    const bool mean = metric.kind != MetricKind::rate && bin.sockets > 0;
+                    const bool mean = metric.kind == MetricKind::ratio && bin.sockets > 0;
                     write_page_figure(json, bin.sum.scaled(mean ? 1 / bin.sockets : 1).estimated_if(model.run.uneven));
                 });
             }

@@ -58,11 +58,14 @@ inline void append_number(std::string& text, const Figure& figure) {
 template <class Append>
 void write_each(StagedFile& file, Workers& workers, std::string_view activity, size_t count, size_t batch,
                 Append append) {
+    std::atomic<size_t> last_size = 0;  // which saves each text from growing step by step
     workers.in_order(
         activity, (count + batch - 1) / batch,
         [&](size_t index) {
             std::string text;
+            text.reserve(last_size + last_size / 8);
             for (size_t i = index * batch; i < std::min(count, (index + 1) * batch); ++i) append(text, i);
+            last_size = text.size();
             return text;
         },
         [&](size_t, const std::string& text) { file.write(text); });

@@ -141,7 +141,7 @@ std::string spread_lines(const Model& model) {
         std::vector<std::string> outliers;
         std::ranges::transform(spread.outliers, std::back_inserter(outliers), &NodeValue::host);
         lines +=
-            paragraph(fmt::format("  {:<30}", spread.metric->name),
+            paragraph(fmt::format("  {:<30}", shortened(spread.metric->name, 28)),
                       fmt::format("{} to {}, median {}{}{}", on_node(spread.min), on_node(spread.max),
                                   amount(spread.median), outliers.empty() ? "" : "; outliers: ", listed(outliers)));
     }

@@ -1,8 +1,9 @@
-// Power, bandwidth and uncore frequency over time, with the regions underneath.
+// The sockets' rates over time, with the regions underneath.
 const timelinePanels = [...new Set(report.lines.map(shown => shown.label))].map(title => {
   const all = report.lines.filter(shown => shown.label === title);
   const lines = all.map(({metric, phrase}, index) => [metric, ["accent", "warm"][index] || `hue${index}`, phrase]);
-  return {title, unit: metricNamed(all[0].metric).unit, keyed: all.length > 1,
+  const {unit, kind} = metricNamed(all[0].metric);
+  return {title, unit: kind === "sum" ? `${unit}/s` : unit, keyed: all.length > 1,
     lines: lines.filter(([metric]) => (report.timeline.series[metric] || []).some(figure => figure !== null))};
 }).filter(panel => panel.lines.length);
 
@@ -74,8 +75,8 @@ function timelineLane(lane, x, y, height) {
 
 /** @param {number} step */
 function describeStep(step) {
-  const figures = timelinePanels.flatMap(panel => panel.lines)
-    .map(([metric, , words]) => `${words} ${metricText(report.timeline.series[metric][step], metric)}`);
+  const figures = timelinePanels.flatMap(({lines, unit}) => lines.map(([metric, , words]) =>
+    `${words} ${spelt(report.timeline.series[metric][step], value => withPrefix(value, unit))}`));
   const regions = [...new Set(report.timeline.lanes.map(lane => lane.regions[step]))]
     .flatMap(region => region === null ? [] : [regionPath(region)]);
   return [`At ${withPrefix(startOfStep(step), "s")}`, ...figures, regions.slice(0, 3).join(", ")].join(" · ");
@@ -129,7 +130,7 @@ function timelineSection() {
   return section("timeline", "Over time", chart(width => drawTimeline(width, readout)), legend(keys), readout,
     note(`Steps of ${withPrefix(step, "s")}, each coloured by the region in which a socket's ranks spent most of it.`,
       timelinePanels.length > 0 && report.sockets > 1 &&
-        "Power and bandwidth are sums over the sockets, and the frequency is the mean of those with ranks.",
+        "Rates are sums over the sockets, and the frequency is the mean of those with ranks.",
       report.nodes > 1 && "Each node's time starts with its first rank.",
       lanes.length < report.sockets &&
         `Regions are drawn for ${lanes.length} of ${grouped(report.sockets)} sockets; timeline.csv has all.`));

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "common/os/error.hpp"
+#include "common/record/document.hpp"
 #include "merge/input/record.hpp"
 #include "tests/unit/merge/fixture.hpp"
 
@@ -146,6 +147,48 @@ TEST(Fuzz, TheReaderTakesOrRefusesAlteredBytes) {
     }
     EXPECT_GT(refused, rounds / 2);
     EXPECT_LT(refused, rounds);
+}
+
+Json as_json(const record::JsonValue& value) {
+    using record::JsonValue;
+    if (value.kind == JsonValue::flag) return value.number != 0;
+    if (value.kind == JsonValue::whole) return value.number;
+    if (value.kind == JsonValue::real) return value.amount;
+    if (value.kind == JsonValue::text) return value.letters();
+    if (value.kind == JsonValue::null) return nullptr;
+    Json all = value.kind == JsonValue::list ? Json::array() : Json::object();
+    for (size_t at = 0; at < value.size; ++at) {
+        Json& item = all.is_array() ? all[at] : all[std::string{value.items()[at++].letters()}];
+        item = as_json(value.items()[at]);
+    }
+    return all;
+}
+
+TEST(Fuzz, TheParserAgreesWithTheLibraryOnWhatIsJsonAndWhatItMeans) {
+    const std::string valid =
+        R"({"a": [0, 10, 98765432, 1234567890.5, 1.5, 2e-3, 1.25E+2, -7, 18446744073709551615, 123456789012345678901],
+        "b": {"": [], "c": {}, "c": [true, false, null]}, "\u00e9\n": ["plain", "q\"\\", "\ud83d\ude00", "é"]})";
+    const std::string_view letters = "0123456789+-eE.\"[]{},:\\ \ntun\xc3\xef";
+    std::mt19937 random{7};
+    size_t taken = 0;
+    for (int round = 0; round < 20000; ++round) {
+        std::string text = valid;
+        for (int change = 0; change <= round % 2; ++change)
+            text.replace(random() % text.size(), random() % 3, random() % 2, letters[random() % letters.size()]);
+        const Json expected = Json::parse(text, nullptr, false);
+        try {
+            ASSERT_EQ(as_json(record::Document{text}.root()), expected) << text;
+            ++taken;
+        } catch (const Damage&) {
+            ASSERT_TRUE(expected.is_discarded()) << text;
+        }
+    }
+    EXPECT_GT(taken, 2000);
+    for (size_t size = 1; size < valid.size(); ++size) {
+        EXPECT_THAT([&] { record::Document{std::string_view{valid}.substr(0, size)}; },
+                    ::testing::ThrowsMessage<Damage>(HasSubstr("is cut off")))
+            << size;
+    }
 }
 
 using FuzzedMerge = MergeTest;

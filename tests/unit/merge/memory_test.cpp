@@ -1,6 +1,4 @@
-// A merge that is short of threads or of memory.
-#include "merge/base/memory.hpp"
-
+// A merge that is short of threads. The job tests have one that is short of memory.
 #include <gmock/gmock.h>
 #include <pthread.h>
 
@@ -21,19 +19,6 @@ TEST(Shortage, OfThreadsLeavesTheWorkToTheCaller) {
         [&, caller = std::this_thread::get_id()](size_t, std::thread::id worker) { done_here += worker == caller; });
     pthread_setattr_default_np(&usual);
     EXPECT_EQ(done_here, 100);
-}
-
-// As operator new does when it finds none.
-void run_out_of_memory() { std::get_new_handler()(); }
-
-TEST(Shortage, OfMemoryIsAnErrorWithARemedy) {
-    EXPECT_THAT([] { minding_memory(run_out_of_memory); },
-                ::testing::Throws<Error>(::testing::Property(&Error::remedy, ::testing::HasSubstr("ulimit -v"))));
-}
-
-TEST(Shortage, OfMemoryInADestructorIsSaidTooAndKeepsTheStatus) {
-    EXPECT_EXIT(minding_memory([]() noexcept { run_out_of_memory(); }, 7), ::testing::ExitedWithCode(7),
-                "not enough memory.*remedy");
 }
 
 }  // namespace

@@ -56,9 +56,9 @@ TEST_F(Numbers, SumsBeyond64BitsAreExactPlainDigits) {
     EXPECT_EQ(fmt::to_string(parts), "2361183241434822606720");
 }
 
-TEST_F(Numbers, ASumBeyond128BitsIsMissingAndNotWrapped) {
+TEST_F(Numbers, ASumBeyond112BitsIsMissingAndNotWrapped) {
     std::vector records{socket_record("n1", 0, {0}, 2), socket_record("n2", 0, {1}, 2)};
-    for (Json& record : records) record["counters"]["memory_read"]["count"] = fmt::to_string(~Count{0} / 64);
+    for (Json& record : records) record["counters"]["memory_read"]["count"] = fmt::to_string((Count{3} << 110) / 64);
     merge(records);
     EXPECT_THAT(job("memory_read_bytes"), IsNull());
     EXPECT_THAT(reasons("memory_read_bytes"), ElementsAre(HasSubstr("too large")));
@@ -107,7 +107,7 @@ TEST(Packing, GivesBackEveryCount) {
 TEST(Apportion, PartsOfACountAddUpToItExactly) {
     std::mt19937_64 random{3};
     for (int i = 0; i < 3000; ++i) {
-        const Count total = i ? random_count(random) : ~Count{0};
+        const Count total = (i ? random_count(random) : ~Count{0}) >> 17;
         std::vector<double> fractions(1 + random() % 9);
         double sum = 0;
         for (double& fraction : fractions) sum += fraction = static_cast<double>(1 + (random() >> random() % 64));
@@ -119,6 +119,23 @@ TEST(Apportion, PartsOfACountAddUpToItExactly) {
             ASSERT_NEAR(parts[k].value(), to_double(total) * fractions[k], 5 + 1e-12 * to_double(total));
         }
         ASSERT_TRUE(again.is_count() && again.count() == total) << fmt::to_string(total);
+    }
+}
+
+TEST(Figures, CountsAddExactlyOrAreTooLarge) {
+    std::mt19937_64 random{5};
+    for (int i = 0; i < 20000; ++i) {
+        const Count near_a_doubles_limit = (Count{1} << 53) - random() % 4;
+        const Count a = i % 4 ? random_count(random) >> 1 : near_a_doubles_limit;
+        const Count b = i % 4 ? random_count(random) >> 1 : random() % 8;
+        const Figure sum = Figure::whole(a).estimated_if(i % 3) + Figure::whole(b);
+        if (to_double(a + b) >= 0x1p112) {
+            ASSERT_EQ(sum.why_absent(), &too_large);
+            continue;
+        }
+        ASSERT_TRUE(sum.count() == a + b) << fmt::format("{} + {}", a, b);
+        ASSERT_EQ(sum.value(), to_double(a + b));
+        ASSERT_EQ(sum.estimated(), i % 3 != 0);
     }
 }
 
