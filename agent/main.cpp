@@ -19,7 +19,7 @@ Intent intent_of(const SocketAccess& access, const AgentRequest& request) {
     Intent intent{.held = request.held};
     for (const Quantity& quantity : access.quantities) {
         if (quantity.sources.empty() || !quantity.sources[0].meter->needs_programming) continue;
-        intent.clock_by_msr |= quantity.is_uncore_clock;
+        intent.clock_by_msr |= quantity.is_clock;
         if (quantity.is_mesh) intent.chas_by_msr = access.die->chas;
     }
     return intent;

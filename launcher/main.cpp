@@ -10,8 +10,8 @@
 #include "launcher/commands/run.hpp"
 #include "launcher/commands/sweep/sweep.hpp"
 #include "launcher/dialects/inheritance.hpp"
+#include "launcher/options/control_text.hpp"
 #include "launcher/options/events.hpp"
-#include "launcher/options/frequency.hpp"
 #include "launcher/process/installation.hpp"
 #include "launcher/process/program.hpp"
 #include "launcher/rank/wrapper.hpp"
@@ -82,7 +82,8 @@ public:
     }
 
 private:
-    CLI::App& add(const char* name, const char* purpose, const char* examples, std::function<int()> action) {
+    CLI::App& add(const char* name, const std::string& purpose, const std::string& examples,
+                  std::function<int()> action) {
         CLI::App* command = app_.add_subcommand(name, purpose)->footer(examples);
         actions_[command] = std::move(action);
         return *command;
@@ -164,9 +165,10 @@ private:
             ->group("");
 
         CLI::App& sweep = with_measuring_options(
-            add("sweep", "Find the uncore frequency at which a job takes the least energy",
+            add("sweep", fmt::format("Find the {} at which a job takes the least energy", swept_control.title),
                 "The same command with the same -o resumes it. Example:\n"
-                "  jobmeter sweep -o sweep --uncore-frequency 1.2GHz:2.4GHz:0.2GHz -- mpirun -np 8 ./app",
+                "  jobmeter sweep -o sweep " +
+                    option_of(swept_control) + " 1.2GHz:2.4GHz:0.2GHz -- mpirun -np 8 ./app",
                 [this] { return run_sweep(sweep_, job()); }));
         sweep.add_option(option_of(swept_control), sweep_.frequencies, "The frequencies to try, beside the default")
             ->required()

@@ -66,7 +66,7 @@ std::vector<MetricInView> describe_all(unsigned views) {
 std::vector<MetricInView> doctor_readings() { return describe_all(view::doctor_line); }
 std::vector<MetricInView> doctor_checks() { return describe_all(view::check_reads | view::check_flops); }
 std::vector<MetricInView> sweep_energies() { return describe_all(view::sweep_energy); }
-std::string held_metric_name() { return std::string{held_metric().name}; }
+std::vector<MetricInView> doctor_bytes() { return describe_all(view::doctor_bytes); }
 
 std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) try {
     Workers workers{options.threads ? options.threads : own_cpus(), options.progress ? stderr : nullptr};

@@ -39,6 +39,6 @@ struct MetricInView {
 std::vector<MetricInView> doctor_readings();
 std::vector<MetricInView> doctor_checks();
 std::vector<MetricInView> sweep_energies();  // a sweep needs the first, and adds those that every run has
-std::string held_metric_name();              // what --uncore-frequency holds
+std::vector<MetricInView> doctor_bytes();    // main memory's before that of any other
 
 }  // namespace jobmeter::merge

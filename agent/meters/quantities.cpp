@@ -130,7 +130,7 @@ Quantity memory(Kernel& kernel, const Socket& socket) {
 }
 
 Quantity uncore_clock(Kernel& kernel, const Socket& socket) {
-    Quantity quantity{.counters = {"uncore_clock"}, .plausible_per_s = 2e10, .is_uncore_clock = true};
+    Quantity quantity{.counters = {"uncore_clock"}, .plausible_per_s = 2e10, .is_clock = true};
     if (socket.cpu.vendor != Vendor::intel) {
         add(quantity, lacking("this processor has no uncore clock that can be counted"));
         return quantity;

@@ -63,7 +63,7 @@ struct Quantity {
     double plausible_per_s = 0;         // no socket comes near this, in units
     bool may_rest = false;              // it can rightly stand still while the socket runs
     bool freezes = true;                // with the uncore
-    bool is_energy = false, is_uncore_clock = false, is_mesh = false;
+    bool is_energy = false, is_clock = false, is_mesh = false;
     std::vector<Source> sources;  // best first
     std::vector<Obstacle> obstacles;
 };

@@ -122,8 +122,8 @@ private:
             machine.settings[control->max_key] = limits.max;
         }
         for (const auto& [control, range] : heading_.held) {
-            machine.settings[std::string("requested_") + control->min_key] = range.min * control->step;
-            machine.settings[std::string("requested_") + control->max_key] = range.max * control->step;
+            machine.settings[requested(control->min_key)] = range.min * control->step;
+            machine.settings[requested(control->max_key)] = range.max * control->step;
         }
     }
 

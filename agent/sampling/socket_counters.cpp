@@ -71,7 +71,7 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     if (!candidate.stepper) {
         const double unit = watch.run(candidate.blocked, [&] { return read_unit(kernel_, source); }).value_or(0);
         if (unit == 0) return give_up(candidate.blocked ? "a read of it blocked" : "its unit cannot be read");
-        if (choice.quantity.is_uncore_clock && source.meter->needs_programming) {
+        if (choice.quantity.is_clock && source.meter->needs_programming) {
             keeper_refusal_ = ask_keeper_(Action::enable_clock);
         }
         if (choice.quantity.is_mesh && source.meter->needs_programming) {
@@ -89,7 +89,7 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     // This thread keeps the socket awake, so an uncore clock that stands still was frozen by another tool.
     ++candidate.rounds;
     if (step.counted_fraction > 0 && ++candidate.rounds_on_hardware == rounds_before_unfreezing &&
-        choice.quantity.is_uncore_clock) {
+        choice.quantity.is_clock) {
         if (!keeper_refusal_) keeper_refusal_ = ask_keeper_(Action::unfreeze);
     }
     if (candidate.rounds < rounds_of_patience) return;
@@ -134,7 +134,7 @@ Steps SocketCounters::advance(std::vector<Reading> readings) {
     for (Choice& choice : choices_) {
         if (!choice.chosen) continue;
         Step step = choice.chosen->stepper->advance(std::move(readings[taken.size()]));
-        if (choice.quantity.is_uncore_clock && step.stood_still) frozen = step.stall;
+        if (choice.quantity.is_clock && step.stood_still) frozen = step.stall;
         taken.emplace_back(&choice.quantity, std::move(step));
     }
     Steps steps;
@@ -155,7 +155,7 @@ Steps SocketCounters::advance(std::vector<Reading> readings) {
 bool SocketCounters::is_counting(const Choice& choice) const {
     if (!choice.chosen || choice.chosen->stepper->has_advanced()) return choice.chosen;
     const auto is_frozen_clock = [](const Choice& other) {
-        return other.quantity.is_uncore_clock && other.chosen && !other.chosen->stepper->has_advanced();
+        return other.quantity.is_clock && other.chosen && !other.chosen->stepper->has_advanced();
     };
     return choice.quantity.may_rest &&
            !(choice.quantity.freezes && std::any_of(choices_.begin(), choices_.end(), is_frozen_clock));

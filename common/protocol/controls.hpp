@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace jobmeter {
@@ -33,7 +34,7 @@ struct Control {
     int decimals;  // that show one step in the first unit
 
     const char *value_name, *help, *how_to_write;
-    const char *min_key, *max_key;  // in a record's "machine"; with "requested_" before them for what was asked
+    const char *min_key, *max_key;  // in a record's "machine"
 
     const char* subject;  // what it acts on
     const char* metric;   // that shows what was achieved
@@ -62,6 +63,9 @@ inline constexpr std::array controls{
 
 // The one that `jobmeter sweep` varies.
 inline constexpr const Control& swept_control = controls[0];
+
+// The key of what was asked for, from that of what was found.
+inline std::string requested(const char* key) { return std::string("requested_") + key; }
 
 // Null if there is none.
 constexpr const Control* find_control(std::string_view name) {

@@ -7,7 +7,7 @@
 
 namespace jobmeter {
 
-// For a job that --require, --event or --uncore-frequency stops.
+// For a job that --require, --event or a control stops.
 constexpr int refused_status = 125;
 
 [[noreturn]] void wrap_rank(const Settings& settings, const Command& command);

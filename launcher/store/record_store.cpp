@@ -13,21 +13,6 @@ bool is_gone(const std::filesystem::path& path) { return access(path.c_str(), F_
 
 off_t size_of(const Fd& file) { return lseek(file.get(), 0, SEEK_END); }
 
-// Empty unless it is a whole record.
-std::string record_in(const Fd& memory) {
-    std::string text(std::max<off_t>(size_of(memory), 0), '\0');
-    return pread(memory.get(), text.data(), text.size(), 0) == std::ssize(text) && text.ends_with('\n') ? text : "";
-}
-
-// Under another name first, so that it is whole or not there.
-bool write_anew(const std::filesystem::path& path, std::string_view text) {
-    if (text.empty()) return false;
-    std::error_code ignored;
-    std::filesystem::create_directories(path.parent_path(), ignored);
-    const std::filesystem::path arriving = path.parent_path() / ("." + path.filename().native());
-    return create_file(arriving, text) == 0 && rename(arriving.c_str(), path.c_str()) == 0;
-}
-
 class FolderStore : public RecordStore {
 public:
     FolderStore(const RunFolder& folder, FolderContents& contents) : records_(folder.records()), contents_(contents) {}
@@ -61,7 +46,8 @@ public:
         const std::string newest = path_of(pair, working_suffixes[pair.newest == 1]);
         const std::string settled = path_of(pair, settled_suffix);
         const auto move_newest = [&] { return rename(newest.c_str(), settled.c_str()) == 0; };
-        if (keep && !(is_on_disk && move_newest()) && !write_anew(settled, last) && !move_newest()) return;
+        const auto write_last = [&] { return !last.empty() && write_anew(settled, last) == 0; };
+        if (keep && !(is_on_disk && move_newest()) && !write_last() && !move_newest()) return;
         if (keep) contents_.settled[settled] = std::move(last);
         for (const char* suffix : working_suffixes) unlink(path_of(pair, suffix).c_str());
     }
@@ -77,6 +63,11 @@ private:
 
 }  // namespace
 
+std::string record_in(const Fd& memory) {
+    std::string text(std::max<off_t>(size_of(memory), 0), '\0');
+    return pread(memory.get(), text.data(), text.size(), 0) == std::ssize(text) && text.ends_with('\n') ? text : "";
+}
+
 std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, FolderContents& contents) {
     return std::make_unique<FolderStore>(folder, contents);
 }
@@ -86,7 +77,7 @@ void FolderContents::restore() {
     for (const auto& [path, text] : settled) {
         if (!is_gone(path)) continue;
         was_cleaned = true;
-        write_anew(path, text);
+        if (!text.empty()) write_anew(path, text);
     }
 }
 

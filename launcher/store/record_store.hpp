@@ -20,6 +20,9 @@ struct RecordPair {
     bool has_last = false;  // the agent is done with the files
 };
 
+// Empty unless it is a whole record, as it is not while the agent writes there.
+std::string record_in(const Fd& memory);
+
 class RecordStore {
 public:
     virtual ~RecordStore() = default;

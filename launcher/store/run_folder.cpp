@@ -9,7 +9,6 @@
 
 #include "common/os/error.hpp"
 #include "common/os/kernel.hpp"
-#include "common/protocol/json.hpp"
 
 namespace jobmeter {
 namespace {
@@ -19,16 +18,11 @@ namespace fs = std::filesystem;
 constexpr const char* job_file = record::job_file_name;
 constexpr const char* report_files[] = {"report.json", "report.csv", "ranks.csv", "timeline.csv", "report.html"};
 
-int write_job_file(const fs::path& path, const JobFile& job) { return create_file(path, text_of(job)); }
-
-// An empty object if there is none that can be read.
-Json read_job_file(const fs::path& path) {
-    try {
-        Json job = parse_encoded(read_when_written(path, "}"));
-        return job.is_object() ? job : Json::object();
-    } catch (const Json::exception&) {
-        return Json::object();
-    }
+// Of no run if there is none that can be read.
+JobFile read_job_file(const fs::path& path) try {
+    return record::parse_job_file(read_when_written(path, "}"));
+} catch (const record::Damage&) {
+    return {};
 }
 
 }  // namespace
@@ -58,11 +52,11 @@ bool RunFolder::claim(const JobFile& job) const {
     if (!is_used) {
         create();
         if (access(path_.c_str(), W_OK) != 0) throw unwritable(errno);
-        const int error = write_job_file(records() / job_file, job);
+        const int error = create_file(records() / job_file, text_of(job));
         if (error == 0) return true;
         if (error != EEXIST) throw unwritable(error);
     }
-    return !job.is_outer && read_job_file(records() / job_file)["run"] == job.run;
+    return !job.is_outer && read_job_file(records() / job_file).run == job.run;
 }
 
 Error RunFolder::already_holds_a_run() const {
@@ -77,19 +71,16 @@ Error RunFolder::unwritable(int error) const {
 
 void RunFolder::rewrite(const JobFile& job) const {
     create();
-    const fs::path next = records() / ".job.next";
-    int error = write_job_file(next, job);
-    if (!error && rename(next.c_str(), (records() / job_file).c_str()) != 0) error = errno;
-    if (error) throw unwritable(error);
+    if (const int error = write_anew(records() / job_file, text_of(job))) throw unwritable(error);
 }
 
 bool RunFolder::was_removed() const { return access((records() / job_file).c_str(), F_OK) != 0; }
 
-void RunFolder::restore(const JobFile& job) const { write_job_file(records() / job_file, job); }
+void RunFolder::restore(const JobFile& job) const { create_file(records() / job_file, text_of(job)); }
 
 bool RunFolder::shows_the_end_of(const std::string& run) const {
-    Json job = read_job_file(records() / job_file);
-    return job["run"] == run && !job["exit_status"].is_null();
+    const JobFile job = read_job_file(records() / job_file);
+    return job.run == run && job.exit_status;
 }
 
 void RunFolder::release() const {
@@ -114,6 +105,14 @@ int create_file(const fs::path& path, std::string_view text) {
     const int error = written < 0 ? errno : ENOSPC;
     unlink(path.c_str());
     return error;
+}
+
+int write_anew(const fs::path& path, std::string_view text) {
+    std::error_code ignored;
+    fs::create_directories(path.parent_path(), ignored);
+    const fs::path arriving = path.parent_path() / ("." + path.filename().native());
+    if (const int error = create_file(arriving, text)) return error;
+    return rename(arriving.c_str(), path.c_str()) == 0 ? 0 : errno;
 }
 
 std::string read_when_written(const fs::path& path, std::string_view ending) {

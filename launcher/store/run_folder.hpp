@@ -53,6 +53,8 @@ private:
 
 // Returns errno, which is EEXIST where there is such a file.
 int create_file(const std::filesystem::path& path, std::string_view text);
+// Under another name first, so that it is whole or not there. Returns errno.
+int write_anew(const std::filesystem::path& path, std::string_view text);
 // For a file that another node may be writing at this moment. Empty if it cannot be read, or never gets this ending.
 std::string read_when_written(const std::filesystem::path& path, std::string_view ending);
 

@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <sys/mman.h>
 
-#include <fstream>
 #include <future>
 #include <span>
 #include <thread>
@@ -110,10 +109,7 @@ public:
         const std::string record = keep ? newest_of(pair) : "";
         if (deliver(parcel_for(pair, keep ? Parcel::settled : Parcel::discarded), record) || record.empty()) return;
         // Better on this node's disk, for a merge by hand, than lost.
-        std::error_code ignored;
-        std::filesystem::create_directories(own_folder_.records(), ignored);
-        std::ofstream(own_folder_.records() / (record_stem(host_name(), pair.socket, pair.id) + settled_suffix))
-            << record;
+        write_anew(own_folder_.records() / (record_stem(host_name(), pair.socket, pair.id) + settled_suffix), record);
     }
 
 private:
@@ -121,12 +117,8 @@ private:
         return {host_name(), pair.socket, pair.id, state};
     }
 
-    // Empty if the agent is already writing that file again.
     static std::string newest_of(const RecordPair& pair) {
-        if (pair.newest != 0 && pair.newest != 1) return "";
-        const int file = pair.files[pair.newest].get();
-        std::string text(std::max<off_t>(lseek(file, 0, SEEK_END), 0), '\0');
-        return pread(file, text.data(), text.size(), 0) == std::ssize(text) && text.ends_with('\n') ? text : "";
+        return pair.newest == 0 || pair.newest == 1 ? record_in(pair.files[pair.newest]) : "";
     }
 
     // Tries again, since all nodes come at once when the job ends.

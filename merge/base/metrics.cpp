@@ -110,17 +110,19 @@ constexpr Metric metric_table[] = {
      {{headline | if_positive | quiet_if_denied, "Time", "power-limited for {}"},
       {tile_detail | if_positive, "Time", "throttled for {}"}, {doctor_line, "Power-limited time"}}},
 
-    {"memory_read_bytes", "B", K::sum, "memory reads", "count x scale", Q::memory_read},
-    {"memory_write_bytes", "B", K::sum, "memory writes", "count x scale", Q::memory_write},
+    {"memory_read_bytes", "B", K::sum, "memory reads", "count x scale", Q::memory_read, as_is, plain,
+     {{doctor_bytes, "read"}}},
+    {"memory_write_bytes", "B", K::sum, "memory writes", "count x scale", Q::memory_write, as_is, plain,
+     {{doctor_bytes, "write"}}},
     {"memory_bytes", "B", K::sum, "memory bandwidth", "reads + writes", Q::memory, as_is, plain,
-     {{headline, "Work", "memory {}"}, {tile_detail, "Memory", "{} in all"}}},
+     {{headline, "Work", "memory {}"}, {tile_detail, "Memory", "{} in all"}, {doctor_bytes, "both"}}},
     {"memory_bandwidth_bytes_per_s", "B/s", K::rate, "", "memory_bytes / time_s", Q::memory, per_second, giga,
      {{main_table | diff_main | over_nodes, "memory"}, {page_tile | page_table, "Memory"},
       {over_time | socket_heat, "Memory bandwidth", "memory"}, {doctor_line, "Memory traffic"}}},
     {"hbm_read_bytes", "B", K::sum, "HBM traffic", "count x scale", Q::hbm_read, as_is, {Display::mega},
-     {{headline, "Work", "HBM read {}"}, {doctor_line, "HBM reads"}}},
+     {{headline, "Work", "HBM read {}"}, {doctor_line, "HBM reads"}, {doctor_bytes, "read"}}},
     {"hbm_write_bytes", "B", K::sum, "HBM traffic", "count x scale", Q::hbm_write, as_is, plain,
-     {{headline, "Work", "HBM written {}"}}},
+     {{headline, "Work", "HBM written {}"}, {doctor_bytes, "write"}}},
     {"mesh_up_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed upwards", Q::mesh_up, as_is, giga,
      {{extra_table, "mesh_up"}, {page_extra, "Mesh up"}, {diff_extra, "mesh up", "", 1}}},
     {"mesh_down_bytes", "B", K::sum, "mesh traffic", "bytes x links crossed downwards", Q::mesh_down, as_is, giga,
@@ -131,7 +133,7 @@ constexpr Metric metric_table[] = {
      {{extra_table, "mesh_right"}, {page_extra, "Mesh right"}, {diff_extra, "mesh right", "", 1}}},
     {"uncore_frequency_hz", "Hz", K::ratio, "uncore frequency", "uncore clocks / seconds of the sockets with ranks",
      Q::uncore_clock, divided_by<Q::uncore_seconds, no_time>, {Display::giga, "", 0.4, 5.5},
-     {{main_table | diff_extra | over_nodes | achieved, "uncore"}, {page_tile | page_table, "Uncore"},
+     {{main_table | diff_extra | over_nodes, "uncore"}, {page_tile | page_table, "Uncore"},
       {over_time, "Uncore frequency", "uncore"}, {socket_heat | doctor_line, "Uncore frequency"},
       {check_reads, "uncore frequency"}}},
 
@@ -220,8 +222,6 @@ std::vector<Shown> shown_in(std::span<const Metric> metrics, unsigned views) {
     std::ranges::stable_sort(shown, {}, &Shown::place);
     return shown;
 }
-
-const Metric& held_metric() { return *shown_in(metric_table, achieved).front().metric; }
 
 std::span<const Quantity> parts_of(Quantity counter) {
     static constexpr Q of_memory[] = {Q::memory_read, Q::memory_write};

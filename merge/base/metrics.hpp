@@ -39,7 +39,7 @@ enum View : unsigned {
     check_reads = 1 << 14,   // `doctor --validate` expects it to be plausible while its load reads memory
     check_flops = 1 << 15,   // the same, while its load computes
     sweep_energy = 1 << 16,  // a part of the energy that a sweep minimises
-    achieved = 1 << 17,      // beside what --uncore-frequency asked for
+    doctor_bytes = 1 << 17,  // bytes that `doctor --validate` compares with its load's: "read", "write" or "both"
 
     // These only qualify the views that they are joined with.
     as_share = 1 << 24,     // of the job's figure
@@ -96,9 +96,6 @@ struct Shown : Showing {
 // What any of these views shows, in order. A metric that the table lacks, such as an event of the user's, gets a column
 // under its own name in the summary, the page and the diff. A socket's is also shown over time, nodes and sockets.
 std::vector<Shown> shown_in(std::span<const Metric> metrics, unsigned views);
-
-// The metric that --uncore-frequency holds.
-const Metric& held_metric();
 
 // The counters whose sum stands in for this one on a socket that lacks it. Most have none.
 std::span<const Quantity> parts_of(Quantity counter);

@@ -83,6 +83,9 @@ std::vector<Quantity> quantity_list() {
 
 inline constexpr auto built_in_counters = quantities_from<Quantity::package_energy, Quantity::mesh_odd_right>();
 inline constexpr auto mesh_directions = quantities_from<Quantity::mesh_up, Quantity::mesh_right>();
+inline constexpr auto sideways_counters = quantities_from<Quantity::mesh_left, Quantity::mesh_odd_right>();
+// The uncore of a socket without ranks idles, and says nothing about the job.
+inline constexpr std::array only_with_ranks{Quantity::uncore_clock, Quantity::uncore_seconds};
 inline constexpr auto topdown_quantities = quantities_from<Quantity::slots, Quantity::memory_bound>();
 inline constexpr auto level1_quantities = quantities_from<Quantity::retiring, Quantity::smt_contention>();
 inline constexpr auto level2_quantities = quantities_from<Quantity::heavy_operations, Quantity::memory_bound>();

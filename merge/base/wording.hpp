@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/output/terminal.hpp"
+#include "common/protocol/controls.hpp"
 #include "merge/base/figure.hpp"
 
 namespace jobmeter::merge {
@@ -37,9 +38,12 @@ inline std::string with_unit(const Figure& figure, std::string_view unit) {
 }
 
 // "1.80 GHz", "1.20 to 1.80 GHz"
-inline std::string gigahertz_range(double low_hz, double high_hz) {
-    const std::string high = fmt::format("{:.2f} GHz", high_hz / 1e9);
-    return low_hz == high_hz ? high : fmt::format("{:.2f} to {}", low_hz / 1e9, high);
+inline std::string range_text(const Control& control, double low, double high) {
+    const auto& [unit, size] = control.units.front();
+    const auto number = [&, size = size](double value) {
+        return fmt::format("{:.{}f}", value / size, control.decimals + 1);
+    };
+    return fmt::format("{}{} {}", number(low) == number(high) ? "" : number(low) + " to ", number(high), unit);
 }
 
 inline std::string socket_name(std::string_view host, unsigned socket) {

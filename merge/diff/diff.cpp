@@ -71,7 +71,10 @@ struct Comparison {
         compare("the rank counts differ", a.ranks, b.ranks);
         compare("the node counts differ", a.nodes, b.nodes);
         compare("the processors differ", listed(a.processors), listed(b.processors));
-        compare("the uncore frequencies asked for differ", listed(a.uncore_requests), listed(b.uncore_requests));
+        for (const Control& control : controls) {
+            compare(fmt::format("the {} asked for differs", control.title), listed(a.requests[row_of(control)]),
+                    listed(b.requests[row_of(control)]));
+        }
         for (const SavedReport* run : {&a, &b}) {
             const char name = run == &a ? 'A' : 'B';
             if (!run->complete) found.push_back(fmt::format("{} is incomplete", name));

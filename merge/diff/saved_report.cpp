@@ -32,9 +32,11 @@ NamedFigures read_figures(const Field& owner, std::string_view key, std::string_
 void read_machines(const Field& sockets, SavedReport& report) {
     sockets.each([&](const Field& socket) {
         report.processors.insert(socket["processor"].plain_text());
-        const auto low = socket.optional("requested_uncore_min_hz", &Field::amount),
-                   high = socket.optional("requested_uncore_max_hz", &Field::amount);
-        report.uncore_requests.insert(low && high ? gigahertz_range(*low, *high) : "none");
+        for (const Control& control : controls) {
+            const auto low = socket.optional(requested(control.min_key), &Field::amount),
+                       high = socket.optional(requested(control.max_key), &Field::amount);
+            report.requests[row_of(control)].insert(low && high ? range_text(control, *low, *high) : "none");
+        }
     });
 }
 

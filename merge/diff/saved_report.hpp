@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "common/protocol/controls.hpp"
 #include "merge/base/figure.hpp"
 
 namespace jobmeter::merge {
@@ -21,7 +22,8 @@ struct SavedReport {
     unsigned ranks = 0, nodes = 0;
     bool complete = false;
     std::optional<int> exit_status;
-    std::set<std::string> processors, uncore_requests;
+    std::set<std::string> processors;
+    std::array<std::set<std::string>, controls.size()> requests;
     std::map<std::string, std::string> other_units;  // by name, of the metrics that the table lacks
     NamedFigures job, unmarked;
     std::map<RegionPath, NamedFigures> regions;

@@ -61,10 +61,11 @@ std::vector<Mirrored> find_mirrored_columns(const Run& run) {
 
 Quantity true_quantity(Quantity counter, Mirrored mirrored) {
     if (!is_sideways(counter)) return counter;
-    const bool odd = counter >= Quantity::mesh_odd_left;
-    const bool counted_left = counter == Quantity::mesh_left || counter == Quantity::mesh_odd_left;
+    // Left and right of the even columns, and then of the odd ones.
+    const size_t place = index_of(counter) - index_of(sideways_counters[0]);
+    const bool odd = place >= 2, counted_left = place % 2 == 0;
     const bool swapped = mirrored == (odd ? Mirrored::odd : Mirrored::even);
-    return counted_left != swapped ? Quantity::mesh_left : Quantity::mesh_right;
+    return mesh_directions[counted_left != swapped ? leftwards : rightwards];
 }
 
 std::vector<ChaTraffic> cha_traffic(const Run& run, const RunSocket& socket, Mirrored mirrored, const Sums& totals) {

@@ -1,6 +1,7 @@
 // The mesh's true directions. Every second column of a die is a mirror image, whose counters swap left and right.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "merge/input/run.hpp"
@@ -12,9 +13,7 @@ enum class Mirrored { unknown, odd, even };
 // For each of the run's sockets.
 std::vector<Mirrored> find_mirrored_columns(const Run& run);
 
-inline bool is_sideways(Quantity counter) {
-    return counter >= Quantity::mesh_left && counter <= Quantity::mesh_odd_right;
-}
+inline bool is_sideways(Quantity counter) { return std::ranges::count(sideways_counters, counter); }
 
 // The quantity to which a record's counter adds: itself, unless it is one of the mesh's sideways counters.
 Quantity true_quantity(Quantity counter, Mirrored mirrored);

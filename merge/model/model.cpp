@@ -272,7 +272,9 @@ Sums totals(const Run& run, const Tallies& tallies) {
     for (const Quantity quantity : run.quantities.of_cores) {
         if (is_event(quantity) && !sums[quantity].exists()) sums[quantity] = unknown;
     }
-    if (!sums[Quantity::uncore_clock].exists()) sums[Quantity::uncore_clock] = sums[Quantity::uncore_seconds] = unknown;
+    for (const Quantity quantity : only_with_ranks) {
+        if (!sums[quantity].exists()) sums[quantity] = unknown;
+    }
     for (const Quantity quantity : run.quantities.additive) sums[quantity] = sums[quantity].estimated_if(run.uneven);
     return sums;
 }

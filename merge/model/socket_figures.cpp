@@ -146,13 +146,13 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
     add(Quantity::socket_seconds, seconds, undivided, 0);
     if (holds_ranks) add(Quantity::uncore_seconds, seconds, undivided, 0);
 
-    // Only a socket that cannot tell reads from writes has a counter for both together.
-    const bool sum_memory =
-        !record.counter(kind_of(Quantity::memory).name) && counter_total(index, Quantity::memory, whole_ns).known();
+    std::vector<Quantity> summed;  // from their parts, as the socket has no counter for the whole
+    std::ranges::copy_if(built_in_counters, std::back_inserter(summed), [&](Quantity whole) {
+        return !record.counter(kind_of(whole).name) && counter_total(index, whole, whole_ns).known();
+    });
     for (const Quantity quantity : run_.quantities.counters) {
-        if ((quantity == Quantity::uncore_clock && !holds_ranks) || (quantity == Quantity::memory && sum_memory)) {
-            continue;
-        }
+        using std::ranges::count;
+        if ((!holds_ranks && count(only_with_ranks, quantity)) || count(summed, quantity)) continue;
         Figure total = counter_total(index, quantity, whole_ns).estimated_if(overlap == Overlap::covers_another);
         if (!total.exists()) continue;
         if (total.known() && overlap > Overlap::covers_another) total = Figure::missing(measured_twice);
@@ -160,8 +160,8 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
             total.known() ? splitter.divide(*record.counter(counter_name(run_.quantities, quantity))) : undivided;
         const std::vector<Figure> parts = apportion(total, division.fractions);
         add(true_quantity(quantity, mirrored_[run_.socket_of[index]]), parts, division, total.value());
-        if (sum_memory && std::ranges::count(parts_of(Quantity::memory), quantity)) {
-            add(Quantity::memory, parts, division, total.value());
+        for (const Quantity whole : summed) {
+            if (count(parts_of(whole), quantity)) add(whole, parts, division, total.value());
         }
     }
 }

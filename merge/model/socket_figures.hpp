@@ -31,9 +31,8 @@ private:
     std::set<Quantity> somewhere_;
 };
 
-// The uncore of a socket without ranks idles, and says nothing about the job.
 inline bool counts_for_job(const RunSocket& socket, Quantity quantity) {
-    return !socket.members.empty() || (quantity != Quantity::uncore_clock && quantity != Quantity::uncore_seconds);
+    return !socket.members.empty() || !std::ranges::count(only_with_ranks, quantity);
 }
 
 // Parts in proportion to `fractions`. Those of a count add up to it exactly.

@@ -6,6 +6,7 @@
 
 #include "merge/base/wording.hpp"
 #include "merge/model/model.hpp"
+#include "merge/model/requests.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -217,33 +218,27 @@ void warn_of_other_work(const Run& run, std::vector<Warning>& warnings) {
          {hosts.begin(), hosts.end()}});
 }
 
-void warn_of_missed_request(const Run& run, const std::vector<Sums>& sockets, std::vector<Warning>& warnings) {
+void warn_of_missed_requests(const Control& control, const std::vector<Request>& requests,
+                             std::vector<Warning>& warnings) {
     constexpr double tolerance = 0.02;
     Concerned astray;
     double farthest = 0;
     std::string example;
-    for (size_t i = 0; i < sockets.size(); ++i) {
-        const Record& record = run.first_record(run.sockets[i]);
-        const auto low = record.machine.setting("requested_uncore_min_hz"),
-                   high = record.machine.setting("requested_uncore_max_hz");
-        const Figure achieved = held_metric().of(sockets[i]);
-        if (!low || !high || !achieved.known() || run.sockets[i].members.empty()) continue;
-        const double distance = std::max(1 - achieved.value() / *low, achieved.value() / *high - 1);
-        if (!(distance > tolerance)) continue;
-        astray.add(record.host, record.socket);
+    for (const auto& [record, low, high, achieved] : requests) {
+        const double distance = std::max(1 - achieved.value() / low, achieved.value() / high - 1);
+        if (!achieved.known() || !(distance > tolerance)) continue;
+        astray.add(record->host, record->socket);
         if (distance <= farthest) continue;
         farthest = distance;
-        example =
-            fmt::format("at {:.2f} GHz where {} was asked for", achieved.value() / 1e9, gigahertz_range(*low, *high));
+        example = fmt::format("at {} where {} was asked for", range_text(control, achieved.value(), achieved.value()),
+                              range_text(control, low, high));
     }
     if (!astray) return;
-    warnings.push_back(
-        {"uncore_frequency_differs",
-         fmt::format(
-             "the uncore of {} ran {}{}; a power limit overrides the request, and the clock stops while an idle "
-             "socket sleeps",
-             astray.names(), astray.sockets.size() > 1 ? "outside the request, the farthest " : "", example),
-         astray.hosts()});
+    warnings.push_back({control.missed_warning,
+                        fmt::format("the {} of {} ran {}{}; {}", control.subject, astray.names(),
+                                    astray.sockets.size() > 1 ? "outside the request, the farthest " : "", example,
+                                    control.why_missed),
+                        astray.hosts()});
 }
 
 }  // namespace
@@ -253,7 +248,8 @@ std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& socke
     warn_of_notes(run, warnings);
     for (const char* option : {"mpi", "likwid"}) warn_of_idle_option(run, option, warnings);
     warn_of_stalls(run, warnings);
-    warn_of_missed_request(run, sockets, warnings);
+    for (const Control& control : controls)
+        warn_of_missed_requests(control, requests_of(control, run, sockets), warnings);
     warn_of_coverage(run, warnings);
     warn_of_other_work(run, warnings);
     return warnings;

@@ -100,10 +100,11 @@ void write_socket(JsonWriter& json, const Model& model, size_t index) {
     json.key("kernel").value(record.machine.kernel);
     json.key("cpus").value(record.machine.cpus);
     json.key("job_cpus").value(record.machine.job_cpus);
-    json.key("uncore_min_hz").value(record.machine.setting("uncore_min_hz"));
-    json.key("uncore_max_hz").value(record.machine.setting("uncore_max_hz"));
-    json.key("requested_uncore_min_hz").value(record.machine.setting("requested_uncore_min_hz"));
-    json.key("requested_uncore_max_hz").value(record.machine.setting("requested_uncore_max_hz"));
+    for (const Control& control : controls) {
+        const std::string keys[] = {control.min_key, control.max_key, requested(control.min_key),
+                                    requested(control.max_key)};
+        for (const std::string& key : keys) json.key(key).value(record.machine.setting(key));
+    }
     json.key("routes").object([&] {
         for (const Quantity quantity : model.run.quantities.counters) {
             const Counter* counter = record.counter(counter_name(model.run.quantities, quantity));

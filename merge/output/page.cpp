@@ -25,7 +25,9 @@ void write_page_job(JsonWriter& json, const Model& model) {
     json.key("processors").value(listed(processors, 3));
     json.key("exitStatus").value(run.job.exit_status);
     json.key("complete").value(run.complete);
-    json.key("uncoreRequest").array(uncore_phrases(model));
+    json.key("requests").object([&] {
+        for (const Control& control : controls) json.key(control.metric).array(control_phrases(model, control));
+    });
     json.key("agentShare").value(model.overhead.agent_share);
     json.key("markerShare").value(model.overhead.marker_share);
     write_page_figure(json.key("mpiShare"), mpi_share(model));
@@ -39,7 +41,6 @@ void write_page_metrics(JsonWriter& json, const Model& model) {
         json.key("kind").value(name_of(metric.kind));
         json.key("formula").value(metric.formula);
     });
-    json.key("heldMetric").value(held_metric().name);
     using namespace view;
     constexpr std::pair<const char*, View> lists[] = {{"tiles", page_tile},    {"tileDetails", tile_detail},
                                                       {"columns", page_table}, {"extraColumns", page_extra},
@@ -128,7 +129,7 @@ void write_page_dies(JsonWriter& json, const Model& model) {
     sockets.resize(std::min(sockets.size(), most_page_dies));
     json.key("dies").objects(sockets, [&](size_t socket) {
         json.line(0).key("name").value(page_socket_name(model, socket));
-        json.key("estimated").value(model.sockets[socket][Quantity::mesh_up].estimated());
+        json.key("estimated").value(model.sockets[socket][mesh_directions[0]].estimated());
         write_mesh(json.key("mesh"), model, socket);
     });
 }

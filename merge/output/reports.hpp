@@ -8,6 +8,7 @@
 
 #include "common/output/staged_file.hpp"
 #include "common/output/terminal.hpp"
+#include "common/protocol/controls.hpp"
 #include "merge/base/workers.hpp"
 #include "merge/model/model.hpp"
 
@@ -32,7 +33,8 @@ struct StepTable {  // empty for a job of one step
     std::string note;
 };
 StepTable step_table(const Model& model);
-std::vector<std::string> uncore_phrases(const Model& model);  // what was asked for, and what was achieved
+// What was asked for, and what was achieved; empty if it was not held.
+std::vector<std::string> control_phrases(const Model& model, const Control& control);
 
 // The part of report.json that the page has too.
 class JsonWriter;

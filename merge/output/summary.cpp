@@ -7,6 +7,7 @@
 #include "common/os/text.hpp"
 #include "common/output/terminal.hpp"
 #include "merge/base/wording.hpp"
+#include "merge/model/requests.hpp"
 #include "merge/output/region_table.hpp"
 #include "merge/output/reports.hpp"
 
@@ -76,6 +77,15 @@ std::string figure_lines(const Model& model) {
     return lines;
 }
 
+std::string control_lines(const Model& model) {
+    std::string lines;
+    for (const Control& control : controls) {
+        const std::string label = static_cast<char>(std::toupper(*control.subject)) + std::string{control.subject + 1};
+        lines += labelled(label, control_phrases(model, control));
+    }
+    return lines;
+}
+
 std::string headline(const Model& model) {
     std::vector<std::string> so_far;
     for (const Partial& partial : model.job().partial) {
@@ -85,8 +95,7 @@ std::string headline(const Model& model) {
                                      with_unit(partial.sum, partial.metric->unit),
                                      counted(partial.parts, partial.of_ranks ? "rank" : "socket")));
     }
-    return job_lines(model) + figure_lines(model) + labelled("Uncore", uncore_phrases(model)) +
-           labelled("Partial", so_far) +
+    return job_lines(model) + figure_lines(model) + control_lines(model) + labelled("Partial", so_far) +
            labelled("Overhead", {fmt::format("agents {} of CPU time ({} of a core each)",
                                              with_unit(Figure::real(model.overhead.agent_cpu_s), "s"),
                                              percent(model.overhead.agent_share)),
@@ -214,24 +223,17 @@ std::vector<MissingTopics> missing_topics(const Model& model, Scope narrowest) {
     return groups;
 }
 
-std::vector<std::string> uncore_phrases(const Model& model) {
-    std::set<std::string> requests;
+std::vector<std::string> control_phrases(const Model& model, const Control& control) {
+    std::set<std::string> asked;
     std::set<double> achieved;
-    for (size_t i = 0; i < model.sockets.size(); ++i) {
-        const Machine& machine = model.run.first_record(model.run.sockets[i]).machine;
-        const auto low = machine.setting("requested_uncore_min_hz"), high = machine.setting("requested_uncore_max_hz");
-        if (!low || !high) continue;
-        requests.insert(gigahertz_range(*low, *high));
-        const Figure hertz = held_metric().of(model.sockets[i]);
-        if (hertz.known() && !model.run.sockets[i].members.empty())
-            achieved.insert(std::round(hertz.value() / 1e7) * 1e7);
+    for (const Request& request : requests_of(control, model.run, model.sockets)) {
+        asked.insert(range_text(control, request.low, request.high));
+        if (request.achieved.known()) achieved.insert(request.achieved.value());
     }
-    if (requests.empty()) return {};
-    const bool estimated = held_metric().of(model.job().inclusive).estimated();
-    return {"asked for " + listed(requests), achieved.empty()
-                                                 ? "what it achieved was not measured"
-                                                 : fmt::format("achieved {}{}", estimated ? "~" : "",
-                                                               gigahertz_range(*achieved.begin(), *achieved.rbegin()))};
+    if (asked.empty()) return {};
+    if (achieved.empty()) return {"asked for " + listed(asked), "what it achieved was not measured"};
+    const char* lead = metric_named(control.metric).of(model.job().inclusive).estimated() ? "achieved ~" : "achieved ";
+    return {"asked for " + listed(asked), lead + range_text(control, *achieved.begin(), *achieved.rbegin())};
 }
 
 std::string summary(const Model& model) {

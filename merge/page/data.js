@@ -19,9 +19,9 @@
  * @typedef {{layout: ?Layout, why_no_layout: ?{reason: string}, mirrored_columns: ?string, chas: Cha[]}} Mesh
  * @typedef {{name: string, estimated: boolean, mesh: Mesh}} Die
  * @typedef {{version: string, command: string, ranks: number, nodes: number, sockets: number, processors: string,
- *            exitStatus: ?number, complete: boolean, uncoreRequest: string[], agentShare: number, markerShare: number,
- *            mpiShare: Figure, regionCount: number, metrics: Metric[], regions: Region[], findings: Finding[],
- *            heldMetric: string, tiles: Shown[], tileDetails: Shown[], columns: Shown[], extraColumns: Shown[],
+ *            exitStatus: ?number, complete: boolean, requests: Record<string, string[]>, agentShare: number,
+ *            markerShare: number, mpiShare: Figure, regionCount: number, metrics: Metric[], regions: Region[],
+ *            findings: Finding[], tiles: Shown[], tileDetails: Shown[], columns: Shown[], extraColumns: Shown[],
  *            lines: Shown[], heatRows: Shown[], caveats: string[], missingCount: number,
  *            missing: {what: string, hosts: string, reason: string, remedy: string, minor: boolean}[],
  *            warningCount: number, warnings: string[], dieCount: number, dies: Die[], timeline: Timeline,

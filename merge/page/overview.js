@@ -26,7 +26,7 @@ function headlineTiles() {
   /** @param {string} title */
   const detailOf = title => report.tileDetails.filter(shown => shown.label === title).map(phraseOf).find(Boolean) || "";
   const tiles = report.tiles.map(shown => [shown.label, phraseOf(shown),
-    shown.metric === report.heldMetric && report.uncoreRequest[0] || detailOf(shown.label)]);
+    (report.requests[shown.metric] || [])[0] || detailOf(shown.label)]);
   return [
     ["Time", ofJob("time_s"), detailOf("Time")],
     ["CPU time", ofJob("cpu_time_s"), "of all ranks"],

@@ -67,9 +67,12 @@ void print_node(const json& report) {
                                         first["model"].is_null() ? "not in jobmeter's table" : shown(first["model"])));
     for (const json& socket : report["sockets"]) {
         std::string text = fmt::format("{} of its {} CPUs are yours", socket["job_cpus"].dump(), socket["cpus"].dump());
-        if (socket.at("uncore_max_hz").is_number()) {
-            text += fmt::format("; uncore limits {:.1f} to {:.1f} GHz", socket["uncore_min_hz"].get<double>() / 1e9,
-                                socket["uncore_max_hz"].get<double>() / 1e9);
+        for (const Control& control : controls) {
+            if (!socket.at(control.max_key).is_number()) continue;
+            const auto& [unit, size] = control.units.front();
+            text += fmt::format("; {0} limits {1:.{3}f} to {2:.{3}f} {4}", control.subject,
+                                socket[control.min_key].get<double>() / size,
+                                socket[control.max_key].get<double>() / size, control.decimals, unit);
         }
         print_line("Socket " + socket["socket"].dump(), text);
     }

@@ -25,9 +25,11 @@ public:
 
     // Wherever the array lay: in DDR or in high-bandwidth memory. In cache mode both count, and the larger is right.
     Value bytes(const std::string& way) const {
-        const Value ddr = (*this)["memory_" + way + "_bytes"], hbm = (*this)["hbm_" + way + "_bytes"];
-        if (ddr || way != "read") return std::max(ddr, hbm);
-        return (*this)["memory_bytes"];  // reading alone makes reads alone
+        std::map<std::string, std::vector<Value>> by_way;
+        for (const merge::MetricInView& metric : merge::doctor_bytes())
+            by_way[metric.label].push_back((*this)[metric.name]);
+        if (way == "read" && !by_way[way][0]) return by_way["both"][0];  // reading alone makes reads alone
+        return std::ranges::max(by_way[way]);
     }
 
 private:

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "common/output/say.hpp"
+#include "common/record/counters.hpp"
 #include "launcher/commands/own_job.hpp"
 #include "launcher/node/placement.hpp"
 
@@ -15,7 +16,12 @@ namespace {
 using nlohmann::json;
 
 constexpr int attempts_for_a_core = 3;
-constexpr const char* link_metrics[] = {"mesh_up_bytes", "mesh_down_bytes", "mesh_left_bytes", "mesh_right_bytes"};
+
+// The mesh's counters follow each other in the order of a CHA's links.
+std::string link_metric(size_t link) {
+    const auto is_of_mesh = [](const record::CounterKind& kind) { return kind.name.starts_with("mesh_"); };
+    return fmt::format("{}_bytes", std::ranges::find_if(record::counter_kinds, is_of_mesh)[link].name);
+}
 
 struct SocketSurvey {
     struct Core {
@@ -53,7 +59,7 @@ const json& entry_with_mesh(const json& report, int socket) {
         if (entry.at("socket") == socket && entry.contains("mesh")) return entry;
     }
     for (const json& absent : report.at("unavailable")) {
-        if (absent["metric"] == link_metrics[0])
+        if (absent["metric"] == link_metric(0))
             throw Error("the mesh cannot be counted: " + absent["reason"].get<std::string>(), absent["remedy"]);
     }
     throw Error(fmt::format("the mesh of socket {} was not counted", socket), "see what 'jobmeter doctor' says");
@@ -64,7 +70,7 @@ std::vector<LinkBytes> links_in(const json& mesh) {
     for (const json& cha : mesh.at("chas")) {
         LinkBytes& links = chas.emplace_back();
         for (size_t link = 0; link < links.size(); ++link) {
-            const json& bytes = cha.at(link_metrics[link]);
+            const json& bytes = cha.at(link_metric(link));
             links[link] = bytes.is_number() ? bytes.get<double>() : 0;
         }
     }

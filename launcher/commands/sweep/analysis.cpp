@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "common/os/error.hpp"
-#include "launcher/options/frequency.hpp"
+#include "launcher/options/control_text.hpp"
 #include "merge/merge.hpp"
 
 namespace jobmeter {
@@ -16,7 +16,7 @@ using nlohmann::json;
 
 // Of a difference that repeats exactly, and still is within what the counters can tell.
 constexpr double smallest_saving = 0.005;
-constexpr double hertz_per_setting = 1e8, held_within = 0.02;
+constexpr double held_within = 0.02;
 
 // Student's t that chance exceeds once in 200 times, one-sided: the best of ten settings then passes by chance in
 // about one sweep of twenty. Between two entries, the larger value serves.
@@ -64,7 +64,7 @@ Advice advise(const std::map<Setting, SweepRow>& rows, const std::set<Setting>& 
     }
     if (freedom == 0) return {{}, "no advice from single runs"};
     std::vector<std::string> names;
-    std::ranges::transform(not_held, std::back_inserter(names), ratio_text);
+    std::ranges::transform(not_held, std::back_inserter(names), setting_text);
     const std::string left_out = names.empty() ? "" : fmt::format("; {} did not hold", fmt::join(names, ", "));
     if (!names.empty() && names.size() + 1 == rows.size()) return {{}, "no advice" + left_out};
     const Spread &time = *rows.at(best)[swept_time], &energy = *rows.at(best)[swept_energy];
@@ -73,7 +73,7 @@ Advice advise(const std::map<Setting, SweepRow>& rows, const std::set<Setting>& 
     if (usual.mean - energy.mean <= std::max(critical_t(freedom) * error, smallest_saving * usual.mean)) {
         return {{}, "no clear difference from the default" + left_out};
     }
-    return {best, fmt::format("best is {}: energy {:+.1f}%, time {:+.1f}%{}", ratio_text(best),
+    return {best, fmt::format("best is {}: energy {:+.1f}%, time {:+.1f}%{}", setting_text(best),
                               100 * (energy.mean / usual.mean - 1), 100 * (time.mean / usual_time.mean - 1), left_out)};
 }
 
@@ -83,6 +83,10 @@ double size_of(const Subject& subject) {
 }
 
 }  // namespace
+
+std::string setting_text(Setting setting) {
+    return setting == default_setting ? "default" : value_text(swept_control, setting);
+}
 
 void SweepRuns::add(Setting setting, const json& report) {
     std::set<std::string> hosts, processors;
@@ -100,7 +104,7 @@ void SweepRuns::add(Setting setting, const json& report) {
     host_sets_.insert(hosts);
     const std::vector<merge::MetricInView> energies = merge::sweep_energies();
     const bool socket_strayed = std::ranges::any_of(
-        report.at("warnings"), [](const json& warning) { return warning.at("kind") == "uncore_frequency_differs"; });
+        report.at("warnings"), [](const json& warning) { return warning.at("kind") == swept_control.missed_warning; });
     const auto add_one = [&](const std::vector<std::string>& path, const json& figures) {
         const auto metric = [&](const std::string& name) {
             const json& value = figures.at("metrics").at(name);
@@ -109,21 +113,36 @@ void SweepRuns::add(Setting setting, const json& report) {
         const auto is_estimated = [&](const std::string& name) {
             return std::count(figures.at("estimated").begin(), figures.at("estimated").end(), name) > 0;
         };
-        Sample sample{metric("time_s"), metric(merge::held_metric_name())};
+        Sample sample{metric("time_s"), metric(swept_control.metric)};
         sample.nodes = report.at("job").at("nodes").get<double>();
         for (const merge::MetricInView& energy : energies) {
             sample.energies.push_back(metric(energy.name));
             sample.estimated.push_back(is_estimated(energy.name));
         }
+        for (const auto& further : figures.at("metrics").items()) {
+            const std::string& name = further.key();
+            if (!merge::is_reserved_name(name)) sample.further[name] = {metric(name), is_estimated(name)};
+        }
         // A power limit may override the request in one region alone, and a socket may sleep outside them all.
-        const bool has_own_clock = sample.achieved_hz && !is_estimated(merge::held_metric_name());
-        const bool strayed = has_own_clock && std::abs(*sample.achieved_hz - setting * hertz_per_setting) >
-                                                  held_within * setting * hertz_per_setting;
+        const bool has_own_clock = sample.achieved_hz && !is_estimated(swept_control.metric);
+        const bool strayed = has_own_clock && std::abs(*sample.achieved_hz - setting * swept_control.step) >
+                                                  held_within * setting * swept_control.step;
         sample.held = setting == default_setting || !(strayed || (socket_strayed && (path.empty() || !has_own_clock)));
         samples_[path][setting].push_back(std::move(sample));
     };
     add_one({}, report.at("job"));
     for (const json& region : report.at("regions")) add_one(region.at("path"), region);
+}
+
+std::optional<Spread> SweepRuns::spread_in(const std::vector<Sample>& samples, const std::string& further) {
+    std::vector<std::optional<double>> values;
+    bool estimated = false;
+    for (const Sample& sample : samples) {
+        if (!sample.further.contains(further)) return std::nullopt;
+        values.push_back(sample.further.at(further).first);
+        estimated |= sample.further.at(further).second;
+    }
+    return spread_of(values, estimated);
 }
 
 SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
@@ -143,6 +162,10 @@ SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
     if (summed.size() == 1) analysis.boundary += " alone";
     if (terms.rest_of_node_w > 0)
         analysis.boundary += fmt::format(", plus {} W for the rest of each node", terms.rest_of_node_w);
+
+    for (const auto& [setting, samples] : samples_.at({})) {
+        for (const auto& [name, figure] : samples.front().further) analysis.further.insert(name);
+    }
 
     for (const auto& [path, by_setting] : samples_) {
         Subject subject{path, {}, {}};
@@ -169,6 +192,8 @@ SweepAnalysis SweepRuns::analyse(const SweepTerms& terms) const {
                 const bool is_of_energy = figure == swept_energy || figure == swept_energy_delay;
                 subject.rows[setting][figure] = spread_of(values[figure], estimated && is_of_energy);
             }
+            for (const std::string& name : analysis.further)
+                subject.further[setting].push_back(spread_in(samples, name));
         }
         subject.advice = advise(subject.rows, not_held, terms.max_slowdown);
         analysis.subjects.push_back(std::move(subject));

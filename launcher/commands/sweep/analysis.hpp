@@ -9,9 +9,12 @@
 
 namespace jobmeter {
 
-// An uncore ratio; the default limits are 0.
+// In the swept control's steps; the default limits are 0.
 using Setting = unsigned;
 constexpr Setting default_setting = 0;
+
+// "default", or "1.8GHz".
+std::string setting_text(Setting setting);
 
 struct Spread {
     double mean = 0, deviation = 0;
@@ -34,12 +37,14 @@ struct Subject {
     std::vector<std::string> path;
     std::map<Setting, SweepRow> rows;
     Advice advice;
+    std::map<Setting, std::vector<std::optional<Spread>>> further;  // as in SweepAnalysis
 };
 
 struct SweepAnalysis {
     std::string boundary;           // what the energy covers
     std::vector<Subject> subjects;  // the job, then the regions by their energy or time
     bool hosts_differ = false;
+    std::set<std::string> further;  // the metrics that the table of metrics lacks, such as events
 };
 
 struct SweepTerms {
@@ -59,8 +64,11 @@ private:
         std::vector<std::optional<double>> energies;  // as in merge::sweep_energies()
         std::vector<bool> estimated;                  // for each of those
         double nodes = 1;
-        bool held = true;  // the uncore ran at the setting
+        bool held = true;                                                       // the socket ran at the setting
+        std::map<std::string, std::pair<std::optional<double>, bool>> further;  // with whether each is estimated
     };
+
+    static std::optional<Spread> spread_in(const std::vector<Sample>& samples, const std::string& further);
 
     std::string shape_;
     std::set<std::set<std::string>> host_sets_;

@@ -9,8 +9,7 @@
 #include "common/os/text.hpp"
 #include "common/output/cells.hpp"
 #include "common/output/terminal.hpp"
-#include "launcher/options/frequency.hpp"
-#include "merge/merge.hpp"
+#include "launcher/options/control_text.hpp"
 
 namespace jobmeter {
 namespace {
@@ -19,9 +18,7 @@ constexpr size_t subjects_in_table = 9;
 constexpr const char* line_colours[] = {"#111111", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"};
 constexpr const char* figure_titles[] = {"Time", "Energy", "Energy x time"};
 // In the order of SweepFigure.
-std::array<std::string, sweep_figures> figure_columns() {
-    return {"time_s", "energy_j", "energy_delay_j_s", merge::held_metric_name()};
-}
+constexpr const char* figure_columns[] = {"time_s", "energy_j", "energy_delay_j_s", swept_control.metric};
 
 std::string name_of(const Subject& subject, size_t width) {
     return subject.path.empty() ? "(job)"
@@ -51,6 +48,11 @@ std::string spread_text(const std::optional<Spread>& spread) {
     return spread->runs > 1
                ? fmt::format("{} ± {:.1f}%", mean, spread->mean > 0 ? 100 * spread->deviation / spread->mean : 0)
                : mean;
+}
+
+std::string spread_cells(const std::optional<Spread>& spread) {
+    if (!spread) return ",,";
+    return fmt::format(",{},{}", spread->mean, spread->runs > 1 ? fmt::to_string(spread->deviation) : "");
 }
 
 std::string as_xml(std::string_view text) {
@@ -108,12 +110,11 @@ std::string svg_panel(std::span<const Subject> subjects, size_t figure) {
             fmt::format("<g stroke='{0}' fill='{0}'><polyline points='{1}' fill='none' stroke-width='{2}'/>{3}</g>\n",
                         line_colours[index], line, index == 0 ? 2.5 : 1.2, marks);
     }
-    return svg + fmt::format("<text x='{}' y='{}' text-anchor='middle'>uncore, GHz</text>\n", width / 2, height + 36);
+    return svg + fmt::format("<text x='{}' y='{}' text-anchor='middle'>{}, GHz</text>\n", width / 2, height + 36,
+                             swept_control.subject);
 }
 
 }  // namespace
-
-std::string setting_text(Setting setting) { return setting == default_setting ? "default" : ratio_text(setting); }
 
 std::string sweep_table(const SweepAnalysis& analysis, const SweepTerms& terms) {
     std::vector<TableColumn> columns{{"region", ""},  {"asked", ""},   {"achieved", "GHz"}, {"time", "s"},
@@ -144,21 +145,28 @@ std::string sweep_table(const SweepAnalysis& analysis, const SweepTerms& terms) 
 }
 
 std::string sweep_csv(const SweepAnalysis& analysis) {
-    std::string csv = "region,requested_uncore_hz,runs";
-    for (const std::string& column : figure_columns()) csv += fmt::format(",{0},{0}_deviation", column);
-    csv += ",energy_is_estimated,is_best\r\n";
+    std::string csv = fmt::format("region,requested_{}_hz,runs", swept_control.subject);
+    for (const char* column : figure_columns) csv += fmt::format(",{0},{0}_deviation", column);
+    csv += ",energy_is_estimated,is_best";
+    // The prefix keeps them from taking the name of another column.
+    for (const std::string& name : analysis.further) {
+        for (const char* ending : {"", "_deviation", "_is_estimated"})
+            csv += ',' + csv_cell("counter_" + name + ending);
+    }
+    csv += "\r\n";
     for (const Subject& subject : analysis.subjects) {
         for (const auto& [setting, row] : subject.rows) {
             csv += fmt::format("{},{},{}", path_cell({subject.path.begin(), subject.path.end()}),
                                setting == default_setting ? "" : fmt::format("{}00000000", setting),
                                row[swept_time].value_or(Spread{}).runs);
-            for (const std::optional<Spread>& spread : row) {
-                csv += !spread            ? ",,"
-                       : spread->runs > 1 ? fmt::format(",{},{}", spread->mean, spread->deviation)
-                                          : fmt::format(",{},", spread->mean);
+            for (const std::optional<Spread>& spread : row) csv += spread_cells(spread);
+            csv +=
+                fmt::format(",{},{}", row[swept_energy].value_or(Spread{}).estimated, subject.advice.best == setting);
+            for (size_t index = 0; index < analysis.further.size(); ++index) {
+                const std::optional<Spread>& spread = subject.further.at(setting)[index];
+                csv += fmt::format("{},{}", spread_cells(spread), spread && spread->estimated);
             }
-            csv += fmt::format(",{},{}\r\n", row[swept_energy].value_or(Spread{}).estimated,
-                               subject.advice.best == setting);
+            csv += "\r\n";
         }
     }
     return csv;

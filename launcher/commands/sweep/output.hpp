@@ -10,7 +10,4 @@ std::string sweep_csv(const SweepAnalysis& analysis);
 // Time, energy and energy-delay against the frequency, as a change from the default.
 std::string sweep_svg(const SweepAnalysis& analysis);
 
-// "default", or "1.8GHz".
-std::string setting_text(Setting setting);
-
 }  // namespace jobmeter

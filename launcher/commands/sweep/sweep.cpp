@@ -11,7 +11,7 @@
 #include "launcher/commands/own_job.hpp"
 #include "launcher/commands/sweep/input.hpp"
 #include "launcher/commands/sweep/output.hpp"
-#include "launcher/options/frequency.hpp"
+#include "launcher/options/control_text.hpp"
 #include "launcher/process/child.hpp"
 #include "launcher/process/processes.hpp"
 #include "launcher/store/run_folder.hpp"

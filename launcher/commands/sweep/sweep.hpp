@@ -1,4 +1,4 @@
-// `jobmeter sweep`: the job at each uncore frequency and at the default, repeated in shuffled order.
+// `jobmeter sweep`: the job at each value of the swept control and at the default, repeated in shuffled order.
 #pragma once
 
 #include "launcher/commands/run.hpp"

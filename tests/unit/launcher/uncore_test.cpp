@@ -8,8 +8,8 @@
 #include "common/os/error.hpp"
 #include "launcher/commands/mesh/die_map.hpp"
 #include "launcher/commands/sweep/output.hpp"
+#include "launcher/options/control_text.hpp"
 #include "launcher/options/events.hpp"
-#include "launcher/options/frequency.hpp"
 #include "tests/unit/support/fake_kernel.hpp"
 
 namespace jobmeter {
@@ -51,7 +51,7 @@ TEST(Events, AreCheckedAgainstTheNodesOwnPmus) {
 TEST(FrequencyText, ReadsBackInEveryUnit) {
     for (unsigned ratio = 1; ratio <= swept_control.most_steps; ++ratio) {
         for (const std::string& text :
-             {ratio_text(ratio), fmt::format(" {}00 mhz", ratio), fmt::format("{}e8Hz", ratio)}) {
+             {value_text(swept_control, ratio), fmt::format(" {}00 mhz", ratio), fmt::format("{}e8Hz", ratio)}) {
             EXPECT_EQ(parse_range(swept_control, text), (StepRange{ratio, ratio})) << text;
         }
     }
@@ -159,6 +159,22 @@ TEST(Sweep, RefusesARunOfAnotherSizeAndNotesOtherHosts) {
     EXPECT_TRUE(runs.analyse({}).hosts_differ);
     report["job"]["ranks"] = 1;
     EXPECT_THROW(runs.add(12, report), Error);
+}
+
+TEST(Sweep, ListsACounterThatItHasNeverHeardOfAndAddsItToNothing) {
+    SweepRuns runs;
+    for (const auto& [setting, joules] : {std::pair{default_setting, 4}, {default_setting, 4}, {12, 6}}) {
+        nlohmann::json report = swept_report(1, 100);
+        report["job"]["metrics"]["fan_energy_j"] = joules;
+        if (setting == 12) report["job"]["estimated"] = {"fan_energy_j"};
+        runs.add(setting, report);
+    }
+    const std::string csv = sweep_csv(runs.analyse({}));
+    using testing::ContainsRegex;
+    EXPECT_THAT(csv, ContainsRegex(",counter_fan_energy_j,counter_fan_energy_j_deviation,counter_fan_energy_j_is_e"));
+    EXPECT_THAT(csv, ContainsRegex("\n\\(job\\),,2,1(.0)?,0(.0)?,100[^\n]*,4(.0)?,0(.0)?,false\r"));
+    EXPECT_THAT(csv, ContainsRegex("\n\\(job\\),1200000000,[^\n]*,6(.0)?,,true\r"));
+    EXPECT_THAT(csv, testing::EndsWith(",,,false\r\n"));  // the region lacks it
 }
 
 TEST(Sweep, KeepsNamesAsText) {

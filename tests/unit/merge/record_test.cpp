@@ -161,6 +161,26 @@ TEST_F(LaterRelease, AnUnknownCounterReachesEveryOutput) {
     EXPECT_THAT(diff(path(), after.path(), true), HasSubstr("fan_energy_j"));
 }
 
+TEST_F(LaterRelease, AnUnknownCounterIsShownOverTimeAndOverNodes) {
+    const std::string long_name(200, 'x');
+    for (const unsigned rank : {0, 1}) {
+        Json record = socket_record(rank ? "n2" : "n1", 0, {rank}, 2);
+        for (const std::string& name : {std::string{"fan_energy"}, long_name})
+            add_unknown_counter(record, name, "J", 1, 10 + 10 * rank);
+        for (Json& counter : record["counters"]) counter["timeline"] = std::vector{counter["count"]};
+        put(record);
+    }
+    merge();
+    EXPECT_EQ(table("timeline.csv")[0]["fan_energy_j_per_s"], "16.0");
+    EXPECT_EQ(table("timeline.csv")[1]["fan_energy_j_per_s"], "32.0");
+    const Json spread = report["spread"][report["spread"].size() - 2];
+    EXPECT_EQ(spread["metric"], "fan_energy_j");
+    EXPECT_EQ(spread["max"], Json::parse(R"({"host": "n2", "value": 320})"));
+    EXPECT_THAT(summary, ::testing::ContainsRegex("\n  fan_energy_j +160 J \\(n1\\) to 320 J"));
+    EXPECT_THAT(summary, ::testing::ContainsRegex("\n  x+\\.\\.\\.x+_j +160 J"));
+    EXPECT_THAT(read_file(path() / "report.html"), HasSubstr(R"("fan_energy_j": [48])"));
+}
+
 TEST_F(LaterRelease, AnUnknownCounterIsNotSummedOverSocketsThatLackItOrHaveAnotherUnit) {
     Json first = socket_record("n1", 0, {0}, 2), other = socket_record("n2", 0, {1}, 2);
     for (const char* name : {"fan", "pump"}) add_unknown_counter(first, name, "J", 1, 1);

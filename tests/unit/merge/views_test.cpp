@@ -95,7 +95,7 @@ TEST(MetricTable, GivesTheDoctorAndTheSweepTheirMetrics) {
     EXPECT_THAT(traffic->counters, ElementsAre("memory_read", "memory"));
     for (const MetricInView& check : doctor_checks()) EXPECT_LT(check.low, check.high) << check.name;
     EXPECT_EQ(sweep_energies().front().name, "package_energy_j");
-    EXPECT_EQ(held_metric_name(), "uncore_frequency_hz");
+    for (const Control& control : controls) EXPECT_TRUE(find_metric(built_in_metrics(), control.metric));
 }
 
 TEST(MetricTable, AgreesWithTheManualOnUnitsAndWithTheSchemaOnKinds) {
