@@ -60,6 +60,21 @@ std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const
     return range ? std::optional(*range / 1e6) : std::nullopt;
 }
 
+std::map<std::string, double> power_limits(Kernel& kernel, const Socket& socket) {
+    std::map<std::string, double> watts;
+    for (const Zone& zone : find_zones(kernel, socket, {})) {
+        const std::string constraint = zone.path + "/constraint_0_";
+        if (kernel.read_text(constraint + "name") != "long_term") continue;
+        // What powercap calls the maximum of this limit is the processor's thermal design power.
+        for (const auto& [key, file] :
+             {std::pair{"power_limit_w", "power_limit_uw"}, {"default_power_limit_w", "max_power_uw"}}) {
+            if (const auto microwatts = kernel.read_integer<std::uint64_t>(constraint + file); microwatts > 0U)
+                watts[key] += static_cast<double>(*microwatts) / 1e6;
+        }
+    }
+    return watts;
+}
+
 Attempt open_powercap(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
     const std::vector<Zone> zones = find_zones(kernel, socket, domain);
     const auto range = zones.empty() ? std::nullopt : range_of(kernel, zones.front().path);

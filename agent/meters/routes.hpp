@@ -30,6 +30,8 @@ Attempt open_perf_energy(Kernel& kernel, const Socket& socket, const EnergyDomai
 Attempt open_powercap(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
 // In joules: where powercap's counter of this domain wraps. Anyone may read that.
 std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
+// The package's lasting limit and its default, as far as powercap tells them, by their keys in a record's "machine".
+std::map<std::string, double> power_limits(Kernel& kernel, const Socket& socket);
 
 // A register of each die, of which the low `bits` count.
 Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits);

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <functional>
 
+#include "agent/meters/routes.hpp"
 #include "agent/sampling/record.hpp"
 #include "agent/sampling/record_files.hpp"
 #include "agent/sampling/sampler.hpp"
@@ -50,9 +51,13 @@ public:
           refused_controls_(hold_controls(keeper_)),
           ticks_(kernel, start.ticks_from_tsc),
           // Two readings of the clock, and about as much again for the rest.
-          heading_{start, kernel.read_text("/proc/sys/kernel/osrelease").value_or(""),
-                   kernel.read_text("/proc/sys/kernel/random/boot_id").value_or(""), 3 * ticks_.read_cost_ns(),
-                   keeper_.intent().held},
+          heading_{start,
+                   kernel.read_text("/proc/sys/kernel/osrelease").value_or(""),
+                   kernel.read_text("/proc/sys/kernel/random/boot_id").value_or(""),
+                   3 * ticks_.read_cost_ns(),
+                   keeper_.intent().held,
+                   power_limits(kernel, socket),
+                   numa_nodes_of(kernel, socket)},
           counters_(kernel, std::move(access), [this](Action action) { return keeper_.ask(action); }),
           session_(std::in_place, kernel, socket, ticks_),
           files_(std::in_place, std::move(files), std::bind_front(&Agent::report_saved, this)),

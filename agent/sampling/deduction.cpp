@@ -17,8 +17,10 @@ void Deduction::add_suspension(Nanoseconds time, double ticks, const Movement& m
             of_all_threads[region] += step;
         of_all_threads[no_region] += step;
     }
-    for (const auto& [region, sum] : of_all_threads)
+    for (const auto& [region, sum] : of_all_threads) {
         suspended_in_[region] += static_cast<marker::Ticks>(std::min(sum, ticks));
+        threads_suspended_in_[region] += static_cast<marker::Ticks>(std::min(sum, 1e18));
+    }
 }
 
 std::vector<std::uint64_t> Deduction::own_counts(std::vector<std::uint64_t> core) const {
@@ -34,6 +36,7 @@ MarkerTotals Deduction::own_totals(MarkerTotals totals) const {
         if (found == totals.regions.end()) continue;
         RegionTotals& sums = found->second;
         deduct(sums.time, ticks);
+        deduct(sums.mean_time, threads_suspended_in_.at(region) / std::max<std::uint64_t>(sums.threads, 1));
         // The stop fell into a call whose counters were read, or into another. Only one of the two may be long enough.
         const double read = sums.window < ticks ? 0 : static_cast<double>(sums.window);
         const double unread = sums.unmeasured < ticks ? 0 : static_cast<double>(sums.unmeasured);

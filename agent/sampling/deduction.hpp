@@ -19,7 +19,8 @@ public:
 private:
     std::vector<std::uint64_t> earlier_core_;
     Nanoseconds suspended_ = 0;
-    std::map<RegionId, marker::Ticks> suspended_in_;  // nested regions included; no_region stands for any
+    // Nested regions included; no_region stands for any. Of the longest thread, and summed over threads.
+    std::map<RegionId, marker::Ticks> suspended_in_, threads_suspended_in_;
 };
 
 }  // namespace jobmeter

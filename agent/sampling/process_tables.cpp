@@ -43,7 +43,6 @@ void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
         combine(totals.time, more.time);
         if (ran == Ran::after) {
             totals.mean_time += more.mean_time;
-            totals.main_time += more.main_time;
             totals.threads = std::max(totals.threads, more.threads);
         } else {
             add_threads(totals, more.threads, more.mean_time);
@@ -231,7 +230,6 @@ std::map<RegionId, Ticks> ProcessTables::add_thread(Id thread, Ticks now, const 
         const auto [region, time] = *entry;
         RegionTotals& sums = totals.regions[region];
         sums.time = std::max(sums.time, time);
-        if (thread == marker::main_thread) sums.main_time = time;
         add_threads(sums, 1, time);
         // A region that only the main thread entered keeps the main thread's time.
         const auto parent = times.find(tree.at(region).parent);

@@ -20,8 +20,9 @@ using Notes = std::map<std::pair<std::string, std::string>, std::uint64_t>;
 struct RegionTotals {
     std::uint64_t calls = 0;
     marker::Ticks time = 0;  // of the longest thread
-    marker::Ticks mean_time = 0, main_time = 0;
+    marker::Ticks mean_time = 0;
     std::uint64_t threads = 0;
+    marker::Ticks overlap = 0;  // roughly how much of its time belongs to siblings that other threads had open
     std::uint64_t visits = 0;
     marker::Ticks window = 0, unmeasured = 0;
     std::vector<std::uint64_t> core;

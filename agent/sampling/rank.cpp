@@ -8,6 +8,11 @@
 #include "common/hardware/pmu.hpp"
 
 namespace jobmeter {
+namespace {
+
+constexpr unsigned looks_per_overlap = 3;  // it takes longer than the look itself, and need only be rough
+
+}  // namespace
 
 Rank::Rank(Kernel& kernel, const CpuSet& socket_cpus, message::RankStarted started, std::vector<Fd> core_counters)
     : kernel_(kernel),
@@ -26,7 +31,9 @@ Rank::Rank(Kernel& kernel, const CpuSet& socket_cpus, message::RankStarted start
 void Rank::set_cpus(const CpuSet& cpus, Nanoseconds now) {
     weighted_ns_ += weight_ * (static_cast<double>(now) - static_cast<double>(weighed_at_));
     weighed_at_ = now;
-    if (!cpus.empty()) weight_ = static_cast<double>(intersection(cpus, socket_cpus_).size()) / cpus.size();
+    if (cpus.empty()) return;
+    cpus_ = intersection(cpus, socket_cpus_);
+    weight_ = static_cast<double>(cpus_.size()) / cpus.size();
 }
 
 bool Rank::lives_on_socket(Nanoseconds now) const {
@@ -36,6 +43,14 @@ bool Rank::lives_on_socket(Nanoseconds now) const {
 
 void Rank::seen(const message::RankSeen& seen, Nanoseconds now) {
     set_cpus(seen.cpus, now);
+    if (seen.usage != last_seen_.usage) {
+        // Starting MPI takes many threads and processes, and their waiting must not be laid on the regions.
+        const double inside = ticks_inside_ - std::exchange(inside_at_usage_, ticks_inside_);
+        const auto all = static_cast<double>(looked_at_ - std::exchange(looked_at_usage_, looked_at_));
+        const double waited = static_cast<double>(seen.usage.cpu_wait) -
+                              static_cast<double>(std::max<Nanoseconds>(last_seen_.usage.cpu_wait, 0));
+        marked_wait_ns_ += waited * (all > 0 ? std::min(inside / all, 1.0) : movement_.is_inside);
+    }
     last_seen_ = seen;
 }
 
@@ -109,13 +124,32 @@ void Rank::list_memory(std::vector<const void*>& lines) const {
     }
 }
 
+// Regions that threads have open side by side must share that time, and the merge needs to know which those are.
+void Rank::add_overlap(size_t first_step, const RegionTree& tree) {
+    const auto steps = std::span{movement_.innermost}.subspan(first_step);
+    const double longest = movement_.longest_thread;
+    double all = 0;
+    for (const auto& [region, ticks] : steps) all += ticks;
+    if (all <= 1.1 * longest) return;
+    std::map<RegionId, double> open, in_children;
+    for (const auto& [innermost, ticks] : steps) {
+        for (RegionId region = innermost; region != no_region; region = tree.at(region).parent) open[region] += ticks;
+    }
+    for (auto& [region, ticks] : open) in_children[tree.at(region).parent] += ticks = std::min(ticks, longest);
+    for (const auto& [region, ticks] : open)
+        overlap_[region] += looks_per_overlap * ticks * (1 - ticks / in_children[tree.at(region).parent]);
+}
+
 void Rank::look(marker::Ticks now, RegionTree& tree) {
+    const size_t first_step = movement_.innermost.size();
     const double earlier = std::exchange(movement_.longest_thread, 0);
     movement_.is_inside = false;
     for (ProcessSequence& sequence : sequences_) {
         if (sequence.tables) sequence.tables->look(now, tree, movement_);
     }
+    if (++looks_ % looks_per_overlap == 0) add_overlap(first_step, tree);
     ticks_inside_ += movement_.longest_thread;
+    if (std::exchange(looked_at_, now) == 0) looked_at_usage_ = now;
     movement_.longest_thread += earlier;
     was_followed = true;
 }
@@ -134,6 +168,10 @@ MarkerTotals Rank::totals(marker::Ticks now, RegionTree& tree) {
     }
     // Threads and processes that take turns cover more than the longest of them does.
     all.marked = std::max(all.marked, static_cast<marker::Ticks>(std::min(ticks_inside_, 1e18)));
+    for (const auto& [region, ticks] : overlap_) {
+        if (const auto found = all.regions.find(region); found != all.regions.end())
+            found->second.overlap = static_cast<marker::Ticks>(std::min(ticks, 1e18));
+    }
     return all;
 }
 

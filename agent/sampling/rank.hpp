@@ -28,6 +28,9 @@ public:
     const message::RankStarted& started() const { return started_; }
     const std::optional<message::RankEnded>& ended() const { return ended_; }
     const message::RankSeen& last_seen() const { return last_seen_; }
+    // The part of last_seen().usage.cpu_wait that fell into regions.
+    double marked_wait_ns() const { return marked_wait_ns_; }
+    const CpuSet& cpus() const { return cpus_; }
     // Empty where they could not be read.
     const std::vector<std::uint64_t>& core_values() const { return core_values_; }
 
@@ -48,6 +51,7 @@ private:
         MarkerTotals earlier;
     };
 
+    void add_overlap(size_t first_step, const RegionTree& tree);
     void set_cpus(const CpuSet& cpus, Nanoseconds now);
     bool read_core();
     MarkerTotals totals_of(ProcessSequence& sequence, marker::Ticks now, RegionTree& tree, bool core_is_fresh,
@@ -64,7 +68,14 @@ private:
     Movement movement_;
     double weight_ = 0, weighted_ns_ = 0;
     double ticks_inside_ = 0;  // in which any thread was in a region, as the looks saw it
+    marker::Ticks looked_at_ = 0;
+    unsigned looks_ = 0;
     Nanoseconds weighed_at_;
+    CpuSet cpus_;
+    std::map<RegionId, double> overlap_;
+    double marked_wait_ns_ = 0;
+    double inside_at_usage_ = 0;  // ticks_inside_ and looked_at_, when the last usage came
+    marker::Ticks looked_at_usage_ = 0;
 };
 
 }  // namespace jobmeter

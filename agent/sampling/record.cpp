@@ -117,6 +117,12 @@ private:
         machine.measured_sockets.assign(start.measured_sockets.begin(), start.measured_sockets.end());
         machine.cpus = socket.cpus.size();
         machine.job_cpus = start.job_cpus;
+        machine.numa_nodes = heading_.numa_nodes.size();
+        machine.numa_nodes_used = std::ranges::count_if(heading_.numa_nodes, [&](const CpuSet& node) {
+            return std::ranges::any_of(
+                session_.ranks_, [&](const auto& entry) { return !intersection(entry.second.cpus(), node).empty(); });
+        });
+        machine.settings.insert(heading_.power_limits.begin(), heading_.power_limits.end());
         for (const auto& [control, limits] : counters_.limits()) {
             machine.settings[control->min_key] = limits.min;
             machine.settings[control->max_key] = limits.max;
@@ -142,6 +148,16 @@ private:
         return record::PackedCounts{cells};
     }
 
+    std::vector<record::ThreadRow> thread_rows(const MarkerTotals& totals) const {
+        std::vector<record::ThreadRow> rows;
+        for (const auto& [region, sums] : totals.regions) {
+            if (sums.threads < 2 && !sums.overlap) continue;
+            rows.push_back({static_cast<unsigned>(region), static_cast<unsigned>(sums.threads),
+                            whole_ns(in_ns(sums.mean_time)), whole_ns(in_ns(std::min(sums.overlap, sums.time)))});
+        }
+        return rows;
+    }
+
     void add_rank(record::RankId id, const Rank& rank, const MarkerTotals& totals) {
         const message::RankStarted& started = rank.started();
         const auto end = static_cast<double>(rank.ended() ? rank.ended()->at : now_.ns);
@@ -160,7 +176,12 @@ private:
                            .marker_ns = whole_ns(calls * heading_.marker_pair_ns + in_ns(totals.reading)),
                            .core_plan = index_in(plans_, lost_counters ? unreadable_plan() : started.plan),
                            .core = {core.begin(), core.end()},
-                           .rows = region_rows(totals, rank.core_values().size())};
+                           .rows = region_rows(totals, rank.core_values().size()),
+                           .thread_rows = thread_rows(totals),
+                           .kernel_ns = whole_ns(seen.usage.kernel_time)};
+        if (seen.usage.cpu_wait >= 0)
+            entry.cpu_wait = {whole_ns(seen.usage.cpu_wait), whole_ns(rank.marked_wait_ns()),
+                              whole_ns(end - seen.usage.at)};
         if (rank.ended() && rank.ended()->exit_status >= 0) entry.exit_status = rank.ended()->exit_status;
         if (seen.cpu_time >= 0) {
             entry.cpu_ns = seen.cpu_time;

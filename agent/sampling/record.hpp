@@ -11,6 +11,8 @@ struct RecordHeading {
     std::string kernel_release, boot_id;
     double marker_pair_ns = 0;
     HeldRanges held;
+    std::map<std::string, double> power_limits;
+    std::vector<CpuSet> numa_nodes;
     Nanoseconds earlier_cpu_time = 0;  // the agent's own, in a script's earlier steps
 };
 

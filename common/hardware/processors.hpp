@@ -81,6 +81,14 @@ struct ModelRange {
     int first, last;
 };
 
+// Against which a verdict holds a region's rates. docs/findings.md says where they come from.
+struct PeakRates {
+    double socket_gb = 0;  // a second, with all channels at their usual speed
+    double core_gb = 0;    // what one core alone moves, roughly
+    double flops = 0;      // of one core in a cycle, in double precision
+    double hbm_gb = 0;
+};
+
 struct Processor {
     std::string_view name;
     Vendor vendor;
@@ -90,6 +98,7 @@ struct Processor {
     std::vector<TrafficEvents> memory;  // alternatives, best first
     std::optional<TrafficEvents> hbm;
     UncoreFacts uncore;
+    PeakRates peaks;
     // Rows of cores.cpp.
     std::string_view core;
     std::string_view efficient_core, low_power_core;  // of hybrid parts

@@ -39,6 +39,17 @@ Socket socket_of(Kernel& kernel, int cpu_of_it) {
     return socket;
 }
 
+std::vector<CpuSet> numa_nodes_of(Kernel& kernel, const Socket& socket) {
+    const std::string folder = "/sys/devices/system/node/";
+    std::vector<CpuSet> nodes;
+    for (const std::string& name : kernel.list(folder)) {
+        if (!name.starts_with("node")) continue;
+        CpuSet cpus = intersection(kernel.read_cpus(folder + name + "/cpulist"), socket.cpus);
+        if (!cpus.empty()) nodes.push_back(std::move(cpus));
+    }
+    return nodes;
+}
+
 std::string partial_socket(Kernel& kernel) {
     // Anyone can change a binding, but the kernel cuts the widest one down to the cpuset.
     const CpuSet bound = kernel.affinity(0);

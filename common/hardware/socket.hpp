@@ -18,6 +18,9 @@ struct Socket {
 Socket own_socket(Kernel& kernel);
 Socket socket_of(Kernel& kernel, int cpu);
 
+// The CPUs of each NUMA node that lies in the socket.
+std::vector<CpuSet> numa_nodes_of(Kernel& kernel, const Socket& socket);
+
 // Empty if the caller's cpuset has every online CPU of each socket that it touches; otherwise what it has of one.
 std::string partial_socket(Kernel& kernel);
 

@@ -91,16 +91,21 @@ std::string with_unit(double value, std::string_view unit) {
     return fmt::format("{} {}{}", rounded(value), prefixes[prefix], unit);
 }
 
+size_t columns_that_fit(const std::vector<TableColumn>& columns, const TableColumn& remarks) {
+    size_t count = 1, used = std::min(width_of(columns[0]), least_name_width);
+    used += width_of(remarks) ? gutter + width_of(remarks) : 0;
+    while (count < columns.size() && (used += gutter + width_of(columns[count])) <= terminal_columns) ++count;
+    return count;
+}
+
 std::string lay_out(const std::vector<TableColumn>& columns, const TableColumn& remarks) {
     const size_t remarks_width = width_of(remarks) ? gutter + width_of(remarks) : 0;
     const size_t width = terminal_columns - remarks_width;
     std::vector<size_t> widths;
     size_t figures_width = 0;
-    for (const TableColumn& column : columns) {
-        const size_t widest = width_of(column);
-        if (!widths.empty() && std::min(widths[0], least_name_width) + figures_width + gutter + widest > width) break;
-        if (!widths.empty()) figures_width += gutter + widest;
-        widths.push_back(widest);
+    for (size_t i = 0, shown = columns_that_fit(columns, remarks); i < shown; ++i) {
+        widths.push_back(width_of(columns[i]));
+        if (i) figures_width += gutter + widths[i];
     }
     widths[0] = std::min(widths[0], width - figures_width);
 

@@ -32,6 +32,9 @@ struct TableColumn {
 // left out. `remarks` are aligned left at the end, and always shown.
 std::string lay_out(const std::vector<TableColumn>& columns, const TableColumn& remarks = {});
 
+// How many of the columns lay_out would show.
+size_t columns_that_fit(const std::vector<TableColumn>& columns, const TableColumn& remarks);
+
 // As many tables as the groups of columns need, each after an empty line and with `names` first.
 std::string lay_out_all(const TableColumn& names, const std::vector<std::vector<TableColumn>>& groups);
 

@@ -21,7 +21,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Start, version, run, host, id, socket, socket
                                    ticks_from_tsc)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NextRecord, id)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStarted, slot, world, rank, at, cpus, at_home, plan, command)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSeen, slot, cpus, cpu_time, cpu_time_at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, cpu_wait, kernel_time, at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSeen, slot, cpus, cpu_time, cpu_time_at, usage)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RanksSeen, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankEnded, slot, at, exit_status)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProcessStarted, slot, pid)
@@ -69,7 +70,7 @@ bool has_fraction(const Json& root) {
 template <class Kind>
 bool has_sound_instants(const Kind& fields) {
     if constexpr (requires { fields.at; }) return fields.at >= 0;
-    if constexpr (std::is_same_v<Kind, message::RankSeen>) return fields.cpu_time_at >= 0;
+    if constexpr (std::is_same_v<Kind, message::RankSeen>) return fields.cpu_time_at >= 0 && fields.usage.at >= 0;
     if constexpr (std::is_same_v<Kind, message::RanksSeen>)
         return std::ranges::all_of(fields.ranks, has_sound_instants<message::RankSeen>);
     return true;

@@ -106,13 +106,19 @@ struct RankStarted {
     CorePlan plan;
     std::vector<std::string> command;
 };
+struct Usage {
+    Nanoseconds cpu_wait = -1, kernel_time = 0, at = 0;
+
+    bool operator==(const Usage&) const = default;
+};
 struct RankSeen {
     int slot = 0;
     CpuSet cpus;  // empty: as before
     Nanoseconds cpu_time = -1, cpu_time_at = 0;
+    Usage usage;
 };
 struct RanksSeen {
-    static constexpr size_t most = 500;  // without their CPUs
+    static constexpr size_t most = 250;  // without their CPUs
     std::vector<RankSeen> ranks;
 };
 struct RankEnded {

@@ -47,6 +47,7 @@ AsForm(Member&) -> AsForm<Member>;
 // These are lists of a fixed length in the file.
 auto cells(Is<Tile> auto& tile) { return std::tie(tile.row, tile.column); }
 auto cells(Is<Mixing> auto& pair) { return std::tie(pair.first, pair.second, pair.seconds); }
+auto cells(Is<ThreadRow> auto& row) { return std::tie(row.region, row.threads, row.mean_ns, row.overlap_ns); }
 auto cells(Is<RankId> auto& id) { return std::tie(id.world, id.rank); }
 
 void fields(Is<Device> auto& device, auto field) {
@@ -64,6 +65,8 @@ void fields(Is<Machine> auto& machine, auto field) {
     field("measured_sockets", machine.measured_sockets);
     field("cpus", machine.cpus);
     field("job_cpus", machine.job_cpus);
+    field("numa_nodes", machine.numa_nodes, only_if_set);
+    field("numa_nodes_used", machine.numa_nodes_used, only_if_set);
 }
 
 void fields(Is<RecordRegion> auto& region, auto field) {
@@ -162,6 +165,12 @@ void fields(Is<CorePlan> auto& plan, auto field) {
     field("unavailable", plan.unavailable);
 }
 
+void fields(Is<CpuWait> auto& wait, auto field) {
+    field("all_ns", wait.all_ns);
+    field("marked_ns", wait.marked_ns);
+    field("age_ns", wait.age_ns);
+}
+
 void fields(Is<Rank> auto& rank, auto field) {
     field("world", rank.id.world);
     field("rank", rank.id.rank);
@@ -172,11 +181,14 @@ void fields(Is<Rank> auto& rank, auto field) {
     field("exit_status", rank.exit_status);
     field("cpu_ns", rank.cpu_ns);
     field("cpu_age_ns", rank.cpu_age_ns);
+    field("kernel_ns", rank.kernel_ns, only_if_set);
+    field("cpu_wait", rank.cpu_wait, only_if_set);
     field("marked_ns", rank.marked_ns);
     field("marker_ns", rank.marker_ns);
     field("core_plan", rank.core_plan);
     field("core", rank.core);
     field("regions", rank.rows);
+    field("region_threads", rank.thread_rows, only_if_set);
 }
 
 void fields(Is<Note> auto& note, auto field) {

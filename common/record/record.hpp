@@ -49,6 +49,7 @@ struct Machine {
     unsigned sockets = 0;
     std::vector<unsigned> measured_sockets;
     unsigned cpus = 0, job_cpus = 0;
+    unsigned numa_nodes = 0, numa_nodes_used = 0;         // of this socket, and those of them in which ranks may run
     std::map<std::string, double, std::less<>> settings;  // of the controls: as found, and as requested
 };
 
@@ -170,6 +171,16 @@ struct RegionRow {
     std::span<const Count> values;
 };
 
+// Of a region that several threads or processes of a rank entered, or that was open beside another.
+struct ThreadRow {
+    unsigned region = 0, threads = 1;  // the region as the file numbers it
+    uint64_t mean_ns = 0, overlap_ns = 0;
+};
+
+struct CpuWait {
+    uint64_t all_ns = 0, marked_ns = 0, age_ns = 0;
+};
+
 struct Rank {
     RankId id;
     bool provisional = false, ended = false;
@@ -179,6 +190,9 @@ struct Rank {
     std::optional<unsigned> core_plan;
     std::vector<Count> core;
     PackedCounts rows;  // each row's length, then the row as in the file
+    std::optional<std::vector<ThreadRow>> thread_rows;
+    std::optional<CpuWait> cpu_wait;
+    uint64_t kernel_ns = 0;
 };
 
 // The rows of `Rank::rows.unpack()`, which must outlive them.

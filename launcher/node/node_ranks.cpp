@@ -57,7 +57,7 @@ void NodeRanks::start(Arrival arrival) {
         agents_.tell(agent, started, started.at_home ? numbers_of(arrival.core_counters) : std::vector<int>{});
     }
     if (ranks_.empty()) first_start_ = started.at;
-    next_survey_ = started.at + shortest_survey_interval;
+    next_survey_ = next_usage_look_ = started.at + shortest_survey_interval;
     std::vector<int> group_leaders = take_group_leaders(arrival);
     ProcessWatch watch(kernel_, arrival.pid, std::move(arrival.pidfd));
     const MarkerSearch markers(started.at, arrival.links_markers);
@@ -89,6 +89,7 @@ void NodeRanks::pause_script(pid_t first_rank) {
     if (was_spawned(environment_of(kernel_, first_rank))) note({{"spawned_by_no_rank", ""}});
     note(script_->ranks_came(first_rank));
     read_cpu_time(script, false);
+    read_usage(script);
     agents_.tell_all(script.seen);
     agents_.tell_all(message::RankEnded{script.slot, clock_ns()});
     paused_script_ = std::move(script.arrival);
@@ -107,6 +108,9 @@ bool NodeRanks::resume_script() {
     Rank& script = ranks_.front();
     read_cpu_time(script, false);
     script.earlier_cpu_time = std::max<Nanoseconds>(std::exchange(script.seen.cpu_time, 0), 0);
+    script.usage.look(kernel_, script.watch.pid());
+    script.usage.restart();
+    script.seen.usage = script.usage.usage();
     for (const int group : script.group_leaders) kernel_.enable_group(group, true);
     return true;
 }
@@ -243,6 +247,7 @@ void NodeRanks::look_for_suspension(Nanoseconds late) {
 void NodeRanks::end(Rank& rank, Nanoseconds now) {
     const int exit_status = rank.watch.exit_status();
     const bool is_last = ranks_.size() == 1, has_failed = exit_status > 0;
+    read_usage(rank, true);
     survey(rank, true);
     if (is_last) spawns_->look();
     agents_.tell_all(message::RankEnded{rank.slot, now, exit_status});
@@ -261,7 +266,21 @@ void NodeRanks::end(Rank& rank, Nanoseconds now) {
     last_stderr_ = std::move(rank.arrival.stderr_copy);
 }
 
+void NodeRanks::read_usage(Rank& rank, bool has_ended) {
+    if (rank.watch.status()) rank.usage.look(kernel_, rank.watch.pid(), has_ended);
+    rank.seen.usage = rank.usage.usage();
+}
+
+// This reads files for every thread, so it has an allowance of its own and does not slow the looks at the bindings.
+void NodeRanks::read_all_usage() {
+    const Nanoseconds cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (Rank& rank : ranks_) read_usage(rank);
+    const Nanoseconds cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before, now = clock_ns();
+    next_usage_look_ = now + std::min(500 * cost, (now - first_start_) / 2);
+}
+
 void NodeRanks::survey_all() {
+    if (clock_ns() >= next_usage_look_) read_all_usage();
     const Nanoseconds cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     CpuSet taken;
     bool any_moved = false;
@@ -270,7 +289,7 @@ void NodeRanks::survey_all() {
     for (Rank& rank : ranks_) {
         any_moved |= survey(rank, false);
         if (!rank.has_marked) rank.markers.look(kernel_, rank.watch.pid(), rank.arrival.token);
-        times[rank.home].ranks.push_back({rank.slot, {}, rank.seen.cpu_time, rank.seen.cpu_time_at});
+        times[rank.home].ranks.push_back({rank.slot, {}, rank.seen.cpu_time, rank.seen.cpu_time_at, rank.seen.usage});
         if (times[rank.home].ranks.size() == message::RanksSeen::most)
             agents_.tell(rank.home, std::exchange(times[rank.home], {}));
         taken.insert(rank.seen.cpus.begin(), rank.seen.cpus.end());

@@ -8,6 +8,7 @@
 #include "launcher/node/agents.hpp"
 #include "launcher/node/lost_work.hpp"
 #include "launcher/node/script.hpp"
+#include "launcher/process/usage_watch.hpp"
 
 namespace jobmeter {
 
@@ -78,6 +79,7 @@ private:
         std::list<Process> processes;
         Nanoseconds earlier_cpu_time = 0;  // of a script's earlier steps
         bool has_marked = false;
+        UsageWatch usage;
     };
 
     Rank* with_token(const std::string& token);
@@ -90,6 +92,8 @@ private:
     bool has_rested(Rank& rank, Nanoseconds time);
     void look_for_suspension(Nanoseconds late);
     void read_cpu_time(Rank& rank, bool has_ended);
+    void read_usage(Rank& rank, bool has_ended = false);
+    void read_all_usage();
 
     Kernel& kernel_;
     Agents& agents_;
@@ -102,6 +106,7 @@ private:
     int slots_used_ = 0, processes_admitted_ = 0;
     Fd last_stderr_;
     Nanoseconds first_start_ = 0, next_survey_ = 0, next_thorough_check_ = 0, next_spawn_look_ = 0, next_stop_look_ = 0;
+    Nanoseconds next_usage_look_ = 0;
     bool is_suspended_ = false;
 };
 

@@ -48,6 +48,7 @@ std::optional<ProcessStatus> status_of(Kernel& kernel, pid_t pid) {
                          .parent = static_cast<pid_t>(field(4)),
                          .threads = static_cast<int>(field(20)),
                          .cpu_time = (field(14) + field(15) + field(16) + field(17)) * (second / sysconf(_SC_CLK_TCK)),
+                         .kernel_time = (field(15) + field(17)) * (second / sysconf(_SC_CLK_TCK)),
                          .started = static_cast<std::uint64_t>(field(22)),
                          .wait_status = static_cast<int>(field(52))};
 }

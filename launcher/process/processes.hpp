@@ -11,7 +11,7 @@ struct ProcessStatus {
     char state = '?';
     pid_t parent = 0;
     int threads = 0;
-    Nanoseconds cpu_time = 0;  // with the children that it has waited for
+    Nanoseconds cpu_time = 0, kernel_time = 0;  // with the children that it has waited for
     std::uint64_t started = 0;
     int wait_status = 0;
 

@@ -70,8 +70,9 @@ constexpr Display plain, giga{Display::giga}, percent{Display::percent};
 // clang-format off
 constexpr Metric metric_table[] = {
     {"time_s", "s", K::time, "time", "mean over ranks; of the job, the longest socket's", Q::time, as_is, plain,
-     {{headline, "Time"}, {main_table | diff_main | over_nodes, "time"}, {main_table | as_share | if_room, "share"},
-      {page_table | as_share, "Time"}}},
+     {{headline, "Time"}, {main_table | diff_main | over_nodes, "time"}, {page_table, "Time"}}},
+    {"time_share", "", K::share, "", "part of all ranks' time", Q::time_share, as_is, percent,
+     {{main_table | diff_main | as_share, "share"}, {page_table | as_share, "Share"}}},
     {"time_min_s", "s", K::time, "", "shortest time of a rank", Q::time_min, as_is, plain,
      {{main_table | if_room | if_ranks, "min"}, {page_table | if_room | if_ranks, "Shortest"}}},
     {"time_min_rank", "", K::index, "", "the rank of time_min_s", Q::time_min_rank},
@@ -83,8 +84,10 @@ constexpr Metric metric_table[] = {
     {"time_max_world", "", K::index, "", "the world of time_max_rank", Q::time_max_world},
     {"imbalance", "", K::ratio, "", "time_max_s / time_s - 1", Q::time_max, imbalance, percent,
      {{main_table | if_ranks, "imbal."}, {page_table | if_ranks, "Imbalance"}}},
+    {"thread_imbalance", "", K::ratio, "", "longest thread / mean thread - 1", Q::thread_imbalance, as_is, percent},
     {"cpu_time_s", "s", K::sum, "CPU time", "user and system time of ranks, threads and children", Q::cpu_time, as_is,
      plain, {{headline, "Time", "CPU time {}"}}},
+    {"cpu_wait_s", "s", K::sum, "", "time that threads were runnable and not running", Q::cpu_wait},
     {"suspended_s", "s", K::time, "", "time in which the job was stopped, which is in no other figure", Q::suspended,
      as_is, plain, {{headline | if_positive, "Time", "suspended for another {}"},
                     {tile_detail | if_positive, "Time", "suspended for another {}"}}},
@@ -239,8 +242,8 @@ const Metric& metric_named(std::string_view name) {
 }
 
 bool names_a_metric_or_column(std::string_view name) {
-    constexpr std::string_view columns[] = {"region", "calls", "ranks", "depth",  "estimated",
-                                            "rank",   "host",  "world", "socket", "start_s"};
+    constexpr std::string_view columns[] = {"region", "calls", "ranks",  "depth",   "estimated", "rank",
+                                            "host",   "world", "socket", "start_s", "kind",      "threads"};
     return name.starts_with(exclusive_prefix) || std::ranges::count(columns, name) > 0 ||
            find_metric(metric_table, name);
 }

@@ -15,7 +15,7 @@ enum class MetricKind {
     time,   // a mean or an extreme over ranks or sockets
     rate,   // a sum over time_s
     ratio,  // of two sums
-    share,  // of all pipeline slots, from 0 to 1
+    share,  // of all pipeline slots or all ranks' time, from 0 to 1
     index,  // of a rank or a world
 };
 

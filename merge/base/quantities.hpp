@@ -46,9 +46,12 @@ enum class Quantity : uint32_t {
     branch_mispredicts,
     fetch_latency,
     memory_bound,
+    cpu_wait,
     cpu_time,
     // Means and extremes, which do not add up over ranks.
     time,
+    time_share,
+    thread_imbalance,
     suspended,
     time_min,
     time_max,

@@ -1,13 +1,10 @@
 #include "merge/model/findings.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <optional>
 
 #include "common/output/terminal.hpp"
 #include "merge/base/wording.hpp"
-#include "merge/model/model.hpp"
+#include "merge/model/verdicts.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -15,215 +12,243 @@ namespace {
 // docs/findings.md gives the reason for each.
 constexpr struct {
     double time_share = 0.03, seconds = 0.02;
+    double starved = 0.25, starved_cost = 0.1;
     double mpi_share = 1.0 / 3;
+    double few_ranks = 0.25, others_idle = 0.5;
     double imbalance = 0.2, imbalance_cost = 0.03;
-    double power_limited = 0.2;
-    double backend = 0.4, frontend = 0.25, bad_speculation = 0.2;
-    double bytes_per_cycle = 0.4;
-    double retiring = 0.5, flops_per_cycle = 0.5;
+    double user_time_known = 0.8, in_kernel = 0.5;
 } thresholds;
 
-struct Verdict {
-    std::string_view name, advice;
-};
-
+constexpr Verdict starved{
+    starved_verdict, "Give each rank and thread a CPU of its own: check the binding, OMP_NUM_THREADS and other work."};
 constexpr Verdict waiting_in_mpi{
     "waiting in MPI",
     "Look at the work before the call on the ranks that wait least, then at overlapping communication with work."};
 constexpr Verdict starting_mpi{waiting_in_mpi.name,
                                "Starting and ending MPI takes a fixed time: measure a longer run."};
+constexpr Verdict serial{"serial", "Share this work among the ranks, or let the others go on meanwhile."};
 constexpr Verdict imbalanced{"imbalance", "Spread the work more evenly, or check the slowest rank's node."};
-constexpr Verdict power_limited_clocks{"power-limited",
-                                       "Check the node's power cap: clocks, and so times, depend on it."};
-constexpr Verdict memory_bound_slots{"memory-bound",
-                                     "Move fewer bytes: block for the caches, fuse loops or use smaller types."};
-constexpr Verdict latency_bound_slots{"latency-bound",
-                                      "Make accesses contiguous or independent, so that more are under way at once."};
-constexpr Verdict core_bound_slots{
-    "core-bound", "Do fewer or cheaper operations: vectorise, and shorten chains that depend on each other."};
-constexpr Verdict backend_bound_slots{"back-end-bound",
-                                      "Telling the cause needs top-down level 2 and a well resolved memory traffic."};
-constexpr Verdict frontend_bound_slots{"front-end-bound",
-                                       "Shrink or straighten the hot code, as profile-guided optimisation does."};
-constexpr Verdict bad_speculation_slots{"bad speculation",
-                                        "Make branches predictable, or replace them with arithmetic."};
+constexpr Verdict threads_imbalanced{"thread imbalance",
+                                     "Spread the work more evenly over the threads, as a dynamic schedule does."};
+constexpr Verdict not_in_user_mode{
+    "in the kernel or waiting",
+    "Look at files, the network, page faults, locks and sleeps; strace -c counts the calls."};
 
-struct Judgement {
-    const Verdict* verdict;
-    std::string evidence;
-};
+std::string in_seconds(double nanoseconds) { return rounded(nanoseconds / 1e9) + " s"; }
 
-// Nothing is concluded from a figure that is missing or estimated.
-std::optional<double> solid(const Figure& figure) {
-    return figure.known() && !figure.estimated() ? std::optional{figure.value()} : std::nullopt;
+bool is_starved(double waited_ns, double ran_ns, double time_ns) {
+    return waited_ns > thresholds.starved * std::max(time_ns, waited_ns + ran_ns);
 }
 
-std::optional<double> solid(const Sums& sums, std::string_view metric) { return solid(metric_named(metric).of(sums)); }
+// What the regions nested in one add up to.
+struct InChildren {
+    Figure mpi_share;
+    double thread_excess_ns = 0;
+};
 
-std::string whole_percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+double thread_excess_ns(const Region& region) {
+    return region.conduct.longest_thread_ns - region.conduct.mean_thread_ns;
+}
 
-// Judges a region without those nested in it.
-class OwnCode {
+std::vector<InChildren> sums_of_children(const Model& model) {
+    std::vector<InChildren> sums(model.regions.size());
+    for (size_t i = sums.size() - 1; i > 0; --i) {
+        const RecordRegion& node = model.tree.regions[i];
+        InChildren& parent = sums[node.parent];
+        parent.mpi_share +=
+            is_mpi_call(node.name) ? model.regions[i].inclusive[Quantity::time_share] : sums[i].mpi_share;
+        parent.thread_excess_ns += thread_excess_ns(model.regions[i]);
+    }
+    return sums;
+}
+
+class Judge {
 public:
-    OwnCode(const Model& model, const Region& region)
-        : model_(model), sums_(region.exclusive), sockets_(region.sockets) {}
-
-    std::optional<Judgement> as_mpi_call(std::string_view name, Count calls) const {
-        const auto least = solid(sums_, "time_min_s"), most = solid(sums_, "time_max_s");
-        std::string evidence = fmt::format("{} s a rank", rounded(sums_[Quantity::time].value()));
-        if (least && most && *least < *most) {
-            evidence = fmt::format("from {} s on {} to {} s on {}", rounded(*least),
-                                   rank_name(Quantity::time_min_rank, Quantity::time_min_world), rounded(*most),
-                                   rank_name(Quantity::time_max_rank, Quantity::time_max_world));
+    explicit Judge(const Model& model)
+        : model_(model),
+          hardware_(model.run),
+          children_(sums_of_children(model)),
+          job_ns_(1e9 * model.job().inclusive[Quantity::time].value()) {
+        for (const Region& region : model.regions) {
+            for (const auto& [world, crowd] : region.conduct.crowds) idle_ns_[world] += crowd.idle_ns;
         }
-        const bool once = name.starts_with("MPI_Init") || name == "MPI_Finalize";
-        return Judgement{once ? &starting_mpi : &waiting_in_mpi,
-                         fmt::format("{}, in {}", evidence, counted(calls, "call"))};
     }
 
-    std::optional<Judgement> as_work() const {
-        if (auto found = uneven_ranks()) return found;
-        if (auto found = throttling()) return found;
-        return top_down();
+    // The job has a row for itself and one for what no region covers. A region has one.
+    std::vector<Finding> findings() {
+        const bool has_regions = model_.regions.size() > 1;
+        const bool is_judged = add(0, true, starved_ranks()) || add(0, true, nested_mpi(0));
+        for (size_t i = has_regions || !is_judged ? 0 : 1; i < model_.regions.size(); ++i) judge(i);
+        std::ranges::stable_sort(findings_, std::greater{}, &Finding::time_share);
+        return std::move(findings_);
     }
 
 private:
-    std::string rank_name(Quantity rank, Quantity world) const {
-        const RankId id{static_cast<unsigned>(sums_[world].count()), static_cast<unsigned>(sums_[rank].count())};
+    // Causes come before the waiting that they bring about, and top-down is last: it knows only user mode.
+    void judge(size_t i) {
+        const Region& region = model_.regions[i];
+        if (add(i, false, starvation(region.conduct))) return;
+        if (i && is_mpi_call(model_.tree.regions[i].name)) return void(add(i, false, as_mpi_call(i)));
+        if (add(i, false, few_ranks(region), true) || add(i, false, uneven_ranks(region.exclusive))) return;
+        if (i && (add(i, true, uneven_threads(i)) || add(i, true, nested_mpi(i)))) return;
+        auto found = little_user_mode(region.conduct);
+        if (!found) found = spinning(region);
+        if (!found) found = power_capped(hardware_, region);
+        if (!found) found = bound_by_hardware(hardware_, model_.job(), region);
+        if (found) found->evidence += throttling_remark(region);
+        add(i, false, std::move(found));
+    }
+
+    // Returns whether there is a judgement, on a region that matters. `holds_up_all`: however small its share is.
+    bool add(size_t i, bool with_nested, std::optional<Judgement> judgement, bool holds_up_all = false) {
+        const Region& region = model_.regions[i];
+        const Sums& sums = with_nested ? region.inclusive : region.exclusive;
+        const auto share = solid(sums[Quantity::time_share]);
+        if (!judgement || !share || !solid(sums[Quantity::time])) return false;
+        if (!holds_up_all && (*share < thresholds.time_share ||
+                              *share * model_.rank_seconds < thresholds.seconds * static_cast<double>(region.ranks)))
+            return false;
+        findings_.push_back({i, with_nested || model_.regions.size() == 1, judgement->verdict->name, *share,
+                             std::move(judgement->evidence), judgement->verdict->advice});
+        return true;
+    }
+
+    std::string rank_name(RankId id) const {
         const auto entry =
             std::ranges::lower_bound(model_.run.ranks, id, {}, [](const RunRank& one) { return one.rank->id; });
-        return fmt::format("rank {}{}{}", id.rank, sums_[world].known() ? fmt::format(" of world {}", id.world) : "",
+        return fmt::format("rank {}{}{}", id.rank,
+                           model_.run.worlds.size() > 1 ? fmt::format(" of world {}", id.world) : "",
                            model_.nodes > 1 ? fmt::format(" ({})", model_.run.records[entry->record].host) : "");
     }
 
-    std::optional<Judgement> uneven_ranks() const {
-        const auto excess = solid(sums_, "imbalance");
-        const double mean_s = sums_[Quantity::time].value(), job_s = model_.job().inclusive[Quantity::time].value();
-        if (!excess || *excess < thresholds.imbalance || *excess * mean_s < thresholds.imbalance_cost * job_s)
+    std::string rank_name(const Sums& sums, Quantity rank, Quantity world) const {
+        return rank_name({static_cast<unsigned>(sums[world].count()), static_cast<unsigned>(sums[rank].count())});
+    }
+
+    // Two ranks on one CPU hold up a job of any size.
+    std::optional<Judgement> starved_ranks() const {
+        const Rank* worst = nullptr;
+        double longest_ns = 0;
+        size_t count = 0;
+        for (const RunRank& entry : model_.run.ranks) {
+            const Rank& rank = *entry.rank;
+            const double waited_ns = rank.cpu_wait ? to_double(rank.cpu_wait->all_ns) : 0;
+            if (!is_starved(waited_ns, to_double(rank.cpu_ns.value_or(0)), to_double(rank.time_ns))) continue;
+            ++count;
+            if (waited_ns > longest_ns) std::tie(worst, longest_ns) = std::pair{&rank, waited_ns};
+        }
+        if (!worst || longest_ns < thresholds.starved_cost * job_ns_) return {};
+        return Judgement{
+            &starved,
+            fmt::format("the threads of {} waited {} for a CPU, in a run of {}{}", rank_name(worst->id),
+                        in_seconds(longest_ns), in_seconds(to_double(worst->time_ns)),
+                        count > 1 ? fmt::format("; {} of {} ranks are held up", count, model_.run.ranks.size()) : "")};
+    }
+
+    static std::optional<Judgement> starvation(const Conduct& conduct) {
+        if (!is_starved(conduct.waited_ns, conduct.ran_ns, conduct.share_ns)) return {};
+        return Judgement{&starved,
+                         fmt::format("its ranks waited for a CPU for {} of the time that they could run",
+                                     whole_percent(conduct.waited_ns / (conduct.waited_ns + conduct.ran_ns)))};
+    }
+
+    Judgement as_mpi_call(size_t i) const {
+        const Sums& sums = model_.regions[i].exclusive;
+        const auto least = solid(sums, "time_min_s"), most = solid(sums, "time_max_s");
+        std::string evidence = fmt::format("{} s a rank", rounded(sums[Quantity::time].value()));
+        if (least && most && *least < *most) {
+            evidence = fmt::format("from {} s on {} to {} s on {}", rounded(*least),
+                                   rank_name(sums, Quantity::time_min_rank, Quantity::time_min_world), rounded(*most),
+                                   rank_name(sums, Quantity::time_max_rank, Quantity::time_max_world));
+        }
+        const std::string& name = model_.tree.regions[i].name;
+        const bool once = name.starts_with("MPI_Init") || name == "MPI_Finalize";
+        return {once ? &starting_mpi : &waiting_in_mpi,
+                fmt::format("{}, in {}", evidence, counted(model_.regions[i].calls.count(), "call"))};
+    }
+
+    std::optional<Judgement> nested_mpi(size_t i) const {
+        const auto share =
+            solid(ratio(children_[i].mpi_share, model_.regions[i].inclusive[Quantity::time_share], too_large));
+        if (!share || *share < thresholds.mpi_share) return {};
+        return Judgement{&waiting_in_mpi, fmt::format("{} of {} is spent in MPI calls", whole_percent(*share),
+                                                      i ? "it" : "the ranks' time")};
+    }
+
+    // In each launch: whether the others idle longer than the ranks in the region do, by much of its length.
+    std::optional<Judgement> few_ranks(const Region& region) const {
+        double serial_ns = 0, all_ns = 0;
+        std::string who;
+        for (const auto& [world, crowd] : region.conduct.crowds) {
+            all_ns += crowd.longest_ns;
+            const size_t launched = model_.job().conduct.crowds.at(world).ranks;
+            const double ranks = to_double(launched), working = crowd.sum_ns / crowd.longest_ns;
+            if (launched < 2 || !(working <= std::max(thresholds.few_ranks * ranks, 1.0) * 1.05)) continue;
+            const double workers_idle_ns = crowd.idle_elsewhere / crowd.sum_ns;
+            const double others_idle_ns =
+                (idle_ns_.at(world) - crowd.idle_ns - working * workers_idle_ns) / (ranks - working);
+            if (others_idle_ns - workers_idle_ns < thresholds.others_idle * crowd.longest_ns) continue;
+            serial_ns += crowd.longest_ns;
+            who = fmt::format("{:.0f} of {} ranks", working, launched);
+        }
+        if (serial_ns < std::max({all_ns / 2, thresholds.imbalance_cost * job_ns_, 1e9 * thresholds.seconds}))
+            return {};
+        return Judgement{&serial, fmt::format("{} worked for {} while the rest waited", who, in_seconds(serial_ns))};
+    }
+
+    std::optional<Judgement> uneven_ranks(const Sums& sums) const {
+        const auto excess = solid(sums, "imbalance");
+        const double mean_s = sums[Quantity::time].value();
+        if (!excess || *excess < thresholds.imbalance || *excess * mean_s * 1e9 < thresholds.imbalance_cost * job_ns_)
             return {};
         return Judgement{&imbalanced, fmt::format("{} took {} s, {} over the mean of {} s",
-                                                  rank_name(Quantity::time_max_rank, Quantity::time_max_world),
-                                                  rounded(sums_[Quantity::time_max].value()), whole_percent(*excess),
+                                                  rank_name(sums, Quantity::time_max_rank, Quantity::time_max_world),
+                                                  rounded(sums[Quantity::time_max].value()), whole_percent(*excess),
                                                   rounded(mean_s))};
     }
 
-    std::optional<Judgement> throttling() const {
-        const auto share = solid(ratio(sums_[Quantity::power_limited], sums_[Quantity::socket_seconds], too_large));
-        if (!share || *share < thresholds.power_limited) return {};
-        return Judgement{&power_limited_clocks,
-                         fmt::format("the sockets were throttled for {} of it", whole_percent(std::min(*share, 1.0)))};
+    // What nested regions explain is theirs.
+    std::optional<Judgement> uneven_threads(size_t i) const {
+        const Region& region = model_.regions[i];
+        const auto excess = solid(region.inclusive[Quantity::thread_imbalance]);
+        const double own_ns = thread_excess_ns(region) - children_[i].thread_excess_ns;
+        if (!excess || own_ns < thresholds.imbalance * region.conduct.mean_thread_ns ||
+            own_ns < thresholds.imbalance_cost * 1e9 * model_.rank_seconds)
+            return {};
+        const double longest_s = region.inclusive[Quantity::time].value();
+        return Judgement{
+            &threads_imbalanced,
+            fmt::format("the longest of {} threads took {} s, {} over their mean of {} s", region.conduct.threads,
+                        rounded(longest_s), whole_percent(*excess), rounded(longest_s / (1 + *excess)))};
     }
 
-    std::optional<Judgement> top_down() const {
-        const auto retiring = solid(sums_, "tma_retiring"), wasted = solid(sums_, "tma_bad_speculation"),
-                   unfed = solid(sums_, "tma_frontend_bound"), stalled = solid(sums_, "tma_backend_bound");
-        if (!retiring || !wasted || !unfed || !stalled) return {};
-        const auto beyond = [](double share, double threshold) { return share >= threshold ? share : 0; };
-        const double backend = beyond(*stalled, thresholds.backend), frontend = beyond(*unfed, thresholds.frontend),
-                     speculation = beyond(*wasted, thresholds.bad_speculation),
-                     largest = std::max({backend, frontend, speculation});
-        if (largest == 0) return arithmetic(*retiring);
-        if (largest == backend) return back_end(backend);
-        if (largest == frontend)
-            return Judgement{&frontend_bound_slots, whole_percent(frontend) + " of slots get no operation"};
-        return Judgement{&bad_speculation_slots,
-                         whole_percent(speculation) + " of slots go to work that is thrown away"};
-    }
-
-    // A loop that spins retires as well as any, so only FLOPs show that the work is real.
-    std::optional<Judgement> arithmetic(double retiring) const {
-        const auto per_cycle = solid(ratio(sums_[Quantity::flops], sums_[Quantity::cycles], too_large));
-        if (retiring < thresholds.retiring || !per_cycle || *per_cycle < thresholds.flops_per_cycle) return {};
-        return Judgement{&core_bound_slots, fmt::format("{} of slots retire, at {} FLOPs a cycle",
-                                                        whole_percent(retiring), rounded(*per_cycle))};
-    }
-
-    Judgement back_end(double stalled) const {
-        const auto on_memory = solid(sums_, "tma_memory_bound"), on_core = solid(sums_, "tma_core_bound");
-        const bool level2 = on_memory && on_core;
-        if (level2 && *on_core > *on_memory)
-            return {&core_bound_slots, whole_percent(*on_core) + " of slots wait for execution units"};
-        std::string evidence = level2 ? whole_percent(*on_memory) + " of slots wait for loads and stores"
-                                      : whole_percent(stalled) + " of slots stall in the back end";
-
-        const Figure bytes = sums_[Quantity::memory] + sums_[Quantity::hbm_read] + sums_[Quantity::hbm_write];
-        const auto per_cycle = solid(ratio(bytes, sums_[Quantity::cycles], too_large));
-        const auto per_second = solid(ratio(bytes, sums_[Quantity::time], too_large));
-        if (!per_cycle || !per_second || sums_.ranks_took_turns || !sockets_) return {&backend_bound_slots, evidence};
-        evidence += fmt::format(", at {} GB/s per socket ({} bytes a core cycle)",
-                                rounded(*per_second / 1e9 / static_cast<double>(sockets_)), rounded(*per_cycle));
-        if (*per_cycle >= thresholds.bytes_per_cycle) return {&memory_bound_slots, evidence};
-        return {level2 ? &latency_bound_slots : &backend_bound_slots, evidence};
+    static std::optional<Judgement> little_user_mode(const Conduct& conduct) {
+        if (conduct.user_known_ns <= thresholds.user_time_known * conduct.time_ns) return {};
+        const auto share_of = [&](double share, std::string_view whole) {
+            return Judgement{&not_in_user_mode,
+                             fmt::format("{}{} of its {} is in user mode", conduct.user_is_bound ? "at most " : "",
+                                         whole_percent(share), whole)};
+        };
+        const double of_time = conduct.user_ns / conduct.user_known_ns;
+        if (of_time < little_user_time) return share_of(of_time, "time");
+        const bool covers_it = conduct.timed_user_ns > thresholds.user_time_known * conduct.user_ns;
+        if (!covers_it || conduct.timed_user_ns >= thresholds.in_kernel * conduct.on_cpu_ns) return {};
+        return share_of(conduct.timed_user_ns / conduct.on_cpu_ns, "CPU time");
     }
 
     const Model& model_;
-    const Sums& sums_;
-    size_t sockets_;
+    Hardware hardware_;
+    std::vector<InChildren> children_;
+    double job_ns_;
+    std::map<unsigned, double> idle_ns_;  // of each world's ranks
+    std::vector<Finding> findings_;
 };
-
-// Summed over ranks.
-Figure rank_seconds_of(const Region& region, const Sums& sums) {
-    return static_cast<double>(region.ranks) * sums[Quantity::time];
-}
-
-// For each region, the ranks' time in the MPI calls nested in it.
-std::vector<Figure> nested_mpi_seconds(const Model& model) {
-    std::vector<Figure> seconds(model.regions.size());
-    for (size_t i = seconds.size() - 1; i > 0; --i) {
-        const Region& region = model.regions[i];
-        const RecordRegion& node = model.tree.regions[i];
-        seconds[node.parent] += is_mpi_call(node.name) ? rank_seconds_of(region, region.inclusive) : seconds[i];
-    }
-    return seconds;
-}
 
 }  // namespace
 
-std::vector<Finding> find_limits(const Model& model) {
-    const std::vector<Figure> mpi_seconds = nested_mpi_seconds(model);
-    std::vector<Finding> findings;
-    for (size_t i = 0; i < model.regions.size() && model.rank_seconds > 0; ++i) {
-        const Region& region = model.regions[i];
-        // The job's own times are the sockets', which include the stretches before a rank's start and after its end.
-        const auto seconds_on_ranks = [&](bool with_nested) {
-            if (i) return rank_seconds_of(region, with_nested ? region.inclusive : region.exclusive);
-            return Figure::real(model.rank_seconds - (with_nested ? 0 : model.marked_seconds))
-                .estimated_if(region.inclusive[Quantity::time].estimated());
-        };
-        const auto add = [&](bool with_nested, std::optional<Judgement> judgement) {
-            const auto seconds = solid(seconds_on_ranks(with_nested));
-            if (!judgement || !seconds || *seconds < thresholds.time_share * model.rank_seconds ||
-                *seconds < thresholds.seconds * static_cast<double>(region.ranks))
-                return;
-            findings.push_back({i, with_nested || model.regions.size() == 1, judgement->verdict->name,
-                                std::min(*seconds / model.rank_seconds, 1.0), std::move(judgement->evidence),
-                                judgement->verdict->advice});
-        };
-        const OwnCode own{model, region};
-        if (i && is_mpi_call(model.tree.regions[i].name)) {
-            add(false, own.as_mpi_call(model.tree.regions[i].name, region.calls.count()));
-            continue;
-        }
-        // The job has a row for itself and one for what no region covers. A region has one, where imbalance
-        // comes before the waiting that it causes.
-        const size_t before = findings.size();
-        const auto in_mpi = solid(ratio(mpi_seconds[i], seconds_on_ranks(true), too_large));
-        auto work = own.as_work();
-        const bool uneven = work && work->verdict == &imbalanced;
-        if (!i || uneven || in_mpi.value_or(0) < thresholds.mpi_share) add(false, std::move(work));
-        if (in_mpi.value_or(0) >= thresholds.mpi_share && (!i || findings.size() == before)) {
-            add(true, Judgement{&waiting_in_mpi, whole_percent(std::min(*in_mpi, 1.0)) +
-                                                     (i ? " of it is spent in MPI calls"
-                                                        : " of the ranks' time is spent in MPI calls")});
-        }
-    }
-    std::ranges::stable_sort(findings, std::greater{}, &Finding::time_share);
-    return findings;
-}
+std::vector<Finding> find_limits(const Model& model) { return Judge{model}.findings(); }
 
-Figure mpi_share(const Model& model) {
-    return ratio(nested_mpi_seconds(model).front(), Figure::real(model.rank_seconds), too_large);
-}
+Figure mpi_share(const Model& model) { return sums_of_children(model).front().mpi_share; }
 
 std::vector<std::string_view> caveats(const Model& model) {
     const Sums& job = model.job().inclusive;

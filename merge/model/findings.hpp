@@ -20,6 +20,8 @@ struct Finding {
     std::string_view advice;
 };
 
+inline constexpr std::string_view starved_verdict = "starved of CPU";
+
 // The largest share of the time first.
 std::vector<Finding> find_limits(const Model& model);
 
@@ -28,7 +30,5 @@ Figure mpi_share(const Model& model);
 
 // What a reader should know before acting on this job's figures.
 std::vector<std::string_view> caveats(const Model& model);
-
-inline bool is_mpi_call(std::string_view region_name) { return region_name.starts_with("MPI_"); }
 
 }  // namespace jobmeter::merge

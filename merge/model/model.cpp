@@ -70,6 +70,7 @@ public:
             "adding up", run_.records.size(), [&](size_t record) { return contribution_of(record); },
             [&](size_t record, const Contribution& contribution) { add(record, contribution); });
         for (size_t region = 0; region < tallies_.size(); ++region) model_.regions.push_back(finish(region));
+        set_shares();
         for (size_t region = 0; region < tallies_.size(); ++region) {
             model_.unavailable.note_all(model_.metrics, model_.regions[region].inclusive,
                                         region ? Scope::regions : Scope::run);
@@ -129,7 +130,10 @@ private:
                 add_rank_part(region.inclusive, rank, part);
                 contribution.absences.look_at(part.sums, part.region ? Scope::details : Scope::run);
             }
+            const bool has_cycles = parts.front().sums[Quantity::cycles].known();
             model_.rank_figures.make_exclusive(record, rank, parts);
+            add_conduct(record, rank, parts, has_cycles,
+                        [&](unsigned region) -> Conduct& { return contribution.regions[region].conduct; });
             for (const RankRegion& part : parts) add_rank_part(contribution.regions[part.region].exclusive, rank, part);
         }
         return contribution;
@@ -145,6 +149,7 @@ private:
             if (!present) continue;
             tallies_[region].inclusive += part.inclusive;
             tallies_[region].calls += part.calls;
+            tallies_[region].conduct += part.conduct;
             Ceiling& ceiling = ceilings_[region];
             if (std::exchange(ceiling.last_socket, socket) == socket) continue;
             ceiling.sockets_with_ranks += !run_.sockets[socket].members.empty();
@@ -193,6 +198,29 @@ private:
         job.inclusive[Quantity::suspended] = Figure::real(to_seconds(suspended_ns));
     }
 
+    // A region's share is its own and its children's, so none can exceed its parent's.
+    void set_shares() {
+        std::vector<double> inclusive_ns(tallies_.size());
+        for (size_t i = tallies_.size(); i-- > 0;) {
+            inclusive_ns[i] += tallies_[i].conduct.share_ns;
+            if (i) inclusive_ns[model_.tree.regions[i].parent] += inclusive_ns[i];
+        }
+        const auto share = [&](double part_ns) {
+            return Figure::real(inclusive_ns[0] > 0 ? part_ns / inclusive_ns[0] : 0)
+                .estimated_if(run_.uneven || run_.lost_ranks);
+        };
+        for (size_t i = 0; i < tallies_.size(); ++i) {
+            Region& region = model_.regions[i];
+            const Conduct& conduct = region.conduct;
+            region.inclusive[Quantity::time_share] = i ? share(inclusive_ns[i]) : Figure::real(1);
+            region.exclusive[Quantity::time_share] = share(conduct.share_ns);
+            if (!region.threads().exists()) continue;
+            const double excess =
+                conduct.mean_thread_ns > 0 ? conduct.longest_thread_ns / conduct.mean_thread_ns - 1 : 0;
+            region.inclusive[Quantity::thread_imbalance] = Figure::real(excess).estimated_if(run_.uneven);
+        }
+    }
+
     void check_rates(Sums& sums, const Ceiling& ceiling) const {
         for (const Quantity counter : counters_with_rates_) {
             const double most = peak_tolerance * ceiling.per_second[counter] * sums[Quantity::time].value();
@@ -205,6 +233,7 @@ private:
         Region region{tallies.calls, tallies.inclusive.times.ranks, totals(run_, tallies.inclusive),
                       totals(run_, tallies.exclusive)};
         region.sockets = ceilings_[index].sockets_with_ranks;
+        region.conduct = tallies.conduct;
         if (index == 0) {
             set_job_times(region);
         } else {
@@ -239,21 +268,19 @@ private:
 };
 
 void measure_overhead(Model& model) {
-    Count agent_ns = 0, socket_ns = 0, marker_ns = 0, rank_ns = 0, marked_ns = 0;
+    Count agent_ns = 0, socket_ns = 0, marker_ns = 0, rank_ns = 0;
     for (const Record& record : model.run.records) {
         agent_ns += record.agent_cpu_ns;
         socket_ns += record.time_ns;
         for (const Rank& rank : record.ranks) {
             marker_ns += rank.marker_ns;
             rank_ns += rank.time_ns;
-            marked_ns += std::min(rank.marked_ns, rank.time_ns);
         }
     }
     const auto share = [](Count part, Count all) { return all ? to_double(part) / to_double(all) : 0; };
     model.overhead = {to_seconds(agent_ns), share(agent_ns, socket_ns), to_seconds(marker_ns),
                       share(marker_ns, rank_ns)};
     model.rank_seconds = to_seconds(rank_ns);
-    model.marked_seconds = to_seconds(marked_ns);
 }
 
 }  // namespace

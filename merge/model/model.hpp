@@ -29,6 +29,12 @@ struct Region {
     Sums inclusive, exclusive;
     std::vector<Partial> partial;
     size_t sockets = 0;  // that hold its ranks
+    Conduct conduct;
+
+    // The most that one rank had in it. Does not exist for the job, or in records of older releases.
+    Figure threads() const {
+        return conduct.threads && !conduct.lacks_threads ? Figure::whole(conduct.threads) : Figure{};
+    }
 };
 
 struct StepFigures {
@@ -68,8 +74,8 @@ struct Model {
     std::vector<Mirrored> mirrored;  // for each socket
     std::vector<const Metric*> rank_metrics;
     size_t nodes = 0;
-    double rank_seconds = 0, marked_seconds = 0;  // summed over ranks
-    double script_cpu_s = 0;                      // the part of the job's CPU time that is no rank's
+    double rank_seconds = 0;  // summed over ranks
+    double script_cpu_s = 0;  // the part of the job's CPU time that is no rank's
     std::vector<Spread> spreads;
     Overhead overhead;
     Unavailable unavailable;

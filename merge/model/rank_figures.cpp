@@ -9,6 +9,10 @@ namespace {
 
 const CorePlan no_plan;
 const Absent no_cpu_time{"the rank ended before its CPU time could be read", "measure a longer run"};
+const Absent no_cpu_wait{"the rank ended before its waiting could be read, or the kernel does not keep it",
+                         "measure a longer run, on a kernel with CONFIG_SCHED_INFO",
+                         {},
+                         Cause::unsampled};
 const Absent never_scheduled{"the rank's counters never got onto the hardware",
                              "stop other profilers, set kernel.nmi_watchdog=0, or measure a longer run"};
 const Absent stood_still{
@@ -85,9 +89,44 @@ void clamp_at_zero(Sums& sums) {
     if (sums[Quantity::slots].value() < 0) std::ranges::for_each(topdown_quantities, clear);
 }
 
+// It lacks what came after the last reading, which does not matter where the rank hardly waited.
+Figure cpu_wait_of(const Rank& rank) {
+    if (!rank.cpu_wait) return Figure::missing(no_cpu_wait);
+    const double time = to_double(rank.time_ns), age = std::min(to_double(rank.cpu_wait->age_ns), time),
+                 wait = to_double(rank.cpu_wait->all_ns);
+    return Figure::real(wait / 1e9).estimated_if(age > 0.1 * time && wait * age > 0.03 * time * (time - age));
+}
+
+// Gives the children their parts of the parent's share, and leaves it the rest. They have at most `room_ns` together.
+// With `fills_room` they had just that, so their threads took turns if the longest of each come to less.
+void divide_share(RankRegion& parent, const std::vector<size_t>& children, double room_ns, bool fills_room,
+                  std::vector<RankRegion>& regions) {
+    double excess_ns = -room_ns, movable_ns = 0, sum_ns = 0;
+    for (const size_t child : children) excess_ns += regions[child].longest_thread_ns;
+    const auto movable = [&](const RankRegion& child) {
+        if (excess_ns > 0) return child.overlap_ns;
+        return fills_room ? std::max(child.threads * child.mean_thread_ns - child.longest_thread_ns, 0.0) : 0;
+    };
+    for (const size_t child : children) movable_ns += movable(regions[child]);
+    const double moved = movable_ns > 0 ? std::max(excess_ns / movable_ns, -1.0) : 0;
+    for (const size_t index : children) {
+        RankRegion& child = regions[index];
+        sum_ns += child.share_ns = std::max(child.longest_thread_ns - moved * movable(child), 0.0);
+    }
+    if (sum_ns == 0) return;
+    // A parent that had to give up some of its time takes as much from each child.
+    const double kept = parent.longest_thread_ns > 0 ? parent.share_ns / parent.longest_thread_ns : 0;
+    const double factor = std::min(room_ns / sum_ns, 1.0) * kept;
+    for (const size_t child : children) regions[child].share_ns *= factor;
+    parent.share_ns = std::max(parent.share_ns - sum_ns * factor, 0.0);
+}
+
 }  // namespace
 
-RankFigures::RankFigures(const Run& run) : core_quantities_(run.quantities.of_cores) {
+RankFigures::RankFigures(const Run& run)
+    : core_quantities_(run.quantities.of_cores),
+      has_cpu_wait_(
+          std::ranges::any_of(run.ranks, [](const RunRank& entry) { return entry.rank->cpu_wait.has_value(); })) {
     Level2 level2;
     for (const Record& record : run.records) {
         for (const CorePlan& plan : record.core_plans) level2 |= level2_of(plan);
@@ -128,6 +167,9 @@ RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
     sums[Quantity::cpu_time] =
         rank.cpu_ns ? Figure::real(to_seconds(*rank.cpu_ns)).estimated_if(rank.cpu_age_ns > rank.time_ns / 10)
                     : Figure::missing(no_cpu_time);
+    if (has_cpu_wait_) sums[Quantity::cpu_wait] = cpu_wait_of(rank);
+    run.longest_thread_ns = run.mean_thread_ns = to_double(rank.time_ns);
+    run.on_cpu_ns = to_double(rank.cpu_ns.value_or(0));
     return run;
 }
 
@@ -138,15 +180,21 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
     regions.clear();
     regions.reserve(rows.size() + 1);
     const RankRegion& run = regions.emplace_back(whole_run(record, rank));
+    // A thread's counters are enabled while it is on a CPU, so they tell how the rank's CPU time fell.
+    const double cpu_per_enabled =
+        rank.core.empty() ? 0
+                          : std::min(run.on_cpu_ns / (to_double(decoder(record, rank).enabled_ns(rank.core)) + 1), 1.0);
     for (const RegionRow& row : rows) {
         RankRegion& region = regions.emplace_back();
         region.region = row.region;
         region.calls = row.calls;
         region.time_ns = row.time_ns;
+        region.longest_thread_ns = region.mean_thread_ns = to_double(row.time_ns);
         region.sums[Quantity::time] = Figure::real(to_seconds(row.time_ns));
         const bool read = row.visits && row.window_ns && !row.values.empty();
         if (read) region.extrapolated = decoder(record, rank).decode(row.values, region.sums) || row.unmeasured_ns;
         const double factor = read ? 1 + to_double(row.unmeasured_ns) / to_double(row.window_ns) : 1;
+        if (read) region.on_cpu_ns = cpu_per_enabled * factor * to_double(decoder(record, rank).enabled_ns(row.values));
         const bool doubtful = read && sample_is_doubtful(row);
         for (const Quantity quantity : core_quantities_) {
             Figure& figure = region.sums[quantity];
@@ -157,6 +205,14 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
                 figure = read ? figure.scaled(factor).estimated_if(doubtful) : Figure::missing(not_read);
             }
         }
+    }
+    if (!rank.thread_rows) return;
+    for (const record::ThreadRow& row : *rank.thread_rows) {
+        const auto region = std::ranges::lower_bound(regions, row.region + 1, {}, &RankRegion::region);
+        if (region == regions.end() || region->region != row.region + 1) continue;
+        region->threads = row.threads;
+        region->mean_thread_ns = std::min(to_double(row.mean_ns), region->longest_thread_ns);
+        region->overlap_ns = to_double(row.overlap_ns);
     }
 }
 
@@ -171,14 +227,22 @@ void RankFigures::make_exclusive(const Record& record, const Rank& rank, std::ve
             break;
         }
     }
-    regions.front().sums[Quantity::cpu_time] = {};
+    regions.front().sums[Quantity::cpu_time] = regions.front().sums[Quantity::cpu_wait] = {};
+    regions.front().share_ns = to_double(rank.time_ns);
     // Parents come first, so their children are still inclusive.
     for (size_t i = 0; i < regions.size(); ++i) {
         if (children[i].empty()) continue;
         RankRegion& region = regions[i];
         const double own_doubt_ns = region.extrapolated ? extrapolation_error * to_double(region.time_ns) : 0;
+        const uint64_t room_ns = i ? region.time_ns : std::min(rank.marked_ns, rank.time_ns);
+        divide_share(region, children[i], to_double(room_ns), i == 0, regions);
         Count nested_ns = 0;
-        for (const size_t child : children[i]) nested_ns += regions[child].time_ns;
+        for (const size_t child : children[i]) {
+            nested_ns += regions[child].time_ns;
+            // What an unread child ran is not known, unless it was brief.
+            const bool is_lost = regions[child].on_cpu_ns <= 0 && regions[child].time_ns > region.time_ns / 100;
+            region.on_cpu_ns = is_lost ? 0 : std::max(region.on_cpu_ns - regions[child].on_cpu_ns, 0.0);
+        }
         if (i == 0) nested_ns = rank.marked_ns;
         region.time_ns -= std::min<Count>(region.time_ns, nested_ns);
         region.sums[Quantity::time] = Figure::real(to_seconds(region.time_ns));

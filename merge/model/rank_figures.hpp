@@ -13,6 +13,10 @@ struct RankRegion {
     Count calls = 0;
     uint64_t time_ns = 0;
     bool extrapolated = false;
+    unsigned threads = 1;
+    double longest_thread_ns = 0, mean_thread_ns = 0, overlap_ns = 0;  // these stay inclusive
+    double share_ns = 0;   // of the rank's time, divided so that no instant counts twice; set only when exclusive
+    double on_cpu_ns = 0;  // of all threads, kernel mode included; 0 if unknown
     Sums sums;
 };
 
@@ -32,6 +36,7 @@ private:
     const CoreDecoder& decoder(size_t record, const Rank& rank) const;
 
     std::vector<Quantity> core_quantities_;
+    bool has_cpu_wait_;
     std::vector<std::vector<CoreDecoder>> decoders_;  // for each record its plans', then one for a rank without a plan
 };
 

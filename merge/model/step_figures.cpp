@@ -76,7 +76,7 @@ std::vector<StepFigures> figures_of_steps(const Model& model) {
         if (run.steps.size() == 1) {
             figures.exit_status = run.job.exit_status;
             figures.sums = model.job().inclusive;
-            figures.sums[Quantity::suspended] = {};
+            figures.sums[Quantity::suspended] = figures.sums[Quantity::time_share] = {};
             break;
         }
         Tallies tallies;

@@ -7,6 +7,7 @@
 
 #include "merge/base/quantities.hpp"
 #include "merge/input/record.hpp"
+#include "merge/model/conduct.hpp"
 
 namespace jobmeter::merge {
 
@@ -108,6 +109,7 @@ struct Tallies : ByQuantity<Tally, Quantity::cpu_time> {
 struct RegionTallies {
     Figure calls = Figure::whole(0);
     Tallies inclusive, exclusive;
+    Conduct conduct;
 };
 
 }  // namespace jobmeter::merge

@@ -39,13 +39,14 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
     for (const Metric& metric : model.metrics) {
         const auto has_it = [&](const Region& region) { return metric.of(region.inclusive).exists(); };
         if (std::ranges::any_of(model.regions, has_it)) metrics.push_back(&metric);
-        const bool adds_up = metric.kind == MetricKind::sum || metric.quantity == Quantity::time;
+        const bool adds_up = metric.kind == MetricKind::sum || metric.quantity == Quantity::time ||
+                             metric.quantity == Quantity::time_share;
         if (adds_up && metric.of(model.job().exclusive).exists()) exclusive.push_back(&metric);
     }
     std::string header = "region,calls";
     append_names(header, metrics);
     append_names(header, exclusive, exclusive_prefix);
-    file.write(header.append(",ranks,depth,estimated").append(row_end));
+    file.write(header.append(",ranks,depth,kind,threads,estimated").append(row_end));
     write_each(file, workers, "writing report.csv", model.regions.size(), 256, [&](std::string& text, size_t i) {
         const Region& region = model.regions[i];
         std::string estimated;
@@ -55,6 +56,8 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
         append_cells(text, exclusive, region.exclusive, estimated, exclusive_prefix);
         append_cell(text, Figure::whole(region.ranks));
         append_cell(text, Figure::whole(model.tree.regions[i].depth));
+        text.append(",").append(i ? kind_of(model.tree.regions[i]) : "");
+        append_cell(text, region.threads());
         text.append(",").append(estimated).append(row_end);
     });
 }

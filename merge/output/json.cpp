@@ -81,8 +81,11 @@ void write_step(JsonWriter& json, const Model& model, size_t index) {
 void write_region(JsonWriter& json, const Model& model, size_t index) {
     const Region& region = model.regions[index];
     json.key("path").array(model.path(index));
+    json.key("kind").value(kind_of(model.tree.regions[index]));
     json.key("calls").value(region.calls);
     json.key("ranks").value(region.ranks);
+    json.key("threads").value(region.threads());
+    json.key("time_share").value(region.inclusive[Quantity::time_share]);
     write_figures(json, model, region);
 }
 

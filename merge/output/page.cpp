@@ -71,6 +71,7 @@ void write_page_regions(JsonWriter& json, const Model& model, const PageRegions&
         json.key("parent").value(regions.index_of[model.tree.regions[i].parent]);
         json.key("calls").value(i ? region.calls : Figure{});
         json.key("ranks").value(region.ranks);
+        json.key("threads").value(region.threads());
         write_all("inclusive", region.inclusive);
         write_all("exclusive", region.exclusive);
     });

@@ -19,6 +19,7 @@ struct TableRow {
     Figure calls;
     Sums sums;
     std::string_view verdict;
+    Figure ranks;
 };
 
 class RowChooser {
@@ -36,7 +37,8 @@ public:
         std::vector<TableRow> rows;
         add_children(0, rows);
         if (!rows.empty()) rows.push_back({"(unmarked)", {}, model_.job().exclusive, model_.verdict(0, false)});
-        rows.push_back({"(job)", {}, model_.job().inclusive, model_.verdict(0, true)});
+        rows.push_back(
+            {"(job)", {}, model_.job().inclusive, model_.verdict(0, true), Figure::whole(model_.job().ranks)});
         return rows;
     }
 
@@ -54,13 +56,14 @@ private:
             if (shown_[child]) {
                 const std::string& name = model_.tree.regions[child].name;
                 rows.push_back({indent + (name.empty() ? "\"\"" : for_terminal(name)), region.calls, region.inclusive,
-                                model_.verdict(child, true)});
+                                model_.verdict(child, true), Figure::whole(region.ranks)});
                 add_children(child, rows);
                 continue;
             }
             ++hidden;
             rest.calls += region.calls;
-            rest.sums[Quantity::time] += region.inclusive[Quantity::time];
+            for (const Quantity quantity : {Quantity::time, Quantity::time_share})
+                rest.sums[quantity] += region.inclusive[quantity];
             for (const Quantity quantity : model_.run.quantities.additive)
                 rest.sums[quantity] += region.inclusive[quantity];
         }
@@ -149,14 +152,18 @@ std::string region_table(const Model& model) {
 
     std::vector<TableColumn> columns{{"region"}};
     for (const TableRow& row : rows) columns[0].cells.push_back(row.label);
-    if (rows.size() > 1 && (room || !has(Quantity::slots))) {
-        TableColumn& calls = columns.emplace_back(TableColumn{"calls"});
-        for (const TableRow& row : rows) calls.cells.push_back(cell_text(row.calls, short_count));
-    }
+    const auto add_counts = [&](const char* heading, Figure TableRow::*count) {
+        TableColumn& column = columns.emplace_back(TableColumn{heading});
+        for (const TableRow& row : rows) column.cells.push_back(cell_text(row.*count, short_count));
+    };
+    if (rows.size() > 1) add_counts("calls", &TableRow::calls);
+    if (rows.size() > 1 && model.run.ranks.size() > 1) add_counts("ranks", &TableRow::ranks);
+    size_t first_of_slots = SIZE_MAX;
     const unsigned unmet =
         (room ? 0U : unsigned{view::if_room}) | (model.run.ranks.size() > 1 ? 0U : unsigned{view::if_ranks});
     for (const Shown& shown : shown_in(model.metrics, view::main_table)) {
         if (shown.views & unmet) continue;
+        if (shown.metric->quantity == Quantity::retiring) first_of_slots = columns.size();
         if (auto column = figure_column(shown, rows)) columns.push_back(std::move(*column));
     }
     if (rows.size() == 1 && columns.size() <= 2) return {};  // the headline has the time
@@ -176,7 +183,14 @@ std::string region_table(const Model& model) {
     }
     TableColumn verdicts{model.findings.empty() ? "" : "finding"};
     for (const TableRow& row : rows) verdicts.cells.emplace_back(row.verdict);
-    const std::string table = lay_out(columns, verdicts);
+    // What does not fit goes to a second table, and top-down stays together.
+    std::vector<TableColumn> further;
+    if (const size_t fitting = columns_that_fit(columns, verdicts); fitting < columns.size()) {
+        const auto first = columns.begin() + static_cast<ptrdiff_t>(std::min(fitting, first_of_slots));
+        further.assign(first, columns.end());
+        columns.erase(first, columns.end());
+    }
+    const std::string table = lay_out(columns, verdicts) + lay_out_all(columns[0], {further});
     return legend.empty() ? table : table + wrapped("", fmt::to_string(fmt::join(legend, " ")));
 }
 

@@ -113,8 +113,12 @@ std::string finding_lines(const Model& model) {
         return shortened(for_terminal(model.tree.regions[region].name), longest_name);
     };
     std::string lines;
-    for (size_t i = 0; i < std::min(model.findings.size(), most_findings_shown); ++i) {
-        const Finding& finding = model.findings[i];
+    std::vector<Finding> findings = model.findings;
+    if (model.verdict(0, true) == starved_verdict) {
+        std::erase_if(findings, [](const Finding& one) { return one.verdict == starved_verdict && !one.with_nested; });
+    }
+    for (size_t i = 0; i < std::min(findings.size(), most_findings_shown); ++i) {
+        const Finding& finding = findings[i];
         const RecordRegion& region = model.tree.regions[finding.region];
         const std::string name = finding.region        ? name_of_region(finding.region)
                                  : finding.with_nested ? "(job)"
@@ -132,8 +136,8 @@ std::string finding_lines(const Model& model) {
             lines += wrapped("    ", "inside " + name_of_region(region.parent));
         }
     }
-    if (model.findings.size() > most_findings_shown) {
-        lines += fmt::format("  and {} more; report.json has all\n", model.findings.size() - most_findings_shown);
+    if (findings.size() > most_findings_shown) {
+        lines += fmt::format("  and {} more; report.json has all\n", findings.size() - most_findings_shown);
     }
     if (lines.empty()) return {};
     for (const std::string_view caveat : caveats(model)) lines += wrapped("  ", caveat);

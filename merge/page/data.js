@@ -6,7 +6,7 @@
  * @typedef {{name: string, unit: string, kind: string, formula: string}} Metric
  * @typedef {{metric: string, label: string, phrase: string, asShare: boolean, ifRoom: boolean, ifRanks: boolean,
  *            ifPositive: boolean}} Shown What the table in merge/base/metrics.cpp says of a metric in one view.
- * @typedef {{name: string, parent: number, calls: ?number, ranks: number, inclusive: Figure[],
+ * @typedef {{name: string, parent: number, calls: ?number, ranks: number, threads: ?number, inclusive: Figure[],
  *            exclusive: Figure[]}} Region The first is the job. Figures are in the order of the metrics.
  * @typedef {{region: number, withNested: boolean, verdict: string, timeShare: number, evidence: string,
  *            advice: string}} Finding
@@ -133,8 +133,8 @@ function regionPath(index) {
 
 /** The regions with most time of their own, which have the same colour everywhere. */
 const colouredRegions = report.regions
-  .map((region, index) => ({index, seconds: sizeOf(figureOf(region.exclusive, "time_s")) * region.ranks}))
-  .slice(1).sort((a, b) => b.seconds - a.seconds).slice(0, 8).map(entry => entry.index);
+  .map((region, index) => ({index, share: sizeOf(figureOf(region.exclusive, "time_share"))}))
+  .slice(1).sort((a, b) => b.share - a.share).slice(0, 8).map(entry => entry.index);
 
 /**
  * A class of the style sheet.

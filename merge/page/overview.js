@@ -42,7 +42,7 @@ function verdictBadge(verdict) {
   /** @type {Record<string, string>} */
   const colours = {"memory-bound": "memory", "latency-bound": "memory", "back-end-bound": "backend",
     "core-bound": "retiring", "front-end-bound": "frontend", "bad speculation": "speculation",
-    "waiting in MPI": "other"};
+    "waiting in MPI": "other", "in the kernel or waiting": "other", "spinning": "other"};
   return html("span", {class: `verdict ${colours[verdict] || "alarm"}`}, verdict);
 }
 

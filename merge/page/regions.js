@@ -1,6 +1,6 @@
 // The tree of regions, which can be sorted, folded and searched.
 /**
- * @typedef {{index: number, name: string, calls: ?number, figures: Figure[], finding?: Finding}} Row
+ * @typedef {{index: number, name: string, figures: Figure[], finding?: Finding}} Row
  * @typedef {{title: string, key: (row: Row) => Figure | string, cell: (row: Row) => Child}} Column
  */
 
@@ -51,6 +51,13 @@ function barColumn(title, metric) {
   }};
 }
 
+/** @param {string} title @param {"calls" | "ranks" | "threads"} name @returns {Column} */
+function countColumn(title, name) {
+  /** @param {Row} row */
+  const key = row => report.regions[row.index][name];
+  return {title, key, cell: row => key(row) !== null && grouped(Number(key(row)))};
+}
+
 /** Those with a figure in any region. @returns {Column[]} */
 function regionColumns() {
   /** @param {string} metric */
@@ -59,12 +66,15 @@ function regionColumns() {
   /** @param {Shown[]} list */
   const columnsOf = list => list
     .filter(({metric, ifRoom, ifRanks}) => known(metric) && (roomy || !ifRoom) && (several || !ifRanks))
+    .filter(({metric}) => report.regionCount || metric !== "time_share")
     .map(({metric, label: title, asShare}) => metric === "tma_backend_bound"
       ? {...plainColumn(title, metric), cell: topDownBar} : (asShare ? barColumn : plainColumn)(title, metric));
   /** @type {Column[]} */
   const columns = columnsOf(report.columns);
   if (report.regionCount) {
-    columns.unshift({title: "Calls", key: row => row.calls, cell: row => row.calls !== null && grouped(row.calls)});
+    if (report.regions.some(region => Number(region.threads) > 1)) columns.unshift(countColumn("Threads", "threads"));
+    if (several) columns.unshift(countColumn("Ranks", "ranks"));
+    columns.unshift(countColumn("Calls", "calls"));
   }
   if (report.findings.length) {
     columns.push({title: "Finding", key: row => row.finding ? row.finding.verdict : null,
@@ -92,10 +102,9 @@ class RegionTable {
     /** @type {number[][]} */
     this.children = report.regions.map(() => []);
     report.regions.forEach((region, index) => index && this.children[region.parent].push(index));
-    const total = sizeOf(figureOf(job.inclusive, "time_s"));
     /** Small subtrees start folded. */
     this.folded = new Set(report.regions.map((_, index) => index).filter(index => index &&
-      report.regions.length > 30 && sizeOf(figureOf(report.regions[index].inclusive, "time_s")) < 0.05 * total));
+      report.regions.length > 30 && sizeOf(figureOf(report.regions[index].inclusive, "time_share")) < 0.05));
     /** @type {Set<number>} Parents of which every child is listed. */
     this.unabridged = new Set();
     /** @type {Set<string>} */
@@ -107,7 +116,7 @@ class RegionTable {
   /** @param {number} index @param {boolean} exclusive @returns {Row} */
   row(index, exclusive = this.exclusive) {
     const region = report.regions[index];
-    return {index, name: index || exclusive ? regionName(index) : "(job)", calls: region.calls,
+    return {index, name: index || exclusive ? regionName(index) : "(job)",
       figures: exclusive ? region.exclusive : region.inclusive,
       finding: report.findings.find(one => one.region === index && (index || one.withNested !== exclusive))};
   }
@@ -218,7 +227,8 @@ function regionsSection() {
       report.regions.some(region => region.parent) && html("label", {}, exclusive, "Without nested regions"),
       legend(slotsOf(job.inclusive))),
     html("div", {class: "scroller"}, table.element),
-    note(held ? "Times are means over the ranks that entered a region; energy and traffic are sums."
+    note(held ? "Times are means over the ranks that entered a region, and shares are of all ranks' time. " +
+      "Energy and traffic are sums."
       : "The program marked no regions; --mpi makes regions of its MPI calls.", "Select a name for all its figures.",
     held < report.regionCount &&
       `The page holds the ${grouped(held)} longest of ${grouped(report.regionCount)} regions; report.csv has all.`));

@@ -1,4 +1,5 @@
 """Verdicts on regions, and two runs side by side."""
+import os
 import re
 
 import pytest
@@ -27,6 +28,27 @@ def test_times_alone_show_the_slowest_rank_and_the_wait_for_it():
     found = {"/".join(finding["path"]): finding for finding in job.json["findings"]}
     assert found["work"]["verdict"] == "imbalance" and found["work"]["evidence"].startswith("rank 1 took")
     assert found["MPI_Barrier"]["verdict"] == "waiting in MPI"
+
+
+def test_one_rank_that_writes_while_the_others_spin_is_serial():
+    def ranks(count, *words):
+        return ["-np", count, MARKING, "+solve", "=dgemm", 300, "-solve", *words, "=idle"]
+    job = Job([MPIRUN, "--bind-to", "core", *ranks(1, "+write", "=branchy", 900, "-write"), ":",
+               *ranks(3, "+sync", "=spin", 900, "-sync")], on="spr")
+    verdicts = {finding["path"][-1]: finding["verdict"] for finding in job.json["findings"] if finding["path"]}
+    assert verdicts == {"solve": "core-bound", "write": "serial", "sync": "spinning"}
+    assert job.regions["sync"]["time_share"] == pytest.approx(3 * job.regions["write"]["time_share"], rel=0.1)
+    assert re.search(r"^write +1 +1 ", job.result.stderr, re.MULTILINE)
+    assert {record["machine"]["power_limit_w"] == record["machine"]["default_power_limit_w"] > 0
+            for record in job.records} == {True}
+
+
+def test_threads_on_one_cpu_are_starved_and_a_sleeper_is_not():
+    job = Job(["taskset", "-c", min(os.sched_getaffinity(0)), MARKING, *"+work [3 <16 burn > ] -work".split()])
+    assert job.job["metrics"]["cpu_wait_s"] > job.job["metrics"]["time_s"]
+    assert {finding["verdict"] for finding in job.json["findings"] if finding["time_share"] > 0.5} == {"starved of CPU"}
+    assert [finding["verdict"] for finding in Job(["sleep", "0.7"], out="sleep").json["findings"]] == [
+        "in the kernel or waiting"]
 
 
 def test_diff_shows_a_region_that_halved_and_those_of_one_run(folder):

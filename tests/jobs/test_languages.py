@@ -66,6 +66,29 @@ def test_python_regions_recurse_end_at_an_exception_and_take_any_name():
     assert job.calls() == {"größe": 1, "größe/factorial": 4, "a\\x00b\\udc80": 1} and job.result.stdout == PRINTED
 
 
+POOL = """
+import jobmeter, multiprocessing, sys, time
+
+@jobmeter.region("task")
+def task(seconds):
+    time.sleep(seconds)
+
+if __name__ == "__main__":
+    with jobmeter.region("pool"), multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
+        pool.map(task, [0.8, 0.1, 0.1], chunksize=1)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_pythons_worker_processes_keep_their_regions(method):
+    Path("pool.py").write_text(POOL)
+    job = Job([*PYTHON, "pool.py", method], env=WITH_MODULE)
+    assert job.calls() == {"pool": 1, "task": 3} and set(job.warnings) <= {"other_work"}
+    assert job.regions["task"]["threads"] == 2 and job.metric("task", "thread_imbalance") > 0.2
+    assert 0.8 <= job.metric("task", "time_s") <= job.metric("pool", "time_s")
+    assert 0 < job.regions["task"]["time_share"] <= job.regions["pool"]["time_share"]
+
+
 def test_python_markers_do_nothing_without_the_library(folder):
     shutil.copytree(PREFIX / "lib/jobmeter/python/jobmeter", folder / "jobmeter")
     alone = run([*PYTHON, "-c", MARKED])

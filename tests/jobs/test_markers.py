@@ -1,5 +1,6 @@
 """The markers in real processes: threads, forks, several processes in a rank, and misuse."""
 import re
+import sys
 
 import pytest
 
@@ -51,9 +52,27 @@ def test_a_forked_child_marks_as_a_process_of_its_own():
     assert job.calls() == {"parent": 1, "child": 4, "thread": 7} and set(job.warnings) <= {"other_work"}
 
 
+def test_a_background_thread_shares_only_the_time_in_which_it_ran():
+    script = """import jobmeter, threading, time
+def spend(name, seconds):
+    with jobmeter.region(name):
+        time.sleep(seconds)
+with jobmeter.region("setup"):
+    threading.Thread(target=spend, args=("prefetch", 1.2)).start()
+    time.sleep(0.4)
+spend("solve", 0.8)
+"""
+    job = Job([sys.executable, "-B", "-c", script], env={"PYTHONPATH": str(PREFIX / "lib/jobmeter/python")})
+    seconds = {path: region["time_share"] * job.ranks[0]["metrics"]["time_s"] for path, region in job.regions.items()}
+    assert seconds["setup"] == pytest.approx(job.metric("setup", "time_s"), rel=0.15)
+    assert seconds["solve"] == pytest.approx(job.metric("solve", "time_s") / 2, rel=0.25)
+    assert seconds["setup/prefetch"] <= seconds["setup"]
+
+
 def test_a_parallel_loop_counts_its_threads_work_once():
     job = Job(["taskset", "-c", "0-3", *marking("+solve [4 +loop =stream 500 =idle -loop ] -solve")], on="icx")
     assert job.calls() == {"solve": 1, "solve/loop": 4}
+    assert [region["threads"] for region in job.regions.values()] == [1, 4]
     assert job.metric("solve/loop", "time_s") <= job.metric("solve", "time_s")
     job.regions["loop"] = job.regions.pop("solve/loop")
     job.assert_true_regions(["loop"], ["instructions", *ENERGY, *TRAFFIC, *TOPDOWN])

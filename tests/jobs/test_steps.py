@@ -4,8 +4,10 @@ import shlex
 
 import pytest
 
-from harness import (ENERGY, JOBMETER, MARKING, MPIRUN, PREFIX, SCHEDULE, SOURCE, TOPDOWN, TRAFFIC, TWO_RANKS, Job, need,
-                     need_root, pkg_config, run)
+from harness import (ENERGY, JOBMETER, MARKING, MPIRUN, PREFIX, SCHEDULE, SOURCE, TOPDOWN, TRAFFIC, TWO_RANKS, Job,
+                     need, need_root, pkg_config, run)
+
+ON_A_BUSY_HOST = {"cpu_wait_s"}
 
 
 def script(*commands):
@@ -30,7 +32,7 @@ def test_a_script_is_measured_from_its_start_to_its_end():
     assert kinds(job) == ["script", "launch", "script", "launch", "script"]
     assert [step["ranks"] for step in steps] == [0, 2, 0, 2, 0] and job.job["ranks"] == 4
     assert (steps[1]["command"], steps[1]["exit_status"]) == ([str(SCHEDULE), "copy=stream:300"], 0)
-    assert job.job["complete"] and job.job["estimated"] == [] and "other_work" not in job.warnings
+    assert job.job["complete"] and set(job.job["estimated"]) <= ON_A_BUSY_HOST and "other_work" not in job.warnings
     for step, following in zip(steps, steps[1:]):
         assert step["start_s"] + step["metrics"]["time_s"] == pytest.approx(following["start_s"], abs=0.03)
     assert_steps_add_up(job, ENERGY + TRAFFIC + ["time_s", "flops", "cycles", "cpu_time_s"])
@@ -69,7 +71,7 @@ def test_launches_side_by_side_share_their_sockets_and_do_not_add_their_times():
 def test_launches_on_other_nodes_add_up_and_the_report_says_what_it_lacks(options):
     on = [[MPIRUN, "--host", host, "-np", "1", MARKING, "+r", "200", "-r"] for host in ("n1", "n2", "n2")]
     job = Job(script(*on, "sleep 0.3"), on="icx,icx", options=options)
-    assert job.job["complete"] and job.job["estimated"] == [] and kinds(job).count("launch") == 3
+    assert job.job["complete"] and set(job.job["estimated"]) <= ON_A_BUSY_HOST and kinds(job).count("launch") == 3
     assert job.metric("r", "time_s") >= 0.6
     seconds = {socket["host"]: socket["metrics"]["time_s"] for socket in job.sockets}
     assert job.job["unmeasured_node_s"] == pytest.approx(seconds["n1"] - seconds["n2"], abs=0.05)

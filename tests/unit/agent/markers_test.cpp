@@ -131,7 +131,6 @@ TEST_F(Markers, ABackgroundThreadsRegionMovesOutOfWhatTheMainThreadLeaves) {
     EXPECT_EQ(regions["run/setup"].time, setup);
     EXPECT_LE(regions["run/setup/prefetch"].time, setup);
     EXPECT_EQ(regions["run/prefetch"].time, regions["run/prefetch/read"].time);
-    EXPECT_EQ(regions["prefetch"].main_time, 0);
     EXPECT_EQ(regions["run/setup/prefetch"].calls + regions["run/prefetch"].calls + regions["prefetch"].calls, 1);
 }
 
@@ -147,13 +146,13 @@ TEST_F(Markers, AParallelLoopThatHasEndedStaysWhereItWas) {
 
 TEST(MarkerTotals, ProcessesBesideEachOtherAreFurtherThreads) {
     const auto process = [](marker::Ticks time) {
-        return MarkerTotals{{{0, {.calls = 1, .time = time, .mean_time = time, .main_time = time, .threads = 1}}}};
+        return MarkerTotals{{{0, {.calls = 1, .time = time, .mean_time = time, .threads = 1}}}};
     };
     MarkerTotals all = process(10);
     all.add(process(20), MarkerTotals::Ran::after);
     all.add(process(90), MarkerTotals::Ran::beside);
     const RegionTotals& sums = all.regions[0];
-    EXPECT_EQ(std::tuple(sums.time, sums.mean_time, sums.main_time, sums.threads), std::tuple(90, 60, 30, 2));
+    EXPECT_EQ(std::tuple(sums.time, sums.mean_time, sums.threads), std::tuple(90, 60, 2));
 }
 
 TEST_F(Markers, ALongNameGoesToTheOverflowRow) {
@@ -189,7 +188,7 @@ TEST_F(Markers, NoCallIsLostPastTheLimitOnPaths) {
     EXPECT_EQ(all.notes.at({"limit_reached", "names"}), 1000);
 }
 
-TEST_F(Markers, AnySequenceKeepsEveryCallAndTheMainThreadsTimesNest) {
+TEST_F(Markers, AnySequenceKeepsEveryCallAndNoRegionOutlastsTheMarkedTime) {
     std::mt19937 random(7);
     std::uint64_t begun = 0, counted = 0;
     for (int step = 0; step < 20000; ++step) {
@@ -200,10 +199,9 @@ TEST_F(Markers, AnySequenceKeepsEveryCallAndTheMainThreadsTimesNest) {
     }
     const MarkerTotals all = totals();
     for (const auto& [region, sums] : all.regions) {
-        const RegionId parent = tree.at(region).parent;
         counted += sums.calls;
         EXPECT_LE(sums.time, all.marked);
-        EXPECT_LE(sums.main_time, parent == no_region ? all.marked : all.regions.at(parent).main_time);
+        EXPECT_LE(sums.mean_time, sums.time);
     }
     EXPECT_EQ(counted, begun);
 }

@@ -35,8 +35,9 @@ TEST_F(Diff, ChangesAreSignedMarkedIfEstimatedAndMissingIfASideIs) {
     after["ranks"][0]["regions"][1][2] = second;
     after["counters"]["package_energy"]["unconfirmed"] = true;
     set_unavailable(after, "memory_read", "denied", "ask");
-    EXPECT_THAT(against(lone_record(), after),
-                ::testing::ContainsRegex("\nsolve/halo +2.00 +1.00 +-50.0% +300 +~300 +~\\+0.0% +48.0 +- +-\n"));
+    EXPECT_THAT(
+        against(lone_record(), after),
+        ::testing::ContainsRegex("\nsolve/halo +2.00 +1.00 +-50.0% +20 +10 +-10.0 +300 +~300 +~\\+0.0% +48.0 +- +-\n"));
     const Json halo = Json::parse(against(lone_record(), after, true))["regions"][1]["metrics"];
     EXPECT_EQ(halo["time_s"]["change_percent"], -50);
     EXPECT_EQ(halo["package_energy_j"]["estimated"], true);

@@ -122,7 +122,8 @@ void set_regions(Json& record, const std::vector<std::string>& names) {
         record["regions"].back()["parent"] = nullptr;
         record["regions"].back()["name"] = percent_encode(name);
     }
-    for (Json& rank : record["ranks"]) rank["regions"] = rows;
+    for (Json& rank : record["ranks"])
+        rank.update({{"regions", rows}, {"marked_ns", std::llround((10 - each) * second)}});
 }
 
 void set_core(Json& record, const std::string& method, unsigned width,

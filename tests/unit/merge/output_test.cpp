@@ -58,10 +58,10 @@ TEST_F(Output, TheSummaryIsATreeWhoseUnmarkedRowClosesTheSum) {
     Json record = lone_record();
     record["counters"]["dram_energy"]["unconfirmed"] = true;
     merge({record});
-    EXPECT_THAT(summary, ContainsRegex("\nsolve +1 +6.00 +1100 +73.3 +183 +~110 +80.0 +2.00\n"
-                                       "  halo +4 +2.00 +300 +20.0 +150 +~30.0 +48.0 +2.00\n"
-                                       "\\(unmarked\\) +4.00 +400 +26.7 +100 +~40.0 +24.0 +1.00\n"
-                                       "\\(job\\) +10.0 +1500 +100.0 "));
+    EXPECT_THAT(summary, ContainsRegex("\nsolve +1 +6.00 +60.0 +1100 +73.3 +183 +~110 +80.0 +2.00\n"
+                                       "  halo +4 +2.00 +20.0 +300 +20.0 +150 +~30.0 +48.0 +2.00\n"
+                                       "\\(unmarked\\) +4.00 +40.0 +400 +26.7 +100 +~40.0 +24.0 +1.00\n"
+                                       "\\(job\\) +10.0 +100.0 +1500 +100.0 "));
     EXPECT_THAT(summary, HasSubstr("~ may be off by more than 10%"));
 }
 
@@ -72,7 +72,7 @@ TEST_F(Output, WithTimesAloneTheSummaryShowsCallsAndImbalanceAndEachCauseOnce) {
     }
     record["ranks"][1]["regions"][1][2] = 6 * second;
     merge({record});
-    EXPECT_THAT(summary, ContainsRegex("  halo +8 +4.00 +40.0 +2.00 +6.00 +1 +50  imbalance\n"));
+    EXPECT_THAT(summary, ContainsRegex("  halo +8 +2 +4.00 +40.0 +2.00 +6.00 +1 +50  imbalance\n"));
     EXPECT_THAT(summary, HasSubstr("CPU time 18.0 s"));
     EXPECT_THAT(summary, Not(HasSubstr("GB/s")));
     EXPECT_THAT(summary, HasSubstr("Not measured\n"
@@ -102,7 +102,7 @@ TEST_F(Output, TheSummaryOfManyRegionsIsBoundedAndSaysSo) {
     merge_names(names);
     EXPECT_LT(split(summary, '\n').size(), 70);
     EXPECT_THAT(summary, HasSubstr("40 largest of 299 regions"));
-    EXPECT_THAT(summary, ContainsRegex("\\(259 more\\) +259 +8.63 +1295 "));
+    EXPECT_THAT(summary, ContainsRegex("\\(259 more\\) +259 +8.63 +86.3 +1295 "));
 }
 
 TEST_F(Output, AFailedWriteLeavesTheOldReportsAndNothingElse) {
