@@ -106,12 +106,14 @@ private:
             finish(true);
         }
         if (std::holds_alternative<message::Resume>(message)) {
+            finished_record_.clear();
             sampler_.sample_now(true);
             leader_.send(message::Resumed{});
             return;
         }
         if (const auto* next = std::get_if<message::NextRecord>(&message))
             return begin_next_record(next->id, std::move(fds));
+        finished_record_.clear();
         std::unique_lock lock(mutex_);
         session_->handle(message, std::move(fds));
         const bool has_live_ranks = session_->has_live_ranks();
@@ -122,9 +124,16 @@ private:
             save_due_ = clock_ns() + saving_interval(0, random_) / 4;
         }
         if (const auto* ended = std::get_if<message::RankEnded>(&message)) {
-            if (!has_live_ranks) sampler_.sample_now(false);
+            if (!has_live_ranks) save_for_now();
             if (ended->exit_status > 0) save_soon();  // the launcher is about to kill the rest
         }
+    }
+
+    // Without waiting for the leader's word, as Slurm kills a step's processes a few milliseconds after its last rank.
+    void save_for_now() {
+        sampler_.sample_now(false);
+        save(true, false);
+        save_due_ = never;
     }
 
     void report_saved(int file, bool last) { leader_.send(message::Saved{file, last}); }
@@ -142,6 +151,7 @@ private:
         files_.emplace(std::array{std::move(fds[0]), std::move(fds[1])}, std::bind_front(&Agent::report_saved, this));
         const Nanoseconds boundary = session_->sampled_at();
         session_.emplace(kernel_, socket_, ticks_).begin_at(boundary);
+        finished_record_.clear();
         heading_.start.id = id;
         heading_.earlier_cpu_time = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
         saved_at_ = 0;
@@ -157,8 +167,11 @@ private:
         if (sampler_.is_sampling()) sampler_.sample_now(!last);
         const std::lock_guard lock(mutex_);
         // A short job is not kept waiting for the disk, and the last record is flushed when the leader closes it.
-        const bool durable = !last && session_->elapsed() > 5 * second;
-        files_->save(write_record(*session_, counters_, heading_, ++sequence_, finished), durable, last);
+        const bool durable = !finished && !last && session_->elapsed() > 5 * second;
+        std::string text = std::exchange(finished_record_, {});
+        if (text.empty() || !finished) text = write_record(*session_, counters_, heading_, ++sequence_, finished);
+        if (finished && !last) finished_record_ = text;
+        files_->save(std::move(text), durable, last);
         return session_->elapsed();
     }
 
@@ -174,7 +187,10 @@ private:
 
     [[noreturn]] void finish(bool as_told) {
         take_last_sample();
-        if (!keeper_.finish()) session_->handle(message::Note{"settings_not_restored", ""}, {});
+        if (!keeper_.finish()) {
+            session_->handle(message::Note{"settings_not_restored", ""}, {});
+            finished_record_.clear();
+        }
         if (session_->has_begun()) {
             save(as_told, true);
         } else {
@@ -199,6 +215,7 @@ private:
     Sampler sampler_;
     std::minstd_rand random_;
     bool is_suspended_ = false;
+    std::string finished_record_;  // for as long as nothing has changed
     std::uint64_t sequence_ = 0;
     Nanoseconds saved_at_ = 0, save_due_ = never;
 };

@@ -1,4 +1,6 @@
 """Under proctrack/cgroup, as at most sites, Slurm kills the leader and the agents with their step."""
+import time
+
 import pytest
 
 from harness import JOBMETER, MARKING, Job, Report, finish, processes_in, run, start, wait_until
@@ -30,3 +32,18 @@ def test_a_step_that_is_killed_at_once_keeps_its_last_save_and_says_so(slurm, fo
     finish(process, status=137)
     assert Report().calls()["main"] == 2 and Report().job["complete"] == ("cut_short" not in Report().warnings)
     wait_until(lambda: not processes_in(folder))
+
+
+def test_a_job_that_slurm_suspends_loses_that_time(slurm, folder):
+    process = start([*slurm.prefix, *RUN, MARKING, "+main", "<20", "100", ">", "-main"])
+    wait_until(lambda: list(processes_in(folder).values()).count("marking") == 2)
+    job = run([*slurm.prefix, "squeue", "-h", "-t", "running", "-o", "%i"]).stdout.strip()
+    began = time.monotonic()
+    run([*slurm.prefix, "scontrol", "suspend", job])
+    time.sleep(3.5)  # Slurm warns with SIGTSTP, and freezes the step 2 s later
+    run([*slurm.prefix, "scontrol", "resume", job])
+    finish(process)
+    report = Report()
+    suspended = report.job["metrics"]["suspended_s"]
+    assert report.job["complete"] and 1.5 < suspended < 4
+    assert 1.8 < report.metric("main", "time_s") < time.monotonic() - began - suspended + 0.5
