@@ -43,14 +43,7 @@ bool Rank::lives_on_socket(Nanoseconds now) const {
 
 void Rank::seen(const message::RankSeen& seen, Nanoseconds now) {
     set_cpus(seen.cpus, now);
-    if (seen.usage != last_seen_.usage) {
-        // Starting MPI takes many threads and processes, and their waiting must not be laid on the regions.
-        const double inside = ticks_inside_ - std::exchange(inside_at_usage_, ticks_inside_);
-        const auto all = static_cast<double>(looked_at_ - std::exchange(looked_at_usage_, looked_at_));
-        const double waited = static_cast<double>(seen.usage.cpu_wait) -
-                              static_cast<double>(std::max<Nanoseconds>(last_seen_.usage.cpu_wait, 0));
-        marked_wait_ns_ += waited * (all > 0 ? std::min(inside / all, 1.0) : movement_.is_inside);
-    }
+    waits_.add_reading(seen.usage);
     last_seen_ = seen;
 }
 
@@ -118,7 +111,7 @@ std::vector<int> Rank::live_processes() const {
 }
 
 void Rank::list_memory(std::vector<const void*>& lines) const {
-    lines.insert(lines.end(), {this, &sequences_, &weight_, sequences_.data(), movement_.innermost.data()});
+    lines.insert(lines.end(), {this, &sequences_, &weight_, &waits_, sequences_.data(), movement_.innermost.data()});
     for (const ProcessSequence& sequence : sequences_) {
         if (sequence.tables) sequence.tables->list_memory(lines);
     }
@@ -149,7 +142,10 @@ void Rank::look(marker::Ticks now, RegionTree& tree) {
     }
     if (++looks_ % looks_per_overlap == 0) add_overlap(first_step, tree);
     ticks_inside_ += movement_.longest_thread;
-    if (std::exchange(looked_at_, now) == 0) looked_at_usage_ = now;
+    if (const marker::Ticks before = std::exchange(looked_at_, now); before && waits_.is_following()) {
+        waits_.add_look(std::span{movement_.innermost}.subspan(first_step),
+                        static_cast<double>(now - before) - movement_.longest_thread);
+    }
     movement_.longest_thread += earlier;
     was_followed = true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/sampling/process_tables.hpp"
+#include "agent/sampling/wait_split.hpp"
 #include "common/os/kernel.hpp"
 #include "common/protocol/messages.hpp"
 
@@ -28,8 +29,7 @@ public:
     const message::RankStarted& started() const { return started_; }
     const std::optional<message::RankEnded>& ended() const { return ended_; }
     const message::RankSeen& last_seen() const { return last_seen_; }
-    // The part of last_seen().usage.cpu_wait that fell into regions.
-    double marked_wait_ns() const { return marked_wait_ns_; }
+    const WaitSplit& waits() const { return waits_; }
     const CpuSet& cpus() const { return cpus_; }
     // Empty where they could not be read.
     const std::vector<std::uint64_t>& core_values() const { return core_values_; }
@@ -70,12 +70,10 @@ private:
     double ticks_inside_ = 0;  // in which any thread was in a region, as the looks saw it
     marker::Ticks looked_at_ = 0;
     unsigned looks_ = 0;
+    WaitSplit waits_;
     Nanoseconds weighed_at_;
     CpuSet cpus_;
     std::map<RegionId, double> overlap_;
-    double marked_wait_ns_ = 0;
-    double inside_at_usage_ = 0;  // ticks_inside_ and looked_at_, when the last usage came
-    marker::Ticks looked_at_usage_ = 0;
 };
 
 }  // namespace jobmeter

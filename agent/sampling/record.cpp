@@ -43,6 +43,18 @@ CorePlan unreadable_plan() {
                                       Cause::lost);
 }
 
+record::CpuWait recorded(const WaitSplit& waits, const message::Usage& usage, double end) {
+    record::CpuWait wait{whole_ns(usage.cpu_wait), whole_ns(end - usage.at)};
+    for (const auto& [region, ns] : waits.waited_ns()) {
+        if (region == no_region) {
+            wait.unmarked_ns = whole_ns(ns);
+        } else if (ns >= millisecond) {
+            wait.regions.push_back({static_cast<unsigned>(region), whole_ns(ns)});
+        }
+    }
+    return wait;
+}
+
 record::Tile recorded(const Tile& tile) {
     return {static_cast<unsigned>(tile.row), static_cast<unsigned>(tile.column)};
 }
@@ -179,9 +191,7 @@ private:
                            .rows = region_rows(totals, rank.core_values().size()),
                            .thread_rows = thread_rows(totals),
                            .kernel_ns = whole_ns(seen.usage.kernel_time)};
-        if (seen.usage.cpu_wait >= 0)
-            entry.cpu_wait = {whole_ns(seen.usage.cpu_wait), whole_ns(rank.marked_wait_ns()),
-                              whole_ns(end - seen.usage.at)};
+        if (seen.usage.cpu_wait >= 0) entry.cpu_wait = recorded(rank.waits(), seen.usage, end);
         if (rank.ended() && rank.ended()->exit_status >= 0) entry.exit_status = rank.ended()->exit_status;
         if (seen.cpu_time >= 0) {
             entry.cpu_ns = seen.cpu_time;

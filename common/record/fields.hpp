@@ -48,6 +48,7 @@ AsForm(Member&) -> AsForm<Member>;
 auto cells(Is<Tile> auto& tile) { return std::tie(tile.row, tile.column); }
 auto cells(Is<Mixing> auto& pair) { return std::tie(pair.first, pair.second, pair.seconds); }
 auto cells(Is<ThreadRow> auto& row) { return std::tie(row.region, row.threads, row.mean_ns, row.overlap_ns); }
+auto cells(Is<WaitRow> auto& row) { return std::tie(row.region, row.ns); }
 auto cells(Is<RankId> auto& id) { return std::tie(id.world, id.rank); }
 
 void fields(Is<Device> auto& device, auto field) {
@@ -167,8 +168,9 @@ void fields(Is<CorePlan> auto& plan, auto field) {
 
 void fields(Is<CpuWait> auto& wait, auto field) {
     field("all_ns", wait.all_ns);
-    field("marked_ns", wait.marked_ns);
     field("age_ns", wait.age_ns);
+    field("unmarked_ns", wait.unmarked_ns, may_lack);
+    field("regions", wait.regions, only_if_set);
 }
 
 void fields(Is<Rank> auto& rank, auto field) {

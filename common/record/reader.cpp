@@ -125,6 +125,8 @@ void check(const Field& field, Split& /*split*/, const Record& record) {
 
 void check(const Field& field, RankId& /*member*/, const Record& record) { field.at(0).below(record.worlds.size()); }
 
+void check(const Field& field, WaitRow& /*row*/, const Record& record) { field.at(0).below(record.regions.size() - 1); }
+
 void check(const Field& field, ThreadRow& row, const Record& record) {
     field.at(0).below(record.regions.size() - 1);
     if (!row.threads) field.at(1).refuse("above 0");

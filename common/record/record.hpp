@@ -177,8 +177,14 @@ struct ThreadRow {
     uint64_t mean_ns = 0, overlap_ns = 0;
 };
 
+struct WaitRow {
+    unsigned region = 0;  // as the file numbers it
+    uint64_t ns = 0;
+};
+
 struct CpuWait {
-    uint64_t all_ns = 0, marked_ns = 0, age_ns = 0;
+    uint64_t all_ns = 0, age_ns = 0, unmarked_ns = 0;
+    std::vector<WaitRow> regions;
 };
 
 struct Rank {

@@ -62,9 +62,7 @@ Conduct& Conduct::operator+=(const Conduct& other) {
 
 void add_conduct(const Record& record, const Rank& rank, const std::vector<RankRegion>& regions, bool has_cycles,
                  const std::function<Conduct&(unsigned region)>& sum_for) {
-    const double whole_ns = to_double(rank.time_ns) + 1, marked_ns = to_double(std::min(rank.marked_ns, rank.time_ns));
-    const record::CpuWait wait = rank.cpu_wait.value_or(record::CpuWait{});
-    const double marked_wait_ns = to_double(std::min(wait.marked_ns, wait.all_ns));
+    const double whole_ns = to_double(rank.time_ns) + 1;
     std::vector<bool> is_idle;
     double idle_ns = 0;
     for (const RankRegion& region : regions) {
@@ -73,9 +71,8 @@ void add_conduct(const Record& record, const Rank& rank, const std::vector<RankR
                         .longest_thread_ns = region.longest_thread_ns,
                         .mean_thread_ns = region.mean_thread_ns,
                         .share_ns = region.share_ns,
-                        .time_ns = to_double(region.time_ns)};
-        conduct.waited_ns = region.region ? marked_wait_ns * region.share_ns / (marked_ns + 1)
-                                          : to_double(wait.all_ns) - marked_wait_ns;
+                        .time_ns = to_double(region.time_ns),
+                        .waited_ns = region.waited_ns};
         conduct.ran_ns = to_double(rank.cpu_ns.value_or(0)) * region.share_ns / whole_ns;
         has_cycles ? add_cycles(conduct, region, record.core_plans[*rank.core_plan])
                    : add_cpu_time(conduct, rank, regions.size() == 1);

@@ -28,7 +28,7 @@ struct Conduct {
 
     // The rest is of its own code.
     double share_ns = 0, time_ns = 0;
-    double waited_ns = 0, ran_ns = 0;         // for a CPU and on one, at each rank's mean rates
+    double waited_ns = 0, ran_ns = 0;         // for a CPU; and on one, at each rank's mean rate
     double user_ns = 0, user_known_ns = 0;    // in user mode, and the time of the ranks for which that is known
     double timed_user_ns = 0, on_cpu_ns = 0;  // the same, and the CPU time that it is a part of, where both are exact
     bool user_is_bound = false;               // without cycles, only that of the whole run is known

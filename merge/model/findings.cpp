@@ -15,7 +15,7 @@ constexpr struct {
     double starved = 0.25, starved_cost = 0.1;
     double mpi_share = 1.0 / 3;
     double few_ranks = 0.25, others_idle = 0.5;
-    double imbalance = 0.2, imbalance_cost = 0.03;
+    double imbalance = 0.2, imbalance_cost = 0.03, turns = 1.5;
     double user_time_known = 0.8, in_kernel = 0.5;
 } thresholds;
 
@@ -87,12 +87,12 @@ private:
     // Causes come before the waiting that they bring about, and top-down is last: it knows only user mode.
     void judge(size_t i) {
         const Region& region = model_.regions[i];
-        if (add(i, false, starvation(region.conduct))) return;
+        if (add(i, false, starvation(region))) return;
         if (i && is_mpi_call(model_.tree.regions[i].name)) return void(add(i, false, as_mpi_call(i)));
         if (add(i, false, few_ranks(region), true) || add(i, false, uneven_ranks(region.exclusive))) return;
         if (i && (add(i, true, uneven_threads(i)) || add(i, true, nested_mpi(i)))) return;
         auto found = little_user_mode(region.conduct);
-        if (!found) found = spinning(region);
+        if (!found) found = spinning(model_.job(), region);
         if (!found) found = power_capped(hardware_, region);
         if (!found) found = bound_by_hardware(hardware_, model_.job(), region);
         if (found) found->evidence += throttling_remark(region);
@@ -145,11 +145,11 @@ private:
                         count > 1 ? fmt::format("; {} of {} ranks are held up", count, model_.run.ranks.size()) : "")};
     }
 
-    static std::optional<Judgement> starvation(const Conduct& conduct) {
-        if (!is_starved(conduct.waited_ns, conduct.ran_ns, conduct.share_ns)) return {};
-        return Judgement{&starved,
-                         fmt::format("its ranks waited for a CPU for {} of the time that they could run",
-                                     whole_percent(conduct.waited_ns / (conduct.waited_ns + conduct.ran_ns)))};
+    static std::optional<Judgement> starvation(const Region& region) {
+        const Conduct& conduct = region.conduct;
+        if (!is_starved(conduct.waited_ns, conduct.ran_ns, std::max(conduct.time_ns, conduct.share_ns))) return {};
+        return Judgement{&starved, fmt::format("its threads waited {} for a CPU, on the mean rank",
+                                               in_seconds(conduct.waited_ns / to_double(region.ranks)))};
     }
 
     Judgement as_mpi_call(size_t i) const {
@@ -212,7 +212,9 @@ private:
         const Region& region = model_.regions[i];
         const auto excess = solid(region.inclusive[Quantity::thread_imbalance]);
         const double own_ns = thread_excess_ns(region) - children_[i].thread_excess_ns;
-        if (!excess || own_ns < thresholds.imbalance * region.conduct.mean_thread_ns ||
+        const double covered_ns = region.inclusive[Quantity::time_share].value() * 1e9 * model_.rank_seconds;
+        const bool took_turns = covered_ns > thresholds.turns * region.conduct.longest_thread_ns;
+        if (!excess || took_turns || own_ns < thresholds.imbalance * region.conduct.mean_thread_ns ||
             own_ns < thresholds.imbalance_cost * 1e9 * model_.rank_seconds)
             return {};
         const double longest_s = region.inclusive[Quantity::time].value();

@@ -206,10 +206,20 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
             }
         }
     }
+    const auto entered = [&](unsigned as_in_file) -> RankRegion* {
+        const auto found = std::ranges::lower_bound(regions, as_in_file + 1, {}, &RankRegion::region);
+        return found != regions.end() && found->region == as_in_file + 1 ? &*found : nullptr;
+    };
+    if (rank.cpu_wait) {
+        regions.front().waited_ns = to_double(rank.cpu_wait->unmarked_ns);
+        for (const record::WaitRow& row : rank.cpu_wait->regions) {
+            if (RankRegion* region = entered(row.region)) region->waited_ns = to_double(row.ns);
+        }
+    }
     if (!rank.thread_rows) return;
     for (const record::ThreadRow& row : *rank.thread_rows) {
-        const auto region = std::ranges::lower_bound(regions, row.region + 1, {}, &RankRegion::region);
-        if (region == regions.end() || region->region != row.region + 1) continue;
+        RankRegion* region = entered(row.region);
+        if (!region) continue;
         region->threads = row.threads;
         region->mean_thread_ns = std::min(to_double(row.mean_ns), region->longest_thread_ns);
         region->overlap_ns = to_double(row.overlap_ns);

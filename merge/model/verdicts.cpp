@@ -14,6 +14,7 @@ constexpr struct {
     double backend = 0.4, frontend = 0.25, bad_speculation = 0.2;
     double near_peak_flops = 0.6, near_peak_traffic = 0.55, further_core_gb = 7, bytes_per_cycle_without_peaks = 1;
     double retiring = 0.5, flops_per_cycle = 0.5;
+    double polling_retiring = 0.4, numerical_flops_per_cycle = 0.05;
     double paused_retiring = 0.1, paused_on_memory = 0.1, paused_bytes_per_cycle = 0.02;
 } limits;
 
@@ -120,7 +121,7 @@ private:
         const double most = std::max(of_nodes, of_cores);
         if (most > of_socket && of_socket < limits.near_peak_traffic) {
             evidence +=
-                fmt::format(" and {} what {} can move", most < 1 ? whole_percent(most) + " of" : "about all",
+                fmt::format(" and {} {} can move", most < 1 ? whole_percent(most) + " of what" : "about all that",
                             of_cores > of_nodes ? counted(std::lround(cores), "core") : "the NUMA nodes in use");
         }
         return Traffic{most >= limits.near_peak_traffic, evidence};
@@ -182,14 +183,18 @@ Hardware::Hardware(const Run& run) {
 }
 
 // PAUSE holds the core for up to 160 cycles, in microcode, with nothing to wait for in memory.
-std::optional<Judgement> spinning(const Region& region) {
+std::optional<Judgement> spinning(const Region& job, const Region& region) {
     const Sums& sums = region.exclusive;
     const auto flops = per(sums, sums[Quantity::flops], Quantity::cycles), retiring = solid(sums, "tma_retiring"),
                stalled = solid(sums, "tma_backend_bound"), wasted = solid(sums, "tma_bad_speculation");
     if (!flops || !retiring || !stalled || !wasted) return {};
     if (*flops >= no_flops_per_cycle || *stalled < limits.backend || *wasted > predictable) return {};
-    if (*retiring > limits.paused_retiring && solid(sums, "tma_heavy_operations").value_or(0) < *retiring / 2)
-        return {};
+    // A poll between the pauses retires more. Where no count tells it from integer work, the rest of the job must.
+    const auto heavy = solid(sums, "tma_heavy_operations");
+    const bool is_numerical =
+        per(job.inclusive, job.inclusive[Quantity::flops], Quantity::cycles) >= limits.numerical_flops_per_cycle;
+    const bool polls = heavy ? *heavy >= *retiring / 2 : is_numerical && *retiring < limits.polling_retiring;
+    if (*retiring > limits.paused_retiring && !polls) return {};
     const auto on_memory = solid(sums, "tma_memory_bound");
     const auto bytes = per(sums, sums[Quantity::memory] + hbm_bytes(sums), Quantity::cycles);
     if (on_memory ? *on_memory > limits.paused_on_memory : bytes.value_or(1) > limits.paused_bytes_per_cycle) return {};

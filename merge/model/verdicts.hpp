@@ -42,7 +42,7 @@ struct Hardware {
 };
 
 // Of a region's own code.
-std::optional<Judgement> spinning(const Region& region);
+std::optional<Judgement> spinning(const Region& job, const Region& region);
 std::optional<Judgement> power_capped(const Hardware& hardware, const Region& region);
 std::optional<Judgement> bound_by_hardware(const Hardware& hardware, const Region& job, const Region& region);
 

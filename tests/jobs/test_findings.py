@@ -44,9 +44,11 @@ def test_one_rank_that_writes_while_the_others_spin_is_serial():
 
 
 def test_threads_on_one_cpu_are_starved_and_a_sleeper_is_not():
-    job = Job(["taskset", "-c", min(os.sched_getaffinity(0)), MARKING, *"+work [3 <16 burn > ] -work".split()])
-    assert job.job["metrics"]["cpu_wait_s"] > job.job["metrics"]["time_s"]
-    assert {finding["verdict"] for finding in job.json["findings"] if finding["time_share"] > 0.5} == {"starved of CPU"}
+    job = Job(["taskset", "-c", min(os.sched_getaffinity(0)), MARKING,
+               *"+work [4 <16 burn > ] -work +nap 1000 -nap".split()])
+    assert job.job["metrics"]["cpu_wait_s"] > job.metric("work", "time_s")
+    starved = [finding["path"] for finding in job.json["findings"] if finding["verdict"] == "starved of CPU"]
+    assert [] in starved and ["work"] in starved and ["nap"] not in starved
     assert [finding["verdict"] for finding in Job(["sleep", "0.7"], out="sleep").json["findings"]] == [
         "in the kernel or waiting"]
 

@@ -51,8 +51,11 @@ protected:
         return record;
     }
 
-    static void set_wait(Json& rank, uint64_t all_s, uint64_t marked_s) {
-        rank["cpu_wait"] = {{"all_ns", all_s * second}, {"marked_ns", marked_s * second}, {"age_ns", 0}};
+    static void set_wait(Json& rank, uint64_t unmarked_s, uint64_t in_each_region_s) {
+        rank["cpu_wait"] = {{"all_ns", (unmarked_s + 2 * in_each_region_s) * second},
+                            {"age_ns", 0},
+                            {"unmarked_ns", unmarked_s * second},
+                            {"regions", Rows{{0, in_each_region_s * second}, {1, in_each_region_s * second}}}};
     }
 
     std::string finding(const std::vector<std::string>& names, const char* key = "verdict") const {
@@ -118,6 +121,9 @@ TEST_F(Findings, APauseLoopIsSpinningButAChainOfLoadsOrOfIntegersIsNot) {
     EXPECT_EQ(without_flops(96, 90, 0.5), "latency-bound");
     EXPECT_EQ(without_flops(96, {}, 14), "back-end-bound");
     EXPECT_EQ(without_flops(65, 1, 0.5), "core-bound");
+    Json numerical = kernel_with({.backend = 65, .memory = 1, .flops_per_cycle = 0});
+    numerical["ranks"][0]["core"][9] = 280 * second;  // FLOPs outside the region
+    EXPECT_EQ(verdict_on(numerical), "spinning");
 }
 
 TEST_F(Findings, LittleUserTimeComesBeforeTopDown) {
@@ -144,9 +150,9 @@ TEST_F(Findings, StarvationComesFirstAndIsLaidWhereItFell) {
     Json record = lone_record();
     record["regions"][1]["name"] = "MPI_Wait";
     record["ranks"][0]["cpu_ns"] = 5 * second;
-    set_wait(record["ranks"][0], 5, 3);
+    set_wait(record["ranks"][0], 2, 2);
     merge({record});
-    EXPECT_EQ(job("cpu_wait_s"), 5);
+    EXPECT_EQ(job("cpu_wait_s"), 6);
     for (const Json& entry : report["findings"]) EXPECT_EQ(entry["verdict"], "starved of CPU");
     EXPECT_EQ(report["findings"].size(), 4);
     EXPECT_THAT(summary, Not(HasSubstr("of the time):")));  // the job's line says it for all
@@ -194,6 +200,10 @@ TEST_F(Findings, ThreadImbalanceIsSaidOfTheInnermostRegionThatExplainsIt) {
     EXPECT_EQ(finding({"solve", "halo"}), "thread imbalance");
     EXPECT_EQ(finding({"solve", "halo"}, "evidence"),
               "the longest of 4 threads took 2.00 s, 300% over their mean of 0.500 s");
+
+    set_regions(record, {"kernel"});
+    record["ranks"][0].update({{"marked_ns", 9 * second}, {"region_threads", Rows{{0, 4, 3 * second, 0}}}});
+    EXPECT_EQ(verdict_on(record), "none");  // the threads took turns
 }
 
 TEST_F(Findings, TheLargestLossBeyondItsThresholdIsNamed) {
