@@ -86,7 +86,7 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     if (!step.stall_reason.empty()) return give_up(step.stall_reason);
     if (candidate.stepper->has_advanced() || choice.quantity.may_rest) return decide(choice, &candidate);
 
-    // This thread keeps the socket awake, so an uncore clock that stands still was frozen by another tool.
+    // This thread keeps the socket awake, so a clock that stands still was frozen by another tool.
     ++candidate.rounds;
     if (step.counted_fraction > 0 && ++candidate.rounds_on_hardware == rounds_before_unfreezing &&
         choice.quantity.is_clock) {
@@ -203,8 +203,8 @@ std::vector<Missing> SocketCounters::unavailable() const {
             if (!choice.chosen) {
                 missing.push_back(explain(choice, name));
             } else if (choice.chosen->source.counters.size() < choice.quantity.counters.size()) {
-                missing.push_back(
-                    {name, "this processor counts reads and writes together", "use memory_bytes", Cause::unsupported});
+                missing.push_back({name, "this processor counts reads and writes together",
+                                   fmt::format("use {}_bytes", choice.chosen->source.counters[0]), Cause::unsupported});
             }
         }
     }

@@ -253,6 +253,10 @@ std::string_view name_of(MetricKind kind) {
     return names[static_cast<size_t>(kind)];
 }
 
+Figure hbm_bytes(const Sums& sums) { return sums[Q::hbm_read] + sums[Q::hbm_write]; }
+Figure watts_of_a_socket(const Sums& sums) { return divided_by<Q::socket_seconds, no_time>(sums, Q::package_energy); }
+Figure share_throttled(const Sums& sums) { return divided_by<Q::socket_seconds, no_time>(sums, Q::power_limited); }
+
 bool shares_are_impossible(const Sums& sums) {
     const double slots = sums[Q::slots].value();
     return std::ranges::any_of(level1_quantities, [&](Q part) {

@@ -113,6 +113,11 @@ inline constexpr std::string_view exclusive_prefix = "exclusive_";  // of a CSV 
 bool names_a_metric_or_column(std::string_view name);
 std::string_view name_of(MetricKind kind);
 
+// Formulas that the verdicts rest on.
+Figure hbm_bytes(const Sums& sums);
+Figure watts_of_a_socket(const Sums& sums);
+Figure share_throttled(const Sums& sums);
+
 // Whether the top-down counts give a level-1 share far outside 0 to 1, which means that the formula does not fit.
 bool shares_are_impossible(const Sums& sums);
 extern const Absent impossible_shares;

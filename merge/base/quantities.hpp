@@ -85,6 +85,8 @@ std::vector<Quantity> quantity_list() {
 }
 
 inline constexpr auto built_in_counters = quantities_from<Quantity::package_energy, Quantity::mesh_odd_right>();
+// The counters that a report leads with.
+inline constexpr Quantity main_energy = Quantity::package_energy, main_traffic = Quantity::memory;
 inline constexpr auto mesh_directions = quantities_from<Quantity::mesh_up, Quantity::mesh_right>();
 inline constexpr auto sideways_counters = quantities_from<Quantity::mesh_left, Quantity::mesh_odd_right>();
 // The uncore of a socket without ranks idles, and says nothing about the job.

@@ -255,13 +255,13 @@ Figure mpi_share(const Model& model) { return sums_of_children(model).front().mp
 std::vector<std::string_view> caveats(const Model& model) {
     const Sums& job = model.job().inclusive;
     std::vector<std::string_view> notes;
-    if (model.run.ranks.size() > 1 && (job[Quantity::cycles].known() || job[Quantity::package_energy].known())) {
+    if (model.run.ranks.size() > 1 && (job[Quantity::cycles].known() || job[main_energy].known())) {
         const bool apart = std::ranges::any_of(model.tree.regions, is_mpi_call, &RecordRegion::name);
         notes.emplace_back(apart ? "A rank that spins in MPI draws power and looks like useful work to the counters."
                                  : "A rank that spins in MPI draws power and looks like useful work to the counters; "
                                    "--mpi sets that time apart.");
     }
-    if (job[Quantity::package_energy].known()) {
+    if (job[main_energy].known()) {
         notes.emplace_back("Energy is RAPL's, of processors and memory: it is not the energy at the wall socket.");
     }
     return notes;

@@ -20,7 +20,7 @@ constexpr struct {
 
 constexpr Verdict spinning_cores{
     "spinning", "Find what the threads wait for: a lock, a barrier, or another rank, which --mpi would show."};
-constexpr Verdict power_limited{"power-limited", "Check the node's power cap: clocks, and so times, depend on it."};
+constexpr Verdict capped{"power-limited", "Check the node's power cap: clocks, and so times, depend on it."};
 constexpr Verdict memory_bound{"memory-bound",
                                "Move fewer bytes: block for the caches, fuse loops or use smaller types."};
 constexpr Verdict latency_bound{"latency-bound",
@@ -36,12 +36,6 @@ constexpr Verdict bad_speculation{"bad speculation", "Make branches predictable,
 
 std::optional<double> per(const Sums& sums, const Figure& amount, Quantity below) {
     return solid(ratio(amount, sums[below], too_large));
-}
-
-Figure hbm_bytes(const Sums& sums) { return sums[Quantity::hbm_read] + sums[Quantity::hbm_write]; }
-
-std::optional<double> throttled_share(const Sums& sums) {
-    return per(sums, sums[Quantity::power_limited], Quantity::socket_seconds);
 }
 
 struct Traffic {
@@ -101,7 +95,7 @@ private:
 
     // With `threads` busy on each socket, or 0 to hold the traffic against the socket alone.
     std::optional<Traffic> traffic(const Sums& sums, size_t sockets, double threads) const {
-        const Figure bytes = sums[Quantity::memory] + hbm_bytes(sums);
+        const Figure bytes = sums[main_traffic] + hbm_bytes(sums);
         const auto per_second = per(sums, bytes, Quantity::time);
         if (!per_second || sums.ranks_took_turns || !sockets) return {};
         const double giga = 1e9 * static_cast<double>(sockets), all_gb = *per_second / giga;
@@ -196,7 +190,7 @@ std::optional<Judgement> spinning(const Region& job, const Region& region) {
     const bool polls = heavy ? *heavy >= *retiring / 2 : is_numerical && *retiring < limits.polling_retiring;
     if (*retiring > limits.paused_retiring && !polls) return {};
     const auto on_memory = solid(sums, "tma_memory_bound");
-    const auto bytes = per(sums, sums[Quantity::memory] + hbm_bytes(sums), Quantity::cycles);
+    const auto bytes = per(sums, sums[main_traffic] + hbm_bytes(sums), Quantity::cycles);
     if (on_memory ? *on_memory > limits.paused_on_memory : bytes.value_or(1) > limits.paused_bytes_per_cycle) return {};
     return Judgement{&spinning_cores, fmt::format("{} of slots stall, with no FLOPs and {}", whole_percent(*stalled),
                                                   on_memory ? "hardly any loads to wait for" : "hardly any traffic")};
@@ -205,13 +199,12 @@ std::optional<Judgement> spinning(const Region& job, const Region& region) {
 std::optional<Judgement> power_capped(const Hardware& hardware, const Region& region) {
     const Sums& sums = region.exclusive;
     // Few sites let users read the throttled time, but a socket that draws all that it may is held back too.
-    const auto throttled = throttled_share(sums),
-               watts = per(sums, sums[Quantity::package_energy], Quantity::socket_seconds);
+    const auto throttled = solid(share_throttled(sums)), watts = solid(watts_of_a_socket(sums));
     if (hardware.limit_w <= 0 ||
         !(throttled ? throttled >= limits.throttled : watts >= limits.at_limit * hardware.limit_w))
         return {};
-    return Judgement{&power_limited, fmt::format("a socket may draw {} W, where its default is {} W",
-                                                 rounded(hardware.limit_w), rounded(hardware.default_limit_w))};
+    return Judgement{&capped, fmt::format("a socket may draw {} W, where its default is {} W",
+                                          rounded(hardware.limit_w), rounded(hardware.default_limit_w))};
 }
 
 std::optional<Judgement> bound_by_hardware(const Hardware& hardware, const Region& job, const Region& region) {
@@ -219,7 +212,7 @@ std::optional<Judgement> bound_by_hardware(const Hardware& hardware, const Regio
 }
 
 std::string throttling_remark(const Region& region) {
-    const double share = std::min(throttled_share(region.exclusive).value_or(0), 1.0);
+    const double share = std::min(solid(share_throttled(region.exclusive)).value_or(0), 1.0);
     return share < limits.throttled ? ""
                                     : "; a power limit throttled the sockets for " + whole_percent(share) + " of it";
 }

@@ -46,13 +46,12 @@ void write_page_metrics(JsonWriter& json, const Model& model) {
                                                       {"columns", page_table}, {"extraColumns", page_extra},
                                                       {"lines", over_time},    {"heatRows", socket_heat}};
     for (const auto& [key, list] : lists) {
-        json.line(0).key(key).objects(shown_in(model.metrics, list), [&](const Shown& shown) {
+        json.line(0).key(key).objects(shown_for(model, list), [&](const Shown& shown) {
             json.key("metric").value(shown.metric->name);
             json.key("label").value(shown.label);
             json.key("phrase").value(shown.phrase);
             json.key("asShare").value((shown.views & as_share) != 0);
-            json.key("ifRoom").value((shown.views & if_room) != 0);
-            json.key("ifRanks").value((shown.views & if_ranks) != 0);
+            json.key("sorts").value(shown.metric->quantity == main_energy && shown.metric->kind == MetricKind::sum);
             json.key("ifPositive").value((shown.views & if_positive) != 0);
         });
     }

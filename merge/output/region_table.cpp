@@ -25,8 +25,8 @@ struct TableRow {
 class RowChooser {
 public:
     explicit RowChooser(const Model& model) : model_(model), children_(model.regions.size()) {
-        const auto has_energy = [](const Region& region) { return region.inclusive[Quantity::package_energy].known(); };
-        order_by_ = std::ranges::all_of(model.regions, has_energy) ? Quantity::package_energy : Quantity::time;
+        const auto has_energy = [](const Region& region) { return region.inclusive[main_energy].known(); };
+        order_by_ = std::ranges::all_of(model.regions, has_energy) ? main_energy : Quantity::time;
         for (size_t i = 1; i < children_.size(); ++i) children_[model.tree.regions[i].parent].push_back(i);
         for (auto& siblings : children_)
             std::ranges::stable_sort(siblings, std::greater{}, [&](size_t i) { return size(i); });
@@ -142,13 +142,24 @@ std::vector<bool> largest_regions(const Model& model, size_t most, Quantity by) 
     return shown;
 }
 
+std::vector<Shown> shown_for(const Model& model, view::View one) {
+    const bool is_crowded = std::ranges::any_of(model.regions, [](const Region& region) {
+        return region.inclusive[main_energy].known() || region.inclusive[main_traffic].known();
+    });
+    std::vector<Shown> all = shown_in(model.metrics, one);
+    std::erase_if(all, [&](const Shown& shown) {
+        return (is_crowded && shown.views & view::if_room) ||
+               (model.run.ranks.size() < 2 && shown.views & view::if_ranks);
+    });
+    return all;
+}
+
 std::string region_table(const Model& model) {
     const RowChooser chooser{model};
     const std::vector<TableRow> rows = chooser.rows();
     const auto has = [&](Quantity quantity) {
         return std::ranges::any_of(rows, [&](const TableRow& row) { return row.sums[quantity].known(); });
     };
-    const bool room = !has(Quantity::package_energy) && !has(Quantity::memory);
 
     std::vector<TableColumn> columns{{"region"}};
     for (const TableRow& row : rows) columns[0].cells.push_back(row.label);
@@ -159,10 +170,7 @@ std::string region_table(const Model& model) {
     if (rows.size() > 1) add_counts("calls", &TableRow::calls);
     if (rows.size() > 1 && model.run.ranks.size() > 1) add_counts("ranks", &TableRow::ranks);
     size_t first_of_slots = SIZE_MAX;
-    const unsigned unmet =
-        (room ? 0U : unsigned{view::if_room}) | (model.run.ranks.size() > 1 ? 0U : unsigned{view::if_ranks});
-    for (const Shown& shown : shown_in(model.metrics, view::main_table)) {
-        if (shown.views & unmet) continue;
+    for (const Shown& shown : shown_for(model, view::main_table)) {
         if (shown.metric->quantity == Quantity::retiring) first_of_slots = columns.size();
         if (auto column = figure_column(shown, rows)) columns.push_back(std::move(*column));
     }

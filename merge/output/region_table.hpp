@@ -10,6 +10,9 @@ namespace jobmeter::merge {
 // For each region, whether it is among the `most` largest whose parents are too. The job always is.
 std::vector<bool> largest_regions(const Model& model, size_t most, Quantity by);
 
+// What the view shows, without that whose conditions this job does not meet.
+std::vector<Shown> shown_for(const Model& model, view::View one);
+
 // The summary's tree of regions, with its legend.
 std::string region_table(const Model& model);
 

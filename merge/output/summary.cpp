@@ -90,8 +90,8 @@ std::string headline(const Model& model) {
     std::vector<std::string> so_far;
     for (const Partial& partial : model.job().partial) {
         const Quantity quantity = partial.metric->quantity;
-        if (partial.metric->unit != "J" && quantity != Quantity::memory && quantity != Quantity::cpu_time) continue;
-        so_far.push_back(fmt::format("{} {} on {}", quantity == Quantity::memory ? "memory" : partial.metric->topic,
+        if (partial.metric->unit != "J" && quantity != main_traffic && quantity != Quantity::cpu_time) continue;
+        so_far.push_back(fmt::format("{} {} on {}", quantity == main_traffic ? "memory" : partial.metric->topic,
                                      with_unit(partial.sum, partial.metric->unit),
                                      counted(partial.parts, partial.of_ranks ? "rank" : "socket")));
     }

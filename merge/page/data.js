@@ -4,7 +4,7 @@
 /**
  * @typedef {number | [number] | null} Figure Null if missing, and in a list if estimated.
  * @typedef {{name: string, unit: string, kind: string, formula: string}} Metric
- * @typedef {{metric: string, label: string, phrase: string, asShare: boolean, ifRoom: boolean, ifRanks: boolean,
+ * @typedef {{metric: string, label: string, phrase: string, asShare: boolean, sorts: boolean,
  *            ifPositive: boolean}} Shown What the table in merge/base/metrics.cpp says of a metric in one view.
  * @typedef {{name: string, parent: number, calls: ?number, ranks: number, threads: ?number, inclusive: Figure[],
  *            exclusive: Figure[]}} Region The first is the job. Figures are in the order of the metrics.

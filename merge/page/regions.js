@@ -62,18 +62,16 @@ function countColumn(title, name) {
 function regionColumns() {
   /** @param {string} metric */
   const known = metric => report.regions.some(region => figureOf(region.inclusive, metric) !== null);
-  const several = report.ranks > 1, roomy = !known("package_energy_j") && !known("memory_bytes");
   /** @param {Shown[]} list */
   const columnsOf = list => list
-    .filter(({metric, ifRoom, ifRanks}) => known(metric) && (roomy || !ifRoom) && (several || !ifRanks))
-    .filter(({metric}) => report.regionCount || metric !== "time_share")
+    .filter(({metric}) => known(metric) && (report.regionCount || metric !== "time_share"))
     .map(({metric, label: title, asShare}) => metric === "tma_backend_bound"
       ? {...plainColumn(title, metric), cell: topDownBar} : (asShare ? barColumn : plainColumn)(title, metric));
   /** @type {Column[]} */
   const columns = columnsOf(report.columns);
   if (report.regionCount) {
     if (report.regions.some(region => Number(region.threads) > 1)) columns.unshift(countColumn("Threads", "threads"));
-    if (several) columns.unshift(countColumn("Ranks", "ranks"));
+    if (report.ranks > 1) columns.unshift(countColumn("Ranks", "ranks"));
     columns.unshift(countColumn("Calls", "calls"));
   }
   if (report.findings.length) {
@@ -94,7 +92,7 @@ class RegionTable {
   constructor() {
     /** @type {Column[]} */
     this.columns = [{title: "Region", key: row => row.name, cell: () => null}, ...regionColumns()];
-    this.sortedBy = this.columns.find(column => column.title === "Package energy") ||
+    this.sortedBy = this.columns.find(({title}) => report.columns.some(one => one.sorts && one.label === title)) ||
       /** @type {Column} */ (this.columns.find(column => column.title === "Time"));
     this.descending = true;
     this.exclusive = false;
