@@ -71,7 +71,7 @@ function regionColumns() {
   const columns = columnsOf(report.columns);
   if (report.regionCount) {
     if (report.regions.some(region => Number(region.threads) > 1)) columns.unshift(countColumn("Threads", "threads"));
-    if (report.ranks > 1) columns.unshift(countColumn("Ranks", "ranks"));
+    if (report.regions.some(region => region.ranks < report.ranks)) columns.unshift(countColumn("Ranks", "ranks"));
     columns.unshift(countColumn("Calls", "calls"));
   }
   if (report.findings.length) {
