@@ -123,6 +123,8 @@ private:
         if (std::holds_alternative<message::RankStarted>(message) && save_due_ == never) {
             save_due_ = clock_ns() + saving_interval(0, random_) / 4;
         }
+        if (std::holds_alternative<message::Note>(message) && !has_live_ranks && session_->elapsed() > 0)
+            save(true, false);
         if (const auto* ended = std::get_if<message::RankEnded>(&message)) {
             if (!has_live_ranks) save_for_now();
             if (ended->exit_status > 0) save_soon();  // the launcher is about to kill the rest

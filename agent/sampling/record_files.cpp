@@ -1,22 +1,8 @@
 #include "agent/sampling/record_files.hpp"
 
-#include <cerrno>
+#include "common/os/overwrite.hpp"
 
 namespace jobmeter {
-namespace {
-
-// Emptied first: a mixture of two records could pass for a valid one.
-bool overwrite(int file, std::string_view text, bool durable) {
-    if (ftruncate(file, 0) != 0) return false;
-    for (size_t written = 0; written < text.size();) {
-        const ssize_t size = TEMP_FAILURE_RETRY(pwrite(file, text.data() + written, text.size() - written, written));
-        if (size <= 0) return false;
-        written += size;
-    }
-    return !durable || fdatasync(file) == 0;
-}
-
-}  // namespace
 
 RecordFiles::RecordFiles(std::array<Fd, 2> files, Saved saved)
     : files_(std::move(files)), saved_(std::move(saved)), writer_([this] { write_until_last(); }) {}

@@ -1,7 +1,6 @@
 #include "launcher/node/agents.hpp"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -175,7 +174,7 @@ void Agents::hear(size_t index) {
 }
 
 void Agents::tell_to_close(size_t agent, const Message& message, std::vector<int> fds) {
-    const Fd& spare = agents_[agent].record.spare = Fd(memfd_create("jobmeter-record", MFD_CLOEXEC));
+    const Fd& spare = agents_[agent].record.spare = memory_for_record();
     if (spare) fds.push_back(spare.get());
     tell(agent, message, fds);
 }
@@ -208,6 +207,7 @@ void Agents::begin_next_records() {
 void Agents::finish(bool any_rank_started) {
     for (size_t index = 0; index < agents_.size(); ++index) tell_to_close(index, message::Finish{}, {});
     settle_records(any_rank_started);
+    wait_for_store();
 }
 
 }  // namespace jobmeter

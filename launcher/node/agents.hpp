@@ -34,6 +34,7 @@ public:
 
     // Settles the records, and begins new ones at the same sample. Where no files can be made, the old ones go on.
     void begin_next_records();
+    void wait_for_store() { store_->flush(); }
     // Waits for the last records, and puts them in their place.
     void finish(bool any_rank_started);
 

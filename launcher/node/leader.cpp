@@ -70,6 +70,7 @@ public:
             stage_ = Stage::opening_folder;
             if (!settings.is_outer()) folder_ = roster_.emplace(enter_roster(task)).folder();
             std::unique_ptr<RecordStore> store = open_store();
+            if (task.first.world.provisional) store = store_in_background(std::move(store));
             stage_ = Stage::measuring;
             ranks_.emplace(kernel_, agents_.emplace(std::move(store), task.run(), ticks_from_tsc_, request));
         } catch (const Error& error) {
@@ -86,7 +87,7 @@ public:
         doors_.close();
         const DeadlineOnStderr deadline(ranks_ ? ranks_->take_stderr() : Fd());
         if (agents_) {
-            ranks_->note_spawned_ranks();
+            ranks_->note_the_rest();
             make_good_removed_records();
             agents_->finish(ranks_->started() > 0);
         }
@@ -121,6 +122,7 @@ private:
     // A job may clean its working directory, run folder and all. Only this node's records can be written again.
     void make_good_removed_records() {
         if (!ranks_->script()) return;
+        agents_->wait_for_store();
         contents_.restore();
         if (contents_.was_cleaned && ranks_->script()->has_launched_elsewhere())
             ranks_->note({{"records_removed", ""}});

@@ -46,30 +46,36 @@ std::vector<message::Note> Survivors::note_marking(pid_t pid, const std::string&
     return {{"markers_outlived_rank", name_of(kernel_, pid)}};
 }
 
-std::vector<message::Note> Survivors::look() {
-    if (tokens_.empty()) return {};
-    std::vector<pid_t> survivors;
+void Survivors::look() {
+    if (tokens_.empty()) return;
     // Pids rise until they wrap, so the node's many older processes need no look.
     const pid_t newest = kernel_.read_integer<pid_t>("/proc/sys/kernel/ns_last_pid").value_or(0);
     const pid_t first = rank_pids_.empty() || newest < *rank_pids_.rbegin() ? 0 : *rank_pids_.begin();
     for (const std::string& name : kernel_.list("/proc")) {
         const pid_t pid = parse_integer<pid_t>(name).value_or(0);
-        if (pid > first && !noted_.contains(pid) && tokens_.contains(token_of(kernel_, pid))) survivors.push_back(pid);
-    }
-    for (const Nanoseconds deadline = clock_ns() + ending_patience; !survivors.empty() && clock_ns() < deadline;) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(2));
-        std::erase_if(survivors, [&](pid_t pid) { return unique_name_of(kernel_, pid).empty(); });
-    }
-    std::vector<message::Note> notes;
-    for (const pid_t pid : survivors) {
-        if (token_of(kernel_, pid).empty()) continue;
-        notes.push_back(
-            {has_marker_library(kernel_, pid) ? "markers_outlived_rank" : "outlived_rank", name_of(kernel_, pid)});
+        if (pid > first && !noted_.contains(pid) && tokens_.contains(token_of(kernel_, pid)))
+            found_.try_emplace(pid, clock_ns() + ending_patience);
     }
     tokens_.clear();
     rank_pids_.clear();
     noted_.clear();
-    return notes;
+}
+
+std::vector<message::Note> Survivors::take_notes(bool is_last) {
+    std::vector<message::Note> notes;
+    const auto is_decided = [&](const auto& survivor) {
+        const auto [pid, deadline] = survivor;
+        if (unique_name_of(kernel_, pid).empty()) return true;
+        if (clock_ns() < deadline) return false;
+        const char* kind = has_marker_library(kernel_, pid) ? "markers_outlived_rank" : "outlived_rank";
+        if (!token_of(kernel_, pid).empty()) notes.push_back({kind, name_of(kernel_, pid)});
+        return true;
+    };
+    for (;;) {
+        std::erase_if(found_, is_decided);
+        if (!is_last || found_.empty()) return notes;
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
 }
 
 }  // namespace jobmeter

@@ -17,6 +17,7 @@ public:
     MarkerSearch(Nanoseconds started_at, bool is_linked) : started_at_(started_at), is_linked_(is_linked) {}
 
     void look(Kernel& kernel, pid_t rank, const std::string& token);
+    void give_up() { next_look_ = std::numeric_limits<Nanoseconds>::max(); }
     // The program on a script's line is evidently for another process to run.
     void forget_command() { is_linked_ = false; }
     // For a rank that has ended without a marker. A program that fails may never have been loaded.
@@ -35,13 +36,16 @@ public:
     void rank_ended(pid_t pid, const std::string& token);
     // A process with markers, and this token, has no rank any more.
     std::vector<message::Note> note_marking(pid_t pid, const std::string& token);
-    // For when the node has no live rank. It gives processes that are about to end a moment to do so.
-    std::vector<message::Note> look();
+    // For when the node has no live rank.
+    void look();
+    // Processes that are about to end get a moment to do so. Only the last call waits for that.
+    std::vector<message::Note> take_notes(bool is_last);
 
 private:
     Kernel& kernel_;
     std::set<std::string, std::less<>> tokens_;  // of the ranks that have ended since the last look
     std::set<pid_t> rank_pids_, noted_;
+    std::map<pid_t, Nanoseconds> found_;  // with the time by which each is to end
 };
 
 }  // namespace jobmeter

@@ -13,6 +13,8 @@ constexpr Nanoseconds shortest_survey_interval = 20 * millisecond, longest_surve
 constexpr Nanoseconds longest_stop_look_interval = 250 * millisecond;
 // No busy node makes a poll this late.
 constexpr Nanoseconds late_when_stopped = 500 * millisecond;
+constexpr Nanoseconds stop_skew = 30 * millisecond;            // between the stops of a job's processes
+constexpr Nanoseconds launchers_cpu_time = 500 * millisecond;  // that one launch may take without a warning
 
 constexpr const char* out_of_reach =
     "their markers could not reach jobmeter; let a container share the node's network or its /dev/shm, leave a program "
@@ -85,11 +87,15 @@ void NodeRanks::pause_script(pid_t first_rank) {
     // The ranks inherit these, and need the hardware for their own.
     for (const int group : script.group_leaders) kernel_.enable_group(group, false);
     end_processes(script, [](const ProcessWatch& process) { return process.has_ended(true); });
-    if (!script.processes.empty()) note({{"script_regions_dropped", ""}});
+    if (!script.processes.empty()) drop_scripts_regions();
     if (was_spawned(environment_of(kernel_, first_rank))) note({{"spawned_by_no_rank", ""}});
     note(script_->ranks_came(first_rank));
     read_cpu_time(script, false);
     read_usage(script);
+    cpu_time_at_pause_ = script.earlier_cpu_time + script.seen.cpu_time;
+    launched_cpu_time_ = 0;
+    ranks_descend_from_script_ =
+        first_rank <= 0 || std::ranges::count(ancestors_of(kernel_, first_rank), script_->pid());
     agents_.tell_all(script.seen);
     agents_.tell_all(message::RankEnded{script.slot, clock_ns()});
     paused_script_ = std::move(script.arrival);
@@ -97,7 +103,13 @@ void NodeRanks::pause_script(pid_t first_rank) {
     agents_.begin_next_records();
 }
 
+void NodeRanks::drop_scripts_regions() {
+    note({{"script_regions_dropped", ""}});
+    has_dropped_regions_ = true;
+}
+
 bool NodeRanks::resume_script() {
+    if (paused_script_) note_work_of_paused_script();
     if (!paused_script_ || script_->has_ended()) return false;
     note_spawned_ranks();
     spawns_.emplace(kernel_);
@@ -106,6 +118,7 @@ bool NodeRanks::resume_script() {
     paused_script_->links_markers = false;
     start(*std::exchange(paused_script_, std::nullopt));
     Rank& script = ranks_.front();
+    if (has_dropped_regions_) script.markers.give_up();
     read_cpu_time(script, false);
     script.earlier_cpu_time = std::max<Nanoseconds>(std::exchange(script.seen.cpu_time, 0), 0);
     script.usage.look(kernel_, script.watch.pid());
@@ -125,6 +138,18 @@ void NodeRanks::note(const std::vector<message::Note>& notes) {
 
 void NodeRanks::note_spawned_ranks() {
     if (spawns_->saw_unmeasured_ranks()) note({{"spawned_ranks", ""}});
+}
+
+void NodeRanks::note_the_rest() {
+    note_spawned_ranks();
+    note(survivors_.take_notes(true));
+}
+
+// Its core counters have rested, but its CPU time has run on, along with that of the ranks that descend from it.
+void NodeRanks::note_work_of_paused_script() {
+    const Nanoseconds all = cpu_time_of(paused_script_->cpu_clock, script_->pid(), false);
+    const Nanoseconds own = all - cpu_time_at_pause_ - launched_cpu_time_;
+    if (own > launchers_cpu_time + launched_cpu_time_ / 10) note({{"script_worked_during_launch", ""}});
 }
 
 std::string NodeRanks::token_of_ancestor(pid_t pid) const {
@@ -169,8 +194,8 @@ std::vector<int> NodeRanks::admit_process(const std::string& token, ProcessWatch
     if (ranks_.empty() && is_script(token)) resume_script();
     Rank* rank = with_token(token);
     if (!rank) {
-        note(is_script(token) && paused_script_ ? std::vector<message::Note>{{"script_regions_dropped", ""}}
-                                                : survivors_.note_marking(process.pid(), token));
+        is_script(token) && paused_script_ ? drop_scripts_regions()
+                                           : note(survivors_.note_marking(process.pid(), token));
         return {};
     }
     // One that has just ended may not have been noticed yet, and one with this pid has exec'd another program.
@@ -220,14 +245,19 @@ void NodeRanks::update(const std::set<int>& readable, Nanoseconds late) {
         next_spawn_look_ = now + spawn_look_interval;
     }
     if (!ranks_.empty() && now >= next_survey_) survey_all();
+    note(survivors_.take_notes(false));
 }
 
-// Whether its CPUs can have given it the CPU time since the last reading without this time, or a tenth of it.
+// Whether its threads can have had the CPU time since the last reading without running for this time.
 bool NodeRanks::has_rested(Rank& rank, Nanoseconds time) {
     const message::RankSeen before = rank.seen;
     read_cpu_time(rank, false);
-    const Nanoseconds otherwise = rank.seen.cpu_time_at - before.cpu_time_at - time + time / 10;
-    return before.cpu_time < 0 || rank.seen.cpu_time - before.cpu_time <= std::ssize(rank.seen.cpus) * otherwise;
+    const Nanoseconds otherwise = rank.seen.cpu_time_at - before.cpu_time_at - time + stop_skew;
+    std::ptrdiff_t threads = rank.watch.status().value_or(ProcessStatus{}).threads;
+    for (const pid_t pid : descendants_of(kernel_, rank.watch.pid()))
+        threads += status_of(kernel_, pid).value_or(ProcessStatus{}).threads;
+    const Nanoseconds most = std::min(threads, std::ssize(rank.seen.cpus)) * otherwise;
+    return before.cpu_time < 0 || rank.seen.cpu_time - before.cpu_time <= most;
 }
 
 // Ctrl-Z stops only the ranks. A batch system stops or freezes this process and the agents too.
@@ -250,10 +280,12 @@ void NodeRanks::end(Rank& rank, Nanoseconds now) {
     read_usage(rank, true);
     survey(rank, true);
     if (is_last) spawns_->look();
-    agents_.tell_all(message::RankEnded{rank.slot, now, exit_status});
     // A rank's script may choose which ranks run the program that it is given.
     if (!rank.has_marked && rank.markers.has_found(!has_failed && processes_admitted_ == 0))
         note({{"tables_unreadable", out_of_reach}});
+    agents_.tell_all(message::RankEnded{rank.slot, now, exit_status});
+    if (paused_script_ && ranks_descend_from_script_)
+        launched_cpu_time_ += std::max<Nanoseconds>(rank.seen.cpu_time, 0);
     // What a failed rank leaves behind is about to be killed.
     if (!has_failed) survivors_.rank_ended(rank.watch.pid(), rank.arrival.token);
     for (const Process& process : rank.processes) {
@@ -261,7 +293,7 @@ void NodeRanks::end(Rank& rank, Nanoseconds now) {
             note(survivors_.note_marking(process.watch.pid(), rank.arrival.token));
     }
     if (!is_last) return;
-    note(survivors_.look());
+    survivors_.look();
     // Only the last one's: the launcher learns that a rank has ended when its output closes.
     last_stderr_ = std::move(rank.arrival.stderr_copy);
 }
@@ -328,14 +360,18 @@ bool NodeRanks::survey(Rank& rank, bool has_ended) {
 
 // From perf where the user may use it. /proc knows it only until the launcher collects the rank, so there the last
 // reading may be the one before the end.
+Nanoseconds NodeRanks::cpu_time_of(const Fd& cpu_clock, pid_t pid, bool asks_both) const {
+    Nanoseconds clock = 0;
+    const bool is_known = kernel_.read(cpu_clock.get(), &clock, sizeof clock) > 0 && clock > 0;
+    if (is_known && !asks_both) return clock;
+    return std::max(is_known ? clock : -1, pid > 0 ? cpu_time_of_family(kernel_, pid).value_or(-1) : -1);
+}
+
 void NodeRanks::read_cpu_time(Rank& rank, bool has_ended) {
-    Nanoseconds cpu_time = -1;
-    if (Nanoseconds clock = 0; kernel_.read(rank.arrival.cpu_clock.get(), &clock, sizeof clock) > 0 && clock > 0)
-        cpu_time = clock;
     // The two differ a little, which in a script would pass for the time of its last step.
-    const bool asks_proc = cpu_time < 0 || (has_ended && rank.earlier_cpu_time == 0);
-    if (asks_proc && rank.watch.status())
-        cpu_time = std::max(cpu_time, cpu_time_of_family(kernel_, rank.watch.pid()).value_or(-1));
+    const bool asks_both = has_ended && rank.earlier_cpu_time == 0;
+    const bool is_gone = (has_ended || !rank.arrival.cpu_clock) && !rank.watch.status();
+    const Nanoseconds cpu_time = cpu_time_of(rank.arrival.cpu_clock, is_gone ? 0 : rank.watch.pid(), asks_both);
     if (cpu_time < 0) return;
     rank.seen.cpu_time = std::max({rank.seen.cpu_time, cpu_time - rank.earlier_cpu_time, Nanoseconds{0}});
     rank.seen.cpu_time_at = clock_ns();

@@ -57,7 +57,7 @@ public:
     size_t started() const { return slots_used_; }
     void note(const std::vector<message::Note>& notes);
     // For the end.
-    void note_spawned_ranks();
+    void note_the_rest();
     // That of the last rank to end, in the inner form.
     Fd take_stderr() { return std::move(last_stderr_); }
 
@@ -91,6 +91,10 @@ private:
     void survey_all();
     bool has_rested(Rank& rank, Nanoseconds time);
     void look_for_suspension(Nanoseconds late);
+    void note_spawned_ranks();
+    void note_work_of_paused_script();
+    void drop_scripts_regions();
+    Nanoseconds cpu_time_of(const Fd& cpu_clock, pid_t pid, bool asks_both) const;
     void read_cpu_time(Rank& rank, bool has_ended);
     void read_usage(Rank& rank, bool has_ended = false);
     void read_all_usage();
@@ -99,6 +103,8 @@ private:
     Agents& agents_;
     std::optional<Script> script_;
     std::optional<Arrival> paused_script_;
+    Nanoseconds cpu_time_at_pause_ = 0, launched_cpu_time_ = 0;  // the script's, and that of its ranks since
+    bool ranks_descend_from_script_ = false, has_dropped_regions_ = false;
     std::list<Rank> ranks_;  // live
     std::optional<SpawnWatch> spawns_;
     Survivors survivors_;

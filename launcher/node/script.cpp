@@ -30,6 +30,8 @@ ScriptProcess Script::describe(pid_t descendant) const {
     using Kind = ScriptProcess::Kind;
     std::string name = name_of(*kernel_, descendant);
     if (is_remote_shell_name(name)) return {Kind::remote_shell, name};
+    const Command words = name == "jobmeter" ? command_of(*kernel_, descendant) : Command();
+    if (descendant != pid() && words.size() > 1 && words[1] == "run") return {Kind::remote_shell, "jobmeter run"};
     if (!is_launcher_name(name)) name = rank_of(descendant).value_or(Identity{}).world.launcher;
     if (name.empty()) return {};
     // Its ranks may all be on other nodes, so the line is the only sign of whether they have the wrapper.
@@ -40,7 +42,7 @@ ScriptProcess Script::describe(pid_t descendant) const {
 }
 
 ScriptLaunches::Family Script::family() const {
-    ScriptLaunches::Family members;
+    ScriptLaunches::Family members{{pid(), 0}};  // a shell executes its last command in its own place
     for (const pid_t member : descendants_of(*kernel_, pid()))
         members.emplace_back(member, status_of(*kernel_, member).value_or(ProcessStatus{}).parent);
     return members;

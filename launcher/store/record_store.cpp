@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include "common/os/error.hpp"
 #include "common/os/kernel.hpp"
@@ -62,6 +63,10 @@ private:
 };
 
 }  // namespace
+
+Fd memory_for_record() { return Fd(memfd_create("jobmeter-record", MFD_CLOEXEC)); }
+
+std::string RecordPair::newest_record() const { return newest == 0 || newest == 1 ? record_in(files[newest]) : ""; }
 
 std::string record_in(const Fd& memory) {
     std::string text(std::max<off_t>(size_of(memory), 0), '\0');

@@ -18,8 +18,12 @@ struct RecordPair {
     // The last record once more, in memory, for when the disk stalls or the job has removed the files.
     Fd spare;
     bool has_last = false;  // the agent is done with the files
+
+    // Of files that are in memory.
+    std::string newest_record() const;
 };
 
+Fd memory_for_record();
 // Empty unless it is a whole record, as it is not while the agent writes there.
 std::string record_in(const Fd& memory);
 
@@ -32,6 +36,8 @@ public:
     virtual void saved(const RecordPair& pair) = 0;
     // The agent writes no more. Without `keep`, no rank ever started and nothing is to be left behind.
     virtual void settle(RecordPair& pair, bool keep) = 0;
+    // Waits for what the store does in the background.
+    virtual void flush() {}
 };
 
 // What a leader has put in the run's folder, which the job may clean away.
@@ -45,5 +51,7 @@ struct FolderContents {
 };
 
 std::unique_ptr<RecordStore> store_in_folder(const RunFolder& folder, FolderContents& contents);
+// For a script, whose launches must not wait for a disk. Only each socket's first files are made at once.
+std::unique_ptr<RecordStore> store_in_background(std::unique_ptr<RecordStore> store);
 
 }  // namespace jobmeter

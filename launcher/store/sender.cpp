@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/mman.h>
 
 #include <future>
 #include <span>
@@ -88,7 +87,7 @@ public:
 
     // The outer process learns of the record now, and so knows to wait for it.
     void create(RecordPair& pair) override {
-        for (Fd& file : pair.files) file = Fd(memfd_create("jobmeter-record", MFD_CLOEXEC));
+        for (Fd& file : pair.files) file = memory_for_record();
         deliver(parcel_for(pair, Parcel::working), "");
     }
 
@@ -96,7 +95,7 @@ public:
     void saved(const RecordPair& pair) override {
         std::future<bool>& sending = sending_[pair.socket];
         if (sending.valid() && sending.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) return;
-        std::string record = newest_of(pair);
+        std::string record = pair.newest_record();
         if (record.empty()) return;
         sending = std::async(std::launch::async | std::launch::deferred,
                              [this, parcel = parcel_for(pair, Parcel::working), text = std::move(record)] {
@@ -106,7 +105,7 @@ public:
 
     void settle(RecordPair& pair, bool keep) override {
         sending_.erase(pair.socket);  // waits
-        const std::string record = keep ? newest_of(pair) : "";
+        const std::string record = keep ? pair.newest_record() : "";
         if (deliver(parcel_for(pair, keep ? Parcel::settled : Parcel::discarded), record) || record.empty()) return;
         // Better on this node's disk, for a merge by hand, than lost.
         write_anew(own_folder_.records() / (record_stem(host_name(), pair.socket, pair.id) + settled_suffix), record);
@@ -115,10 +114,6 @@ public:
 private:
     static Parcel parcel_for(const RecordPair& pair, Parcel::State state) {
         return {host_name(), pair.socket, pair.id, state};
-    }
-
-    static std::string newest_of(const RecordPair& pair) {
-        return pair.newest == 0 || pair.newest == 1 ? record_in(pair.files[pair.newest]) : "";
     }
 
     // Tries again, since all nodes come at once when the job ends.

@@ -210,6 +210,7 @@ void account_for_notes(Run& run, bool has_real_ranks) {
             if (note.kind == "launcher_bypassed") bypassed.insert(note.name);
             if (note.kind == "launch_without_ranks") without_ranks.insert(note.name);
             has_spawned |= note.kind == "spawned_ranks";
+            run.lacks_scripts_work |= note.kind == "script_worked_during_launch";
             has_removed |= note.kind == "records_removed";
             if (std::ranges::count(notes_of_lost_work, note.kind)) run.complete = false;
             if (note.kind == "tables_unreadable") {
@@ -260,9 +261,12 @@ void account_for_time(Run& run) {
     }
     if (!cut_short) return;
     run.complete = false;
+    const bool script_ended_first = run.has_script && run.job.exit_status == 0;
     run.warnings.push_back(
         {"cut_short",
-         "measuring ended before the job did, so the figures go up to the last save of " + cut_short.names(),
+         fmt::format(
+             "measuring ended before the job did, so the figures go up to the last save of {}{}", cut_short.names(),
+             script_ended_first ? "; if the script left a launch in the background, let it 'wait' for that" : ""),
          cut_short.hosts()});
 }
 

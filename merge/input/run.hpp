@@ -55,6 +55,7 @@ struct Step {
 // Launches that overlap in time. Rounds follow one another, so a region's times in them add up.
 struct Round {
     size_t ranks = 0, most_at_once = 0;
+    bool is_staggered = false;  // some began well after others
 };
 
 // Its parts point to one another, so it can be moved but not copied.
@@ -70,6 +71,8 @@ struct Run {
     std::vector<bool> is_scripts;  // for each record: whether it has only the script, whose regions do not count
     std::vector<Step> steps;       // by start
     std::vector<Round> rounds;
+    // For each record: since the start of a script, or else of the node's first rank. Suspensions are left out.
+    std::vector<uint64_t> offsets_ns;
     std::vector<unsigned> round_of;  // for each world
     double unmeasured_node_s = 0;
     Quantities quantities;
@@ -77,6 +80,7 @@ struct Run {
     bool complete = true;
     bool uneven = false;  // some records tell of much less of the run than others do
     bool has_script = false, has_separate_launches = false;
+    bool lacks_scripts_work = false;  // in CPU time and core counts
     std::unique_ptr<Absent> lost_sockets, lost_ranks;
 
     const Record& first_record(const RunSocket& socket) const { return records[socket.records.front()]; }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <set>
@@ -14,8 +15,10 @@ namespace {
 
 // Launches follow one another even if one's first ranks start before the other's last ones have ended.
 constexpr double ragged_edge = 0.05;
+constexpr double tolerable_stagger = 0.1;  // of a launch's time
 
 // One time axis for all hosts, in seconds, by their wall clocks. Old records lack those, and then all hosts begin at 0.
+// It stands still while the job is suspended.
 class Clocks {
 public:
     explicit Clocks(const std::vector<Record>& records)
@@ -26,16 +29,42 @@ public:
             if (!first || record.start_ns < first->start_ns) first = &record;
         }
         if (agree_ && !records.empty()) zero_ = to_seconds(*records.front().start_unix_ns);
+        // A job's nodes are suspended together, so one socket tells of all.
+        std::map<std::pair<std::string, unsigned>, uint64_t> suspended_ns;
+        for (const Record& record : records) suspended_ns[{record.host, record.socket}] += record.suspended_ns;
+        const auto most = std::ranges::max_element(suspended_ns, {}, [](const auto& entry) { return entry.second; });
+        for (const Record& record : records) {
+            if (!record.suspended_ns || std::pair{record.host, record.socket} != most->first) continue;
+            stops_.push_back({unstopped(record, record.start_ns + record.time_ns / 2 + record.suspended_ns),
+                              to_seconds(record.suspended_ns)});
+        }
     }
 
     bool agree() const { return agree_; }
-    double at(const Record& record, uint64_t own_ns) const {
-        const Record& first = *first_.at({record.host, record.machine.boot_id});
-        return (agree_ ? to_seconds(*first.start_unix_ns) - zero_ : 0) +
-               (to_double(own_ns) - to_double(first.start_ns)) / 1e9;
+    const Record& first_on_host(const Record& record) const {
+        return *first_.at({record.host, record.machine.boot_id});
+    }
+    double start_of(const Record& record) const {
+        const double start = unstopped(record, record.start_ns);
+        double stopped = 0;
+        for (const Stop& stop : stops_) stopped += stop.over_by <= start ? stop.seconds : 0;
+        return start - stopped;
+    }
+    double start_of(const Record& record, const Rank& rank) const {
+        return start_of(record) + (to_double(rank.start_ns) - to_double(record.start_ns)) / 1e9;
     }
 
 private:
+    struct Stop {
+        double over_by, seconds;  // the first lies between its record's start and the next one's
+    };
+
+    double unstopped(const Record& record, uint64_t own_ns) const {
+        const Record& first = first_on_host(record);
+        return (agree_ ? to_seconds(*first.start_unix_ns) - zero_ : 0) + to_seconds(own_ns - first.start_ns);
+    }
+
+    std::vector<Stop> stops_;
     bool agree_;
     double zero_ = 0;
     std::map<std::pair<std::string, std::string>, const Record*> first_;
@@ -62,9 +91,9 @@ std::vector<Extent> extents_of_worlds(const Run& run, const Clocks& clocks) {
         const Record& record = run.records[entry.record];
         extent.longest_rank = std::max(extent.longest_rank, to_seconds(entry.rank->time_ns));
         if (record.host != *extent.host) continue;
-        const double start = clocks.at(record, entry.rank->start_ns);
+        const double start = clocks.start_of(record, *entry.rank);
         extent.start = std::min(extent.start, start);
-        extent.end = std::max(extent.end, start + to_seconds(entry.rank->time_ns + record.suspended_ns));
+        extent.end = std::max(extent.end, start + to_seconds(entry.rank->time_ns));
     }
     return extents;
 }
@@ -80,13 +109,18 @@ void find_rounds(Run& run, const std::vector<Extent>& extents) {
     std::ranges::sort(events);
     run.round_of.resize(extents.size());
     size_t running = 0;
+    const Extent* first = nullptr;  // of the round
     for (const auto& [time, is_end, world] : events) {
         if (is_end) {
             running -= extents[world].ranks;
             continue;
         }
-        if (running == 0) run.rounds.emplace_back();
+        if (running == 0) {
+            run.rounds.emplace_back();
+            first = &extents[world];
+        }
         Round& round = run.rounds.back();
+        round.is_staggered |= extents[world].start - first->start > tolerable_stagger * (first->end - first->start);
         running += extents[world].ranks;
         round.ranks += extents[world].ranks;
         round.most_at_once = std::max(round.most_at_once, running);
@@ -131,8 +165,7 @@ void time_step(const Run& run, const Clocks& clocks, const Extent& extent, Step&
         if (run.overlaps[part.record] != Overlap::covered)
             by_socket[run.socket_of[part.record]] += to_seconds(record.time_ns);
         step.time_s = std::max({step.time_s, to_seconds(record.time_ns), by_socket[run.socket_of[part.record]]});
-        if (!extent.host || record.host == *extent.host)
-            step.start_s = std::min(step.start_s, clocks.at(record, record.start_ns));
+        if (!extent.host || record.host == *extent.host) step.start_s = std::min(step.start_s, clocks.start_of(record));
     }
 }
 
@@ -186,8 +219,13 @@ void find_steps(Run& run) {
     std::ranges::stable_sort(run.steps, {}, &Step::start_s);
     const double start_s = run.steps.empty() ? 0 : run.steps.front().start_s;
     for (Step& step : run.steps) step.start_s -= start_s;
+    const bool has_one_axis = clocks.agree() && run.has_script;
+    for (const Record& record : run.records) {
+        const double zero = has_one_axis ? start_s : clocks.start_of(clocks.first_on_host(record));
+        run.offsets_ns.push_back(std::llround(std::max(clocks.start_of(record) - zero, 0.0) * 1e9));
+    }
 
-    if (clocks.agree() && run.has_script) {
+    if (has_one_axis) {
         account_for_time_between_launches(run);
     } else {
         account_for_separate_launches(run);

@@ -167,7 +167,8 @@ private:
         RankTimes longest;  // of the rounds
         const auto add_round = [&](const Round& round, const RankTimes& times) {
             // Where launches begin while others still run, it is not known how many were in the region at once.
-            const bool doubtful = run_.uneven || round.most_at_once < round.ranks;
+            const bool doubtful =
+                run_.uneven || ((round.is_staggered || round.most_at_once < round.ranks) && times.has_several_worlds);
             const auto seconds = [&](double time_ns) { return Figure::real(time_ns / 1e9).estimated_if(doubtful); };
             const double turns = std::max(1.0, to_double(times.ranks) / to_double(round.most_at_once));
             sums[Quantity::time] += seconds(turns * to_double(times.sum_ns) / to_double(times.ranks));
@@ -188,7 +189,8 @@ private:
         const bool doubtful = run_.uneven || run_.lost_ranks || run_.has_separate_launches;
         job.inclusive[Quantity::time] = Figure::real(longest_s_).estimated_if(doubtful);
         job.exclusive[Quantity::time] =
-            Figure::real(tallies_.size() == 1 ? longest_s_ : unmarked_seconds(run_, longest_s_)).estimated_if(doubtful);
+            (tallies_.size() == 1 ? Figure::real(longest_s_) : unmarked_seconds(run_, longest_s_))
+                .estimated_if(doubtful);
         Count suspended_ns = 0;
         for (const RunSocket& socket : run_.sockets) {
             Count of_socket = 0;

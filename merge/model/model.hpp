@@ -91,7 +91,7 @@ Model build_model(Run run, Workers& workers);
 
 // Parts of build_model.
 Sums totals(const Run& run, const Tallies& tallies);
-double unmarked_seconds(const Run& run, double job_s);
+Figure unmarked_seconds(const Run& run, double job_s);
 std::vector<StepFigures> figures_of_steps(const Model& model);
 void add_scripts_counts(Model& model);
 std::vector<Spread> spread_over_nodes(const Model& model);

@@ -32,17 +32,20 @@ void add_rank(const Model& model, size_t record, const Rank& rank, Tallies& tall
 
 // It comes from the sockets, as its energy does, so it has the time before a rank's start and after its end. All the
 // time between rounds is unmarked.
-double unmarked_seconds(const Run& run, double job_s) {
+Figure unmarked_seconds(const Run& run, double job_s) {
     struct Sum {
         double weighted_s = 0, weights = 0, longest_s = 0;
     };
     const bool has_members =
         std::ranges::any_of(run.records, [](const Record& record) { return !record.members.empty(); });
     std::map<unsigned, Sum> rounds;
+    double scripts_s = 0;
     for (const RunSocket& socket : run.sockets) {
         std::map<unsigned, Sum> own;
+        double own_scripts_s = 0;
         for (const size_t index : socket.records) {
             const Record& record = run.records[index];
+            if (run.is_scripts[index]) scripts_s = std::max(scripts_s, own_scripts_s += to_seconds(record.time_ns));
             if (run.overlaps[index] > Overlap::covers_another || (has_members && record.members.empty())) continue;
             Sum& sum = own[has_members ? run.round_of[record.members[0].world] : 0];
             sum.weighted_s += record.split.seconds[0] + record.split.seconds[Split::between_column];
@@ -60,7 +63,11 @@ double unmarked_seconds(const Run& run, double job_s) {
         unmarked_s += sum.weighted_s / sum.weights;
         between_s -= sum.longest_s;
     }
-    return unmarked_s + (run.has_script ? std::max(between_s, 0.0) : 0);
+    between_s = run.has_script ? std::max(between_s, 0.0) : 0;
+    // During a launch elsewhere, the script's node adds unmarked energy but no time, so the rates are no node's.
+    const bool mixes_nodes = scripts_s - between_s > 0.1 * (unmarked_s + between_s);
+    return Figure::real(unmarked_s + between_s)
+        .estimated_if(mixes_nodes || std::ranges::any_of(run.rounds, &Round::is_staggered));
 }
 
 std::vector<StepFigures> figures_of_steps(const Model& model) {
@@ -110,7 +117,8 @@ void add_scripts_counts(Model& model) {
         for (const Quantity quantity : run.quantities.of_ranks) {
             Figure& figure = (*sums)[quantity];
             if (figure.known())
-                figure = (figure + counted[quantity]).estimated_if(uncounted_s[quantity] > negligible_s);
+                figure = (figure + counted[quantity])
+                             .estimated_if(uncounted_s[quantity] > negligible_s || run.lacks_scripts_work);
         }
     }
 }

@@ -74,6 +74,7 @@ struct RankTimes {
 
     RankTimes& operator+=(const RankTimes& other) {
         if (!other.ranks) return *this;
+        has_several_worlds |= other.has_several_worlds || (ranks && other.fastest.world != fastest.world);
         if (!ranks || std::tie(other.min_ns, other.fastest) < std::tie(min_ns, fastest)) {
             min_ns = other.min_ns;
             fastest = other.fastest;
@@ -91,6 +92,7 @@ struct RankTimes {
     Count sum_ns = 0;
     uint64_t min_ns = 0, max_ns = 0;
     RankId fastest, slowest;
+    bool has_several_worlds = false;
 };
 
 struct Tallies : ByQuantity<Tally, Quantity::cpu_time> {

@@ -8,16 +8,6 @@ namespace {
 
 const Absent no_timeline{"the record has no timeline of it", ""};
 
-// Records are sorted by host.
-uint64_t node_start_ns(const Run& run, const Record& record) {
-    uint64_t start = record.start_ns;
-    auto other = std::ranges::lower_bound(run.records, record.host, {}, &Record::host);
-    for (; other != run.records.end() && other->host == record.host; ++other) {
-        if (other->machine.boot_id == record.machine.boot_id) start = std::min(start, other->start_ns);
-    }
-    return start;
-}
-
 // Those whose timelines add up to the quantity's; none if one of them is lacking.
 std::vector<const Counter*> counters_of(const Run& run, const Record& record, Quantity quantity) {
     std::vector counters{record.counter(counter_name(run.quantities, quantity))};
@@ -53,11 +43,10 @@ void add_time_steps(const Model& model, size_t index, std::span<const Shown> ser
     }
     // A short rest joins the step before it: over a moment, a counter's own steps would pass for a peak.
     const size_t count = std::clamp<uint64_t>((record.time_ns + step_ns / 2) / step_ns, 1, columns.size());
-    const uint64_t offset_ns = record.start_ns - node_start_ns(model.run, record);
     for (size_t i = 0; i < count; ++i) {
         const bool last = i + 1 == count;
         TimeStep& step = steps.emplace_back();
-        step.start_ns = offset_ns + i * step_ns;
+        step.start_ns = model.run.offsets_ns[index] + i * step_ns;
         step.time_ns = last ? record.time_ns - i * step_ns : step_ns;
         step.region = model.tree.places[index][Split::region_of(columns[i])].region;
         step.rates = totals;

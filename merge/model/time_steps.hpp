@@ -8,7 +8,7 @@
 namespace jobmeter::merge {
 
 struct TimeStep {
-    uint64_t start_ns = 0, time_ns = 0;  // from the start of the node's first rank
+    uint64_t start_ns = 0, time_ns = 0;  // the first as in Run::offsets_ns
     unsigned region = 0;                 // of the job's tree: where the ranks spent most of it, innermost
     std::vector<Figure> rates;           // one for each of the series; of a sum, per second
 };

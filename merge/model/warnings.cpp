@@ -45,7 +45,11 @@ std::string note_message(const std::string& kind, const std::string& name, Count
             name);
     }
     if (kind == "remote_command")
-        return fmt::format("the script ran {}, and what that started elsewhere is not in this report", name);
+        return fmt::format("the script ran {}, and the ranks or jobs that this started are not in this report", name);
+    if (kind == "script_worked_during_launch") {
+        return "the script did other work while a launch ran; the sockets' figures include that work, and CPU time and "
+               "core counts lack it";
+    }
     if (kind == "settings_not_restored")
         return "an uncore setting may have been left changed; as root, run: jobmeter restore";
     if (kind == "script_regions_dropped") {

@@ -5,9 +5,10 @@ import shlex
 import pytest
 
 from harness import (ENERGY, JOBMETER, MARKING, MPIRUN, PREFIX, SCHEDULE, SOURCE, TOPDOWN, TRAFFIC, TWO_RANKS, Job,
-                     need, need_root, pkg_config, run)
+                     Report, need, need_root, pkg_config, run)
 
 ON_A_BUSY_HOST = {"cpu_wait_s"}
+SPIN_1_S = "/usr/bin/python3 -c 'import time\nwhile time.process_time() < 1: pass'"
 
 
 def script(*commands):
@@ -128,3 +129,41 @@ def test_a_missing_program_ends_as_under_hydra_alone():
     need("mpiexec.hydra")
     line = ["mpiexec.hydra", "-n", "1", "./missing"]
     assert run([JOBMETER, "run", "--", *line], status=None).returncode == run(line, status=None).returncode
+
+
+def test_a_launcher_that_takes_the_scripts_place_is_judged_like_any_other():
+    line = shlex.join([MPIRUN, "--oversubscribe", "-np", "4", str(MARKING), "+r", "50", "-r"])
+    for folder in "abc":
+        job = Job(["sh", "-c", f"sleep 0.1; exec {line}"], out=folder)
+        assert job.job["complete"] and job.calls() == {"r": 4}, job.warnings
+    need("mpiexec.hydra")
+    assert "unwrapped_launch" in Job(["sh", "-c", f"{line}; exec mpiexec.hydra -n 1 sleep 0.5"]).warnings
+
+
+def test_work_that_a_script_does_during_a_launch_puts_the_cpu_time_in_doubt():
+    job = Job(script(f"{MPIRUN} -np 1 sh -c 'touch up; until [ -e done ]; do sleep 0.1; done' &",
+                     "until [ -e up ]; do sleep 0.05; done", f"{SPIN_1_S}; touch done; wait"))
+    assert "cpu_time_s" in job.job["estimated"] and "script_worked_during_launch" in job.warnings
+
+
+def test_a_script_that_holds_the_markers_through_a_launch_is_not_said_to_have_lost_them():
+    job = Job(script(f"{MARKING} +filter 20000 -filter & sleep 0.2", [*TWO_RANKS, "true"], "sleep 0.3; kill $!; wait"))
+    assert job.job["complete"] and "tables_unreadable" not in job.warnings
+
+
+def test_a_run_inside_a_script_is_named():
+    job = Job(script([JOBMETER, "run", "-o", "inner", "--", *TWO_RANKS, MARKING, "+r", "200", "-r"]))
+    assert job.job["complete"] and "jobmeter run" in job.warnings["remote_command"]
+
+
+def test_launches_go_on_while_the_disk_stalls():
+    need_root()
+    need("mkfs.ext4", "fsfreeze")
+    run(["sh", "-ec", "truncate -s 16M image; mkfs.ext4 -qF image; mkdir disk"])
+    launch = [*TWO_RANKS, MARKING, "+r", "-r"]
+    line = shlex.join([str(JOBMETER), "run", "-o", "disk/out", "--", *script("fsfreeze -f disk", launch, launch, ">done")])
+    run(["unshare", "--mount", "sh", "-ec", f"""mount -o loop image disk
+        trap 'fsfreeze -u disk 2>&- || true; umount -l disk' EXIT
+        {line} &
+        timeout 20 sh -c 'until [ -e done ]; do sleep 0.1; done'; fsfreeze -u disk; wait; cp -r disk/out ."""])
+    assert (Report().job["complete"], Report().calls()) == (True, {"r": 4})

@@ -68,6 +68,7 @@ TEST_F(Steps, OnOtherNodesTakeTheirPlaceByTheWallClockAndLeaveNodeSecondsUnmeasu
     EXPECT_THAT((*found)["start_s"], IsAbout(10));
     EXPECT_EQ((*found)["command"], Json::array({"./app", "d"}));
     EXPECT_EQ(job("time_s"), 30);
+    EXPECT_THAT(report["job"]["exclusive_estimated"], Contains("package_power_w"));
     EXPECT_EQ(report["job"]["unmeasured_node_s"], 20);
     EXPECT_THAT(warnings("nodes_between_launches"), HasSubstr("20 node-seconds of n2"));
 }
@@ -78,12 +79,22 @@ TEST_F(Steps, ThatRunAtOnceOnTwoNodesDoNotAddTheirTimes) {
     EXPECT_THAT(in_region({"solve"}, "package_power_w"), IsAbout(2200.0 / 6));
 }
 
+TEST_F(Steps, ThatOverlapInPartPutTheTimesOfTheRegionsThatTheyShareInDoubt) {
+    Json late = launch("n2", "b", 7);
+    merge({launch("n1", "a", 0), late});
+    EXPECT_THAT(region({"solve"}), Marks("package_power_w"));
+    late["regions"][0]["name"] = "other";
+    merge({late});
+    EXPECT_THAT(region({"solve"}), Not(Marks("time_s")));
+}
+
 TEST_F(Steps, StateTheirSuspensionOnceForTheJob) {
     Json first = launch("n1", "a", 0), later = launch("n1", "b", 50);
     first["suspended_ns"] = 30 * second;
     later["suspended_ns"] = 2 * second;
     merge({first, later});
     EXPECT_EQ(job("suspended_s"), 32);
+    EXPECT_THAT(report["steps"][1]["start_s"], IsAbout(20));
     EXPECT_EQ(job("time_s"), 20);
     EXPECT_THAT(summary, HasSubstr("suspended for another 32.0 s"));
 }
