@@ -26,6 +26,7 @@ namespace {
 
 // The leader answers once it has made its files and started its agents, which a busy file system can delay.
 constexpr Nanoseconds leader_patience = 30 * second;
+constexpr std::chrono::milliseconds complaint_patience(300);
 
 // The leader needs more, and descriptors in flight count against the sender's limit. The job gets its own back.
 class MoreOpenFiles {
@@ -161,6 +162,8 @@ void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& pro
         const std::optional<Error> obstacle = obstacle_to_preload(task.settings, program);
         const message::Go go =
             is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, program, obstacle);
+        // The launcher kills all ranks at the first failure, so the one that gives the reason must end first.
+        if (go.refused && go.complaint.empty()) std::this_thread::sleep_for(complaint_patience);
         if (go.refused) _exit(refused_status);
         if (go.measured && !obstacle) preload_libraries(task.settings);
         // The report says it too, but only of the first wrapper's options, and the inner form prints no summary.
