@@ -78,7 +78,8 @@ std::vector<StepFigures> figures_of_steps(const Model& model) {
     std::vector<StepFigures> all;
     for (const Step& step : run.steps) {
         const auto world_of = [](const RunRank& entry) { return std::optional{entry.rank->id.world}; };
-        const auto ranks = std::ranges::equal_range(run.ranks, step.world, {}, world_of);
+        const std::span ranks(std::ranges::lower_bound(run.ranks, step.world, {}, world_of),
+                              std::ranges::upper_bound(run.ranks, step.world, {}, world_of));
         StepFigures& figures = all.emplace_back(StepFigures{ranks.size(), exit_status_of(ranks)});
         if (run.steps.size() == 1) {
             figures.exit_status = run.job.exit_status;

@@ -161,7 +161,8 @@ def test_launches_go_on_while_the_disk_stalls():
     need("mkfs.ext4", "fsfreeze")
     run(["sh", "-ec", "truncate -s 16M image; mkfs.ext4 -qF image; mkdir disk"])
     launch = [*TWO_RANKS, MARKING, "+r", "-r"]
-    line = shlex.join([str(JOBMETER), "run", "-o", "disk/out", "--", *script("fsfreeze -f disk", launch, launch, ">done")])
+    stalls = script("fsfreeze -f disk", launch, launch, "touch done")
+    line = shlex.join([str(JOBMETER), "run", "-o", "disk/out", "--", *stalls])
     run(["unshare", "--mount", "sh", "-ec", f"""mount -o loop image disk
         trap 'fsfreeze -u disk 2>&- || true; umount -l disk' EXIT
         {line} &
