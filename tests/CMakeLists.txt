@@ -33,6 +33,7 @@ add_subdirectory(unit/agent)
 add_subdirectory(unit/launcher)
 add_subdirectory(unit/merge)
 add_subdirectory(vnode)
+add_subdirectory(vkernel)
 add_subdirectory(programs)
 add_subdirectory(benchmarks)
 
