@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -29,6 +30,19 @@ long read_words(int fd, std::uint64_t (&words)[1 + max_values]) { return syscall
 
 // Not ioctl(), in which ThreadSanitizer sees a race with the thread that received the descriptor.
 bool read_id(int fd, std::uint64_t& id) { return syscall(SYS_ioctl, fd, PERF_EVENT_IOC_ID, &id) == 0; }
+
+struct Usage {
+    explicit Usage(int who) {
+        rusage usage{};
+        syscall(SYS_getrusage, who, &usage);
+        cpu_ns = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * second +
+                 (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * microsecond;
+        switches = usage.ru_nvcsw + usage.ru_nivcsw;
+    }
+    std::int64_t cpu_ns, switches;
+};
+
+constexpr Ticks look_interval = 10'000'000;  // some milliseconds, by either clock
 
 }  // namespace
 
@@ -67,9 +81,25 @@ bool CoreReader::read_all(std::uint64_t* values) {
     return true;
 }
 
+// Each switch of a thread off its CPU blurs its top-down, so the merge needs to know of them. A process without
+// workers pays for this only now and then.
+void CoreReader::look_at_threads(Ticks now) {
+    if (!has_workers_ && now < look_due_) return;
+    const Usage all(RUSAGE_SELF);
+    switches_ = all.switches;
+    if (now < look_due_) return;
+    look_due_ = now + look_interval;
+    const Usage own(RUSAGE_THREAD);
+    const std::int64_t worker_cpu_ns = std::max<std::int64_t>(all.cpu_ns - own.cpu_ns, 0);
+    has_workers_ = worker_cpu_ns > millisecond + all.cpu_ns / 256;
+    tables_->worker_cpu_ns.set(worker_cpu_ns);
+    tables_->worker_switches.set(std::max<std::int64_t>(all.switches - own.switches, 0));
+}
+
 bool CoreReader::timed_read(std::uint64_t* values, Ticks& before, Ticks& after) {
     const int saved_errno = errno;
     before = read_ticks(from_tsc_);
+    look_at_threads(before);
     const bool done = read_all(values);
     after = read_ticks(from_tsc_);
     budget_.charge(after - before);
@@ -81,12 +111,15 @@ bool CoreReader::timed_read(std::uint64_t* values, Ticks& before, Ticks& after) 
 bool CoreReader::begin_visit(Id depth, Id path, Ticks began) {
     std::uint64_t values[max_values];
     Ticks before = 0, after = 0;
-    if (!budget_.grants(path, began) || !timed_read(values, before, after)) return false;
+    const bool is_granted = budget_.grants(path, began);
+    if (!budget_.is_due(path, began)) tables_->skips_calls.set(1);
+    if (!is_granted || !timed_read(values, before, after)) return false;
     const CoreUpdate update(*tables_);
     OpenVisit& visit = tables_->open_visits[depth];
     visit.path.set(path);
     visit.began.set(began);
     visit.read_at.set(after);
+    visit.switches.set(switches_);
     for (Id index = 0; index < value_count_; ++index) visit.values[index].set(values[index]);
     return true;
 }
@@ -103,6 +136,7 @@ Ticks CoreReader::end_visit(Id depth) {
     if (!done) return after;
     CoreSums& sums = tables_->core[path];
     sums.visits.add(1);
+    sums.switches.add(switches_ - visit.switches.get());
     sums.window.add(before - visit.read_at.get());
     sums.covered.add(after - visit.began.get());
     for (Id index = 0; index < value_count_; ++index) sums.values[index].add(values[index] - visit.values[index].get());

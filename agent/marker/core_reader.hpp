@@ -26,10 +26,13 @@ private:
     };
 
     bool read_all(std::uint64_t* values);
+    void look_at_threads(Ticks now);
     bool timed_read(std::uint64_t* values, Ticks& before, Ticks& after);
 
     Tables* tables_;
-    bool from_tsc_;
+    bool from_tsc_, has_workers_;
+    Ticks look_due_;
+    std::uint64_t switches_;  // of all threads, as last seen
     Id group_count_, value_count_;
     Group groups_[max_groups];
     ReadBudget budget_;

@@ -36,6 +36,8 @@ void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
     };
     combine(marked, other.marked);
     reading += other.reading;
+    worker_cpu_ns += other.worker_cpu_ns;
+    worker_switches += other.worker_switches;
     for (const auto& [note, count] : other.notes) notes[note] += count;
     for (const auto& [region, more] : other.regions) {
         RegionTotals& totals = regions[region];
@@ -50,6 +52,8 @@ void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
         totals.visits += more.visits;
         totals.window += more.window;
         totals.unmeasured += more.unmeasured;
+        totals.reading += more.reading;
+        totals.switches += more.switches;
         totals.core.resize(std::max(totals.core.size(), more.core.size()));
         for (size_t index = 0; index < more.core.size(); ++index) totals.core[index] += more.core[index];
     }
@@ -260,6 +264,7 @@ void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std:
             entry->visits += sums.visits.get();
             entry->window += sums.window.get();
             entry->time += sums.covered.get();
+            entry->switches += sums.switches.get();
             for (size_t index = 0; index < core_values; ++index) entry->core[index] += sums.values[index].get();
         }
         for (const marker::OpenVisit& visit : open_visits_.first(std::extent_v<decltype(Tables::open_visits)>)) {
@@ -282,9 +287,29 @@ void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std:
         RegionTotals& into = totals.regions[region];
         into.visits = entry.visits;
         into.window = entry.window;
+        into.reading = never_negative(entry.time - entry.window);
+        into.switches = entry.switches;
         into.unmeasured = never_negative(time - entry.time);
         into.core = std::move(entry.core);
     }
+}
+
+std::optional<ProcessTables::OwnTime> ProcessTables::own_time(Id path, Ticks now) {
+    const bool is_root = path == marker::root_path;
+    if (loss_ || path >= paths_.size() || (!is_root && paths_[path].region == no_region)) return std::nullopt;
+    if (!is_root && std::ranges::find(paths_, path, &KnownPath::parent) == paths_.end()) return std::nullopt;
+    double ticks = is_root ? static_cast<double>(now) : 0;
+    try {
+        for_each_page(marker::main_thread, [&](Id, const marker::TallyPage& page, size_t first, size_t count) {
+            for (size_t index = 0; index < count; ++index) {
+                if (is_root) ticks -= static_cast<double>(page.time[index].at(now));
+                if (!is_root && first + index == path) ticks = static_cast<double>(page.time[index].at(now));
+            }
+        });
+    } catch (const CannotMap&) {
+        return std::nullopt;
+    }
+    return OwnTime{paths_[path].region, ticks};
 }
 
 void ProcessTables::add_misuse(bool has_ended, Notes& notes) {
@@ -319,6 +344,8 @@ MarkerTotals ProcessTables::totals(Ticks now, RegionTree& tree, size_t core_valu
                 add_core(now, core_values, core_now, main_times, totals);
             add_misuse(has_ended, totals.notes);
             totals.reading = heading().reading_time.get();
+            totals.worker_cpu_ns = heading().worker_cpu_ns.get();
+            totals.worker_switches = heading().worker_switches.get();
             return totals;
         }
     } catch (const CannotMap&) {

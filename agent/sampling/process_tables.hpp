@@ -24,7 +24,8 @@ struct RegionTotals {
     std::uint64_t threads = 0;
     marker::Ticks overlap = 0;  // roughly how much of its time belongs to siblings that other threads had open
     std::uint64_t visits = 0;
-    marker::Ticks window = 0, unmeasured = 0;
+    marker::Ticks window = 0, unmeasured = 0, reading = 0;
+    std::uint64_t switches = 0;
     std::vector<std::uint64_t> core;
 };
 
@@ -32,6 +33,7 @@ struct MarkerTotals {
     std::map<RegionId, RegionTotals> regions;
     marker::Ticks marked = 0, reading = 0;
     Notes notes;
+    std::uint64_t worker_cpu_ns = 0, worker_switches = 0;
 
     // Times add up for a process that ran after this one. One that ran beside it counts as further threads.
     enum class Ran { after, beside };
@@ -54,6 +56,16 @@ public:
     // Appends the cache lines that a look goes through, for a process with few threads and regions.
     void list_memory(std::vector<const void*>& lines) const;
     void look(marker::Ticks now, RegionTree& tree, Movement& movement);
+
+    // Whether the markers read the core counters in only some calls.
+    bool skips_calls() const { return heading().skips_calls.get(); }
+    marker::Id main_path() const { return threads_.front().current.acquire(); }
+    struct OwnTime {
+        RegionId region;
+        double ticks;  // from some origin
+    };
+    // The main thread's, outside the paths nested in this one. Empty if there are none.
+    std::optional<OwnTime> own_time(marker::Id path, marker::Ticks now);
 
     // `core_now` is the rank's core counters at this moment, or empty if they cannot be read.
     MarkerTotals totals(marker::Ticks now, RegionTree& tree, size_t core_values,

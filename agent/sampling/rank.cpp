@@ -53,22 +53,26 @@ void Rank::end(const message::RankEnded& ended) {
     ended_ = ended;
 }
 
-bool Rank::read_core() {
-    if (core_counters_.empty()) return false;
-    std::vector<std::uint64_t> values;
+int Rank::read_groups(std::vector<std::uint64_t>& values) const {
+    if (core_counters_.empty()) return EBADF;
     size_t leader = 0;
     for (const size_t members : started_.plan.group_sizes()) {
-        // The kernel refuses a group, for up to some milliseconds, while threads start or end.
-        int error = read_group(kernel_, core_counters_[leader].get(), members, values);
-        for (int retry = 0; retry < 50 && error == ECHILD; ++retry) {
-            std::this_thread::sleep_for(std::chrono::microseconds(300));
-            error = read_group(kernel_, core_counters_[leader].get(), members, values);
-        }
-        if (error) return false;
+        if (const int error = read_group(kernel_, core_counters_[leader].get(), members, values)) return error;
         leader += members;
     }
-    core_values_ = std::move(values);
-    return true;
+    return 0;
+}
+
+bool Rank::read_core() {
+    // The kernel refuses a group, for up to some milliseconds, while threads start or end.
+    for (int attempt = 0; attempt <= 50; ++attempt) {
+        std::vector<std::uint64_t> values;
+        const int error = read_groups(values);
+        if (!error) core_values_ = std::move(values);
+        if (error != ECHILD) return !error;
+        std::this_thread::sleep_for(std::chrono::microseconds(300));
+    }
+    return false;
 }
 
 void Rank::process_started(int pid, const Fd& tables) {

@@ -17,11 +17,17 @@ public:
     void process_started(int pid, const Fd& tables);
     void process_ended(int pid, marker::Ticks at, RegionTree& tree);
     std::vector<int> live_processes() const;
+    // Of the process whose markers read the core counters. Null, and no pid, while there is none.
+    ProcessTables* reading_tables() const { return sequences_.empty() ? nullptr : sequences_.front().tables.get(); }
+    int reading_process() const { return sequences_.front().pid; }
 
     void list_memory(std::vector<const void*>& lines) const;
     // Adds what its threads did since the last look to movement().
     void look(marker::Ticks now, RegionTree& tree);
     Movement& movement() { return movement_; }
+
+    // Appends the core counters' values, and returns an errno. It does not wait for a group that is refused.
+    int read_groups(std::vector<std::uint64_t>& values) const;
 
     // Reads the core counters, unless the rank has ended.
     MarkerTotals totals(marker::Ticks now, RegionTree& tree);

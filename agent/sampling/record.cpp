@@ -170,6 +170,20 @@ private:
         return rows;
     }
 
+    std::optional<record::WorkerThreads> workers_of(const Rank& rank, const MarkerTotals& totals,
+                                                    uint64_t time_ns) const {
+        if (!record::workers_matter(totals.worker_cpu_ns, time_ns)) return std::nullopt;
+        const auto in_range = [](std::uint64_t count) { return whole_ns(static_cast<double>(count)); };
+        record::WorkerThreads workers{in_range(totals.worker_cpu_ns), in_range(totals.worker_switches),
+                                      session_.resets_.interval_of(rank)};
+        for (const auto& [region, sums] : totals.regions) {
+            if (!sums.visits) continue;
+            workers.regions.push_back(
+                {static_cast<unsigned>(region + 1), whole_ns(in_ns(sums.reading)), in_range(sums.switches)});
+        }
+        return workers;
+    }
+
     void add_rank(record::RankId id, const Rank& rank, const MarkerTotals& totals) {
         const message::RankStarted& started = rank.started();
         const auto end = static_cast<double>(rank.ended() ? rank.ended()->at : now_.ns);
@@ -197,6 +211,8 @@ private:
             entry.cpu_ns = seen.cpu_time;
             entry.cpu_age_ns = whole_ns(end - seen.cpu_time_at);
         }
+        entry.workers = workers_of(rank, totals, entry.time_ns);
+        entry.spots = session_.spots_.of(rank);
         record_.ranks.push_back(std::move(entry));
     }
 

@@ -139,7 +139,10 @@ void Sampler::take_sample(bool requested) {
     due_ = read_at_ + (ragged ? shortest_interval
                               : sampling_interval(session_->elapsed(), session_->quiet_time(),
                                                   static_cast<Nanoseconds>(usual_work_), random_));
-    if (!requested) return;
+    if (!requested) {
+        due_ = std::min(due_, std::max(session_->read_cores(), read_at_ + usual_interval));
+        return;
+    }
     requested_ = false;
     progress_.notify_one();
 }

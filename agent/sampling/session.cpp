@@ -95,6 +95,7 @@ void Session::begin_at(Nanoseconds time) {
 void Session::leave_out() {
     const Nanoseconds interval = looked_at_.ns - std::exchange(sampled_at_, looked_at_.ns);
     suspended_ += interval;
+    spots_.interrupt();
     split_at_ += interval;
     moved_at_ = sampled_at_;
     busy_at_start_.reset();  // other jobs have run meanwhile
@@ -154,6 +155,12 @@ void Session::split() {
     std::vector<SplitSums::Part> parts = occupancy_.take();
     sums_.add(parts, steps);
     timeline_.add(elapsed(), parts, steps);
+}
+
+Nanoseconds Session::read_cores() {
+    spots_.run(followed_, elapsed(), tree_);
+    resets_.run(ranks_, elapsed());
+    return resets_.due();
 }
 
 std::optional<Nanoseconds> Session::busy_time() const {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "agent/sampling/deduction.hpp"
+#include "agent/sampling/fraction_resets.hpp"
 #include "agent/sampling/occupancy.hpp"
 #include "agent/sampling/rank.hpp"
 #include "agent/sampling/socket_counters.hpp"
+#include "agent/sampling/spot_reads.hpp"
 #include "agent/sampling/tick_scale.hpp"
 #include "agent/sampling/timeline.hpp"
 
@@ -41,6 +43,8 @@ public:
     Nanoseconds elapsed() const { return sampled_at_ - start_ - suspended_; }
     // For how long no marker has moved.
     Nanoseconds quiet_time() const { return sampled_at_ - moved_at_; }
+    // After a sample: the agent's own reads of the ranks' core counters. Returns when they are next due.
+    Nanoseconds read_cores();
 
 private:
     friend class RecordBuilder;
@@ -62,6 +66,8 @@ private:
     bool ranks_changed_ = false;
     RegionTree tree_;
     Notes notes_;
+    FractionResets resets_{kernel_};
+    SpotReads spots_{ticks_};
 
     Instant looked_at_;
     Nanoseconds start_ = 0, sampled_at_ = 0, split_at_ = 0, moved_at_ = 0, suspended_ = 0;

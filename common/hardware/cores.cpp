@@ -134,7 +134,9 @@ std::vector<CoreModel> core_table(const std::optional<Pmu>& pmu, bool smt) {
         return {
             {{{"unfed_cycles", 0x1000001a0 | width << 24}, {"incomplete_cycles", 0x02d6}, {"load_cycles", 0xa2d6}}}};
     };
-    const CoreEvent zen_ref_cycles{"ref_cycles", 0x100000120};  // which only recent kernels map
+    const std::vector<CoreEvent> zen_clock{{"ref_cycles", 0x100000120}};  // which only recent kernels map
+    const std::vector<CoreEvent> clock_registers{{.name = "aperf", .config = 1, .other_pmu = "msr"},
+                                                 {.name = "mperf", .config = 2, .other_pmu = "msr"}};
 
     // Single and double precision together. A fused multiply-add already counts twice.
     const CoreEvent scalar{"flops_1", 0x03c7}, two{"flops_2", 0x04c7}, four{"flops_4", 0x18c7};
@@ -162,9 +164,9 @@ std::vector<CoreModel> core_table(const std::optional<Pmu>& pmu, bool smt) {
         {"Crestmont",    6, intel_atom,    together({{"retiring", 0x72}, front, back, wasted}), flops(0x03c8)},
         {"Skymont",      8, intel_atom,    skymont,                                             unknown_flops},
         {other_intel,    0, intel_slots,   plain_slots.bundles.empty() ? unknown_topdown : plain_slots, unknown_flops},
-        {"Zen 2",        0, {},            no_topdown, flops(0xff03)},
-        {"Zen 4",        6, amd_slots,     zen,        flops(0x1f03), zen_level2(6), zen_ref_cycles},
-        {"Zen 5",        8, amd_slots,     zen,        flops(0x0f03), zen_level2(8), zen_ref_cycles},
+        {"Zen 2",        0, {},            no_topdown, flops(0xff03), {},            clock_registers},
+        {"Zen 4",        6, amd_slots,     zen,        flops(0x1f03), zen_level2(6), zen_clock},
+        {"Zen 5",        8, amd_slots,     zen,        flops(0x0f03), zen_level2(8), zen_clock},
         {"",             0, {},            unknown_topdown, unknown_flops},
     };
     // clang-format on
@@ -175,8 +177,10 @@ std::vector<CoreModel> core_table(const std::optional<Pmu>& pmu, bool smt) {
 CoreEvent cycles_event() { return {"cycles", PERF_COUNT_HW_CPU_CYCLES, true}; }
 
 std::vector<Feature> CoreModel::features() const {
-    std::vector<Feature> all{topdown, each_of("cycles", {{"instructions", PERF_COUNT_HW_INSTRUCTIONS, true}}),
-                             each_of("ref_cycles", {ref_cycles}), flops};
+    std::vector<Feature> all{topdown,
+                             each_of("cycles", {{"instructions", PERF_COUNT_HW_INSTRUCTIONS, true}}),
+                             {"ref_cycles", {{clock}}},
+                             flops};
     if (!level2.empty()) all.push_back({"topdown_level2", level2});
     return all;
 }

@@ -20,6 +20,7 @@ struct CoreEvent {
     std::uint64_t config;
     bool is_generic = false;  // one of PERF_TYPE_HARDWARE, which the kernel maps
     std::uint64_t config1 = 0, config2 = 0;
+    const char* other_pmu = nullptr;  // in place of the core's; it counts in the kernel too, which needs a privilege
 };
 
 // Events that must be counted at the same time.
@@ -102,7 +103,7 @@ struct CoreModel {
     TopdownMethod method;
     Feature topdown, flops;
     std::vector<Bundle> level2;  // where it needs counters of its own
-    CoreEvent ref_cycles{"ref_cycles", PERF_COUNT_HW_REF_CPU_CYCLES, true};
+    std::vector<CoreEvent> clock{{"ref_cycles", PERF_COUNT_HW_REF_CPU_CYCLES, true}};  // what gives its frequency
 
     // Beside cycles, the most wanted first.
     std::vector<Feature> features() const;

@@ -31,7 +31,7 @@ constexpr Id max_name_length = 4096, max_names = 32768, max_name_bytes = 4 << 20
 constexpr Id max_paths = 32768, max_depth = 128, max_threads = 1024;
 constexpr Id path_capacity = 2 * max_paths;  // each path may get an overflow child
 constexpr Id paths_per_page = 256, max_pages = 4096;
-constexpr Id max_groups = 8, max_values = 56;  // of the core counters
+constexpr Id max_groups = 8, max_values = 55;  // of the core counters
 
 // Misuse is counted as calls of the name under one of the two last of these roots.
 constexpr Id root_path = 0, unmatched_ends = 1, left_open = 2, first_path = 3;
@@ -99,6 +99,7 @@ struct CoreSums {
     Shared<Ticks> window;   // between the two reads
     Shared<Ticks> covered;  // between the two markers
     Shared<std::uint64_t> values[max_values];
+    Shared<std::uint64_t> switches;  // of all threads off their CPUs; counted only while workers run
 };
 
 // The agent completes these with a read of its own, for a region that is still open.
@@ -106,6 +107,7 @@ struct OpenVisit {
     Shared<Id> path;  // the root: none
     Shared<Ticks> began, read_at;
     Shared<std::uint64_t> values[max_values];
+    Shared<std::uint64_t> switches;
 };
 
 struct Tables {
@@ -115,6 +117,9 @@ struct Tables {
     Shared<std::uint64_t> null_names, limits_reached[limits];
     alignas(64) Shared<std::uint64_t> core_sequence;  // odd while core sums or open visits change
     Shared<Ticks> reading_time;
+    // Older libraries leave these at 0.
+    Shared<Id> skips_calls;                                // reads the core counters in only some of them
+    Shared<std::uint64_t> worker_cpu_ns, worker_switches;  // of all threads but the main one
     ThreadTable threads[max_threads];
     OpenVisit open_visits[max_depth + 2];
     Name names[first_name + max_names];

@@ -173,6 +173,26 @@ void fields(Is<CpuWait> auto& wait, auto field) {
     field("regions", wait.regions, only_if_set);
 }
 
+void fields(Is<WorkerVisits> auto& visits, auto field) {
+    field("region", AsParent{visits.region});
+    field("reading_ns", visits.reading_ns);
+    field("switches", visits.switches);
+}
+
+void fields(Is<WorkerThreads> auto& workers, auto field) {
+    field("cpu_ns", workers.cpu_ns);
+    field("switches", workers.switches);
+    field("reset_interval_ns", workers.reset_interval_ns);
+    field("regions", workers.regions);
+}
+
+void fields(Is<Spots> auto& spots, auto field) {
+    field("region", AsParent{spots.region}, may_lack);
+    field("reads", spots.reads);
+    field("time_ns", spots.time_ns);
+    field("values", spots.values);
+}
+
 void fields(Is<Rank> auto& rank, auto field) {
     field("world", rank.id.world);
     field("rank", rank.id.rank);
@@ -191,6 +211,8 @@ void fields(Is<Rank> auto& rank, auto field) {
     field("core", rank.core);
     field("regions", rank.rows);
     field("region_threads", rank.thread_rows, only_if_set);
+    field("workers", rank.workers, only_if_set);
+    field("spots", rank.spots, only_if_set);
 }
 
 void fields(Is<Note> auto& note, auto field) {

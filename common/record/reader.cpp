@@ -159,6 +159,11 @@ void check(const Field& field, Rank& rank, const Record& record) {
     field["world"].below(record.worlds.size());
     if (rank.core_plan) field["core_plan"].below(record.core_plans.size());
     if (!rank.core.empty()) field["core"].of_size(values_of_a_reading(rank, record));
+    for (size_t i = 0; i < rank.spots.size(); ++i) {
+        const Field spots = field["spots"];
+        spots.at(i)["values"].of_size(values_of_a_reading(rank, record));
+    }
+    if (rank.workers) std::ranges::sort(rank.workers->regions, {}, &WorkerVisits::region);
 }
 
 void check(const Field& root, Record& record, const Record& /*itself*/) {

@@ -187,6 +187,29 @@ struct CpuWait {
     std::vector<WaitRow> regions;
 };
 
+// Of the calls of one region in which the core counters were read.
+struct WorkerVisits {
+    unsigned region = 0;
+    uint64_t reading_ns = 0, switches = 0;
+};
+
+// A rank's threads beside the main one.
+struct WorkerThreads {
+    uint64_t cpu_ns = 0, switches = 0;
+    std::optional<uint64_t> reset_interval_ns;  // of their top-down fractions, by the agent
+    std::vector<WorkerVisits> regions;          // in ascending order
+};
+
+// Every MPI has some threads that hardly run.
+constexpr bool workers_matter(uint64_t cpu_ns, uint64_t of_ns) { return cpu_ns >= 50'000'000 && cpu_ns >= of_ns / 200; }
+
+// The agent's readings of the core counters in a region's own time, scaled up to the `time_ns` that they stand for.
+struct Spots {
+    unsigned region = 0;  // 0 is the whole run
+    uint64_t reads = 0, time_ns = 0;
+    std::vector<Count> values;
+};
+
 struct Rank {
     RankId id;
     bool provisional = false, ended = false;
@@ -199,6 +222,8 @@ struct Rank {
     std::optional<std::vector<ThreadRow>> thread_rows;
     std::optional<CpuWait> cpu_wait;
     uint64_t kernel_ns = 0;
+    std::optional<WorkerThreads> workers;
+    std::vector<Spots> spots;
 };
 
 // The rows of `Rank::rows.unpack()`, which must outlive them.

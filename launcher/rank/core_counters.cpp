@@ -41,7 +41,8 @@ Missing explain_core_error(Kernel& kernel, const std::string& counter, int error
     if (error == EACCES) {
         const auto paranoid = kernel.read_integer("/proc/sys/kernel/perf_event_paranoid").value_or(3);
         if (paranoid <= 2 && counter != "cycles") {
-            return {counter, "counting both threads of a core needs a privilege",
+            const char* what = counter == "ref_cycles" ? "APERF and MPERF" : "both threads of a core";
+            return {counter, fmt::format("counting {} needs a privilege", what),
                     "run as root, or ask an administrator to run: sysctl kernel.perf_event_paranoid=0", Cause::denied};
         }
         return {counter,
@@ -115,6 +116,12 @@ public:
                                              event.config | which_pmu, leads, for_exec);
             attr.config1 = event.config1;
             attr.config2 = event.config2;
+            if (event.other_pmu) {
+                const auto pmu = Pmu::find(kernel_, event.other_pmu);
+                if (!pmu) return ENOENT;
+                attr.type = pmu->type();
+                attr.exclude_kernel = attr.exclude_hv = false;
+            }
             Opened opened = kernel_.open_event(attr, 0, -1, leads ? -1 : fds[leader].get());
             if (!opened.fd) return opened.error;
             fds.push_back(std::move(opened.fd));

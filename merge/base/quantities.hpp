@@ -66,6 +66,9 @@ enum class Quantity : uint32_t {
 constexpr size_t index_of(Quantity quantity) { return static_cast<size_t>(quantity); }
 
 constexpr bool is_event(Quantity quantity) { return quantity >= Quantity::first_event; }
+constexpr bool is_topdown(Quantity quantity) {
+    return quantity >= Quantity::slots && quantity <= Quantity::memory_bound;
+}
 constexpr size_t event_index(Quantity quantity) { return index_of(quantity) - index_of(Quantity::first_event); }
 constexpr Quantity event_quantity(size_t index) {
     return static_cast<Quantity>(index_of(Quantity::first_event) + index);

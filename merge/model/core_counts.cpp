@@ -21,6 +21,12 @@ const Absent no_turn{"its counters got no turn on the hardware there",
                      "mark a longer stretch, stop other profilers, or set kernel.nmi_watchdog=0",
                      {},
                      Cause::unsampled};
+const Absent beyond_any_core{"its count is more than any core can reach, as when another tool resets the counter",
+                             "stop other tools that program the core's counters"};
+
+// Well above today's cores, so that only a broken count exceeds them. Some events count all that a queue holds.
+constexpr double most_cycles_per_ns = 10, widest_core = 16, most_flops_per_cycle = 128, most_of_any_event = 256;
+constexpr double slack_cycles = 1e6;  // for counters that are not read at one instant
 
 // The kernel lets groups take turns every 1 to 4 ms, and a handful of turns may all fall into one phase.
 constexpr double few_turns_ns = 20e6;
@@ -79,6 +85,7 @@ public:
         bool all_have_cycles = true;
         for (const Place& place : places) {
             const Group& group = kind_.groups[place.group];
+            if (is_beyond_any_core(place)) return Figure::missing(beyond_any_core);
             if (ran_throughout(group)) return Figure::whole(values_[place.value]);
             enabled = std::max(enabled, to_double(values_[group.first_value]));
             running += to_double(values_[group.first_value + 1]);
@@ -96,7 +103,19 @@ public:
         return !std::ranges::all_of(kind_.groups, [&](const Group& group) { return ran_throughout(group); });
     }
 
+    // The time on a CPU, which includes that in the kernel.
+    double enabled_seconds() const { return to_seconds(values_[kind_.groups.front().first_value]); }
+
 private:
+    bool is_beyond_any_core(const Place& place) const {
+        const Group& group = kind_.groups[place.group];
+        const double count = to_double(values_[place.value]);
+        double cycles = most_cycles_per_ns * to_double(values_[group.first_value + 1]);
+        if (place.most_per_cycle == 0) return count > cycles + slack_cycles;
+        if (group.cycles) cycles = std::min(cycles, to_double(values_[*group.cycles]));
+        return count > place.most_per_cycle * (cycles + slack_cycles);
+    }
+
     bool ran_throughout(const Group& group) const {
         const Count enabled = values_[group.first_value], running = values_[group.first_value + 1];
         return as_counted_ || (running > 0 && running >= enabled);
@@ -142,21 +161,22 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, Lev
             Group& group = kind.groups.emplace_back(Group{value});
             value += 2;
             for (const std::string_view name : names) {
-                const Place place{kind.groups.size() - 1, value++};
-                if (name == "cycles") {
-                    kind.cycles.push_back(place);
-                    group.cycles = place.value;
-                }
+                const auto place = [&, at = value++](double most_per_cycle) {
+                    return Place{kind.groups.size() - 1, at, most_per_cycle};
+                };
                 if (const size_t index = formula_index(name); index < std::size(formula_events)) {
-                    places[index].push_back(place);
+                    places[index].push_back(place(name == "cycles" ? 0 : widest_core));
                     kind.blank.values[index] = NAN;
-                } else if (name == "instructions" || name == "ref_cycles") {
-                    (name == "instructions" ? kind.instructions : kind.ref_cycles).push_back(place);
-                } else if (const auto own = user_events.find(name); own != user_events.end()) {
-                    kind.user_events[own->second].push_back(place);
+                }
+                if (name == "cycles") group.cycles = kind.cycles.emplace_back(place(0)).value;
+                if (name == "instructions") kind.instructions.push_back(place(widest_core));
+                if (name == "ref_cycles") kind.ref_cycles.push_back(place(0));
+                if (name == "aperf" || name == "mperf") (name == "aperf" ? kind.aperf : kind.mperf).push_back(place(0));
+                if (const auto own = user_events.find(name); own != user_events.end()) {
+                    kind.user_events[own->second].push_back(place(most_of_any_event));
                 } else if (name.starts_with(flops_prefix)) {
                     const unsigned operations = parse_integer<unsigned>(name.substr(flops_prefix.size())).value_or(0);
-                    if (operations) kind.flops.push_back({place, operations});
+                    if (operations) kind.flops.push_back({place(most_flops_per_cycle / operations), operations});
                 }
             }
         }
@@ -193,8 +213,16 @@ void CoreDecoder::decode_topdown(const CoreKind& kind, const Stretch& stretch, S
 void CoreDecoder::decode_kind(const CoreKind& kind, const Stretch& stretch, Sums& sums) const {
     sums[Quantity::cycles] = stretch.count(kind.cycles);
     sums[Quantity::instructions] = stretch.count(kind.instructions);
-    sums[Quantity::unhalted_seconds] =
-        ratio(stretch.count(kind.ref_cycles), Figure::real(nominal_hz_.value_or(0)), no_nominal_rate);
+    Figure ref_cycles = stretch.count(kind.ref_cycles);
+    // These two count in the kernel as well, so only their ratio is of use.
+    if (const Figure aperf = stretch.count(kind.aperf); aperf.exists()) {
+        const Figure below = aperf.known() && aperf.value() == 0 ? Figure::whole(1) : aperf;
+        ref_cycles = sums[Quantity::cycles] * ratio(stretch.count(kind.mperf), below, no_turn);
+    }
+    Figure& unhalted = sums[Quantity::unhalted_seconds];
+    unhalted = ratio(ref_cycles, Figure::real(nominal_hz_.value_or(0)), no_nominal_rate);
+    if (no_ref_cycles_ && kinds_.size() == 1 && sums[Quantity::cycles].known())
+        unhalted = Figure::real(stretch.enabled_seconds()).estimated_if(true);
     for (const FlopsTerm& term : kind.flops) {
         sums[Quantity::flops] += stretch.count({&term.place, 1}).times(term.operations);
     }
@@ -243,7 +271,7 @@ void CoreDecoder::explain_absent(Sums& sums) const {
     };
     explain(Quantity::cycles, no_cycles_);
     explain(Quantity::instructions, no_cycles_);
-    explain(Quantity::unhalted_seconds, no_ref_cycles_);
+    if (!sums[Quantity::unhalted_seconds].known()) explain(Quantity::unhalted_seconds, no_ref_cycles_);
     explain(Quantity::flops, no_flops_);
     for (const auto& [quantity, stated] : user_events_) explain(quantity, stated);
 
@@ -269,6 +297,12 @@ Count CoreDecoder::enabled_ns(std::span<const Count> values) const {
         for (const Group& group : kind.groups) longest = std::max(longest, values[group.first_value]);
     }
     return longest;
+}
+
+size_t CoreDecoder::group_count() const { return kinds_.empty() ? 0 : kinds_.front().groups.size(); }
+
+bool CoreDecoder::has_fractions() const {
+    return std::ranges::any_of(kinds_, [](const CoreKind& kind) { return kind.method.from_fractions; });
 }
 
 bool CoreDecoder::decode(std::span<const Count> values, Sums& sums) const {

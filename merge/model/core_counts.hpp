@@ -29,9 +29,14 @@ public:
     // The longest time for which any group was enabled.
     Count enabled_ns(std::span<const Count> values) const;
 
+    size_t group_count() const;
+    // Whether top-down comes from fractions that only a read of a running thread resets.
+    bool has_fractions() const;
+
 private:
     struct Place {
         size_t group = 0, value = 0;
+        double most_per_cycle = 0;  // that any core can count; 0 for a clock
     };
     struct Group {
         size_t first_value = 0;
@@ -47,7 +52,7 @@ private:
         Level2 level2;
         std::vector<Group> groups;
         std::vector<std::pair<size_t, std::vector<Place>>> events;  // by their index in `formula_events`
-        std::vector<Place> cycles, instructions, ref_cycles;
+        std::vector<Place> cycles, instructions, ref_cycles, aperf, mperf;
         std::vector<FlopsTerm> flops;
         std::map<Quantity, std::vector<Place>> user_events;
     };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "merge/model/nested_counts.hpp"
 #include "merge/model/socket_figures.hpp"
 #include "merge/model/tally.hpp"
 
@@ -248,6 +249,8 @@ private:
                 }
             }
             check_rates(region.inclusive, ceilings_[index]);
+            keep_within(model_.regions[model_.tree.regions[index].parent].inclusive, region.inclusive,
+                        quantities_.of_cores);
         }
         check_rates(region.exclusive, ceilings_[index]);
         for (const Metric& metric : model_.metrics) {

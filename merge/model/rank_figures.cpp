@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "merge/base/metrics.hpp"
+#include "merge/model/nested_counts.hpp"
+#include "merge/model/visit_quality.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -27,14 +29,10 @@ const Absent not_read{
     "mark it on the main thread, around a longer stretch",
     {},
     Cause::unsampled};
-const Absent nested_not_read{"core counters were not read in the regions nested in it",
-                             "mark those on the main thread, around longer stretches",
-                             {},
-                             Cause::unsampled};
 
-constexpr uint64_t thin_sample_visits = 30;
-constexpr double short_visit_ns = 5000;       // the reads themselves then show in the counts
-constexpr double extrapolation_error = 0.05;  // of a figure that is scaled up but not marked
+// For each group that takes turns on the hardware. Too few are worse than an uncertain remainder.
+constexpr uint64_t fewest_spot_reads = 5, firm_spot_reads = 30;
+constexpr double firm_spot_coverage = 0.75;  // of the region's own time
 
 bool lost_its_counters(const Rank& rank, const CoreDecoder& decoder) {
     constexpr uint64_t start_up_ns = 50'000'000;  // the wrapper's own, before the counters are on
@@ -43,50 +41,24 @@ bool lost_its_counters(const Rank& rank, const CoreDecoder& decoder) {
     return enabled_ns < *rank.cpu_ns / 2 && *rank.cpu_ns - enabled_ns > start_up_ns;
 }
 
-bool sample_is_doubtful(const RegionRow& row) {
-    const auto window = static_cast<double>(row.window_ns), unmeasured = static_cast<double>(row.unmeasured_ns);
-    const bool thin = row.visits < thin_sample_visits && unmeasured > 0.1 * window;
-    const bool main_thread_missed_much = window + unmeasured < 0.85 * static_cast<double>(row.time_ns);
-    return thin || main_thread_missed_much || window < short_visit_ns * static_cast<double>(row.visits);
-}
-
-// What is nested directly in one region, for one quantity.
-struct Nested {
-    Figure sum;
-    double unread_ns = 0, doubtful_ns = 0;
-};
-
-void add_nested(Nested& nested, const RankRegion& child, Quantity quantity) {
-    const Figure& figure = child.sums[quantity];
-    const auto time_ns = static_cast<double>(child.time_ns);
-    if (!figure.known()) {
-        nested.unread_ns += time_ns;
-        return;
+// Parents come first.
+std::vector<Family> families_of(const Record& record, const Rank& rank, std::vector<RankRegion>& regions) {
+    std::vector<Family> families;
+    families.reserve(regions.size());
+    for (RankRegion& region : regions) families.push_back({region, region.time_ns});
+    for (size_t i = 1; i < regions.size(); ++i) {
+        // The nearest enclosing region that this rank has a row for; the whole run always has one.
+        for (unsigned above = record.regions[regions[i].region].parent;; above = record.regions[above].parent) {
+            const auto found = std::ranges::lower_bound(regions, above, {}, &RankRegion::region);
+            if (found->region != above) continue;
+            Family& family = families[found - regions.begin()];
+            family.children.push_back(&regions[i]);
+            family.own_ns -= std::min(family.own_ns, regions[i].time_ns);
+            break;
+        }
     }
-    nested.sum += figure;
-    nested.doubtful_ns += time_ns * (figure.estimated() ? 1 : child.extrapolated ? extrapolation_error : 0);
-}
-
-// `region.time_ns` is already exclusive. Shares of top-down may go below zero here: clamping each rank's would bias
-// their sum.
-Figure without_nested(const RankRegion& region, const Figure& all, const Nested& nested, double own_doubt_ns) {
-    if (!all.known()) return all;
-    const auto own_ns = static_cast<double>(region.time_ns);
-    if (nested.unread_ns > 0.25 * own_ns) return Figure::missing(nested_not_read);
-    Figure rest = Figure::real(all.value() - nested.sum.value());
-    if (all.is_count()) rest = Figure::whole(all.count() - std::min(all.count(), nested.sum.count()));
-    if (nested.unread_ns > 0) rest = rest.scaled(own_ns / (own_ns + nested.unread_ns));
-    const bool clamped = all.is_count() && nested.sum.count() > all.count();
-    const double doubtful_ns = nested.doubtful_ns + nested.unread_ns + own_doubt_ns;
-    return rest.estimated_if(all.estimated() || clamped || doubtful_ns > 0.1 * own_ns);
-}
-
-void clamp_at_zero(Sums& sums) {
-    const auto clear = [&](Quantity quantity) {
-        if (sums[quantity].known()) sums[quantity] = Figure::real(0).estimated_if(true);
-    };
-    if (sums[Quantity::unhalted_seconds].value() < 0) clear(Quantity::unhalted_seconds);
-    if (sums[Quantity::slots].value() < 0) std::ranges::for_each(topdown_quantities, clear);
+    families.front().own_ns = rank.time_ns - std::min(rank.time_ns, rank.marked_ns);
+    return families;
 }
 
 // It lacks what came after the last reading, which does not matter where the rank hardly waited.
@@ -99,32 +71,30 @@ Figure cpu_wait_of(const Rank& rank) {
 
 // Gives the children their parts of the parent's share, and leaves it the rest. They have at most `room_ns` together.
 // With `fills_room` they had just that, so their threads took turns if the longest of each come to less.
-void divide_share(RankRegion& parent, const std::vector<size_t>& children, double room_ns, bool fills_room,
-                  std::vector<RankRegion>& regions) {
+void divide_share(RankRegion& parent, const std::vector<RankRegion*>& children, double room_ns, bool fills_room) {
     double excess_ns = -room_ns, movable_ns = 0, sum_ns = 0;
-    for (const size_t child : children) excess_ns += regions[child].longest_thread_ns;
+    for (RankRegion* child : children) excess_ns += child->longest_thread_ns;
     const auto movable = [&](const RankRegion& child) {
         if (excess_ns > 0) return child.overlap_ns;
         return fills_room ? std::max(child.threads * child.mean_thread_ns - child.longest_thread_ns, 0.0) : 0;
     };
-    for (const size_t child : children) movable_ns += movable(regions[child]);
+    for (RankRegion* child : children) movable_ns += movable(*child);
     const double moved = movable_ns > 0 ? std::max(excess_ns / movable_ns, -1.0) : 0;
-    for (const size_t index : children) {
-        RankRegion& child = regions[index];
-        sum_ns += child.share_ns = std::max(child.longest_thread_ns - moved * movable(child), 0.0);
-    }
+    for (RankRegion* child : children)
+        sum_ns += child->share_ns = std::max(child->longest_thread_ns - moved * movable(*child), 0.0);
     if (sum_ns == 0) return;
     // A parent that had to give up some of its time takes as much from each child.
     const double kept = parent.longest_thread_ns > 0 ? parent.share_ns / parent.longest_thread_ns : 0;
     const double factor = std::min(room_ns / sum_ns, 1.0) * kept;
-    for (const size_t child : children) regions[child].share_ns *= factor;
+    for (RankRegion* child : children) child->share_ns *= factor;
     parent.share_ns = std::max(parent.share_ns - sum_ns * factor, 0.0);
 }
 
 }  // namespace
 
 RankFigures::RankFigures(const Run& run)
-    : core_quantities_(run.quantities.of_cores),
+    : records_(run.records),
+      core_quantities_(run.quantities.of_cores),
       has_cpu_wait_(
           std::ranges::any_of(run.ranks, [](const RunRank& entry) { return entry.rank->cpu_wait.has_value(); })) {
     Level2 level2;
@@ -155,7 +125,7 @@ RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
     for (const Quantity quantity : core_quantities_) {
         Figure& figure = sums[quantity];
         if (figure.known() && lost) figure = Figure::missing(detached);
-        const bool topdown = quantity >= Quantity::slots && !is_event(quantity);
+        const bool topdown = is_topdown(quantity);
         const bool may_be_zero = quantity == Quantity::flops || is_event(quantity);
         const bool stuck = never_cycled || (topdown ? no_slots : !may_be_zero && is_zero(quantity));
         if (figure.why_absent() && figure.why_absent()->cause == Cause::unsampled)
@@ -195,14 +165,15 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
         if (read) region.extrapolated = decoder(record, rank).decode(row.values, region.sums) || row.unmeasured_ns;
         const double factor = read ? 1 + to_double(row.unmeasured_ns) / to_double(row.window_ns) : 1;
         if (read) region.on_cpu_ns = cpu_per_enabled * factor * to_double(decoder(record, rank).enabled_ns(row.values));
-        const bool doubtful = read && sample_is_doubtful(row);
+        const VisitQuality quality = read ? quality_of(rank, row, decoder(record, rank), region.sums) : VisitQuality{};
         for (const Quantity quantity : core_quantities_) {
             Figure& figure = region.sums[quantity];
             // What fails over the whole run is not to be trusted in a part of it.
             if (!run.sums[quantity].known()) {
                 figure = run.sums[quantity];
             } else {
-                figure = read ? figure.scaled(factor).estimated_if(doubtful) : Figure::missing(not_read);
+                const bool doubtful = quality.is_doubtful || (quality.blurs_topdown && is_topdown(quantity));
+                figure = read ? figure.scaled(quality.factor).estimated_if(doubtful) : Figure::missing(not_read);
             }
         }
     }
@@ -216,6 +187,7 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
             if (RankRegion* region = entered(row.region)) region->waited_ns = to_double(row.ns);
         }
     }
+    if (!rank.core.empty() && !rows.empty()) fit_together(record, rank, regions);
     if (!rank.thread_rows) return;
     for (const record::ThreadRow& row : *rank.thread_rows) {
         RankRegion* region = entered(row.region);
@@ -226,42 +198,56 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
     }
 }
 
-void RankFigures::make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions) const {
-    std::vector<std::vector<size_t>> children(regions.size());
-    for (size_t i = 1; i < regions.size(); ++i) {
-        // The nearest enclosing region that this rank has a row for; the whole run always has one.
-        for (unsigned above = record.regions[regions[i].region].parent;; above = record.regions[above].parent) {
-            const auto found = std::ranges::lower_bound(regions, above, {}, &RankRegion::region);
-            if (found->region != above) continue;
-            children[found - regions.begin()].push_back(i);
-            break;
+void RankFigures::fit_together(size_t record, const Rank& rank, std::vector<RankRegion>& regions) const {
+    const CoreDecoder& of_rank = decoder(record, rank);
+    std::vector<Family> families = families_of(records_[record], rank, regions);
+    for (Family& family : families) {
+        const Figure& cycles = family.parent.sums[Quantity::cycles];
+        if (family.children.empty() || !cycles.known()) continue;
+        const auto spots = std::ranges::find(rank.spots, family.parent.region, &record::Spots::region);
+        const bool has_spots = spots != rank.spots.end() && spots->time_ns && family.own_ns &&
+                               spots->reads >= fewest_spot_reads * of_rank.group_count();
+        if (has_spots && !cycles.estimated() && remainder_is_doubtful(family)) {
+            Sums& own = *(family.parent.own = std::make_unique<Sums>());
+            of_rank.decode(spots->values, own);
+            const double coverage = to_double(spots->time_ns) / to_double(family.own_ns);
+            const bool is_thin =
+                spots->reads < firm_spot_reads * of_rank.group_count() || coverage < firm_spot_coverage;
+            const bool is_blurred = spots_are_blurred(rank, of_rank);
+            for (const Quantity quantity : core_quantities_) {
+                const bool doubtful = is_thin || (is_blurred && is_topdown(quantity));
+                own[quantity] = own[quantity].scaled(1 / coverage).estimated_if(doubtful);
+            }
         }
+        // What was read inside a region that was not must fit too.
+        Family known = family;
+        for (size_t i = 0; i < known.children.size(); ++i) {
+            if (known.children[i]->sums[Quantity::cycles].known()) continue;
+            const std::vector<RankRegion*>& below = families[known.children[i] - regions.data()].children;
+            known.children.insert(known.children.end(), below.begin(), below.end());
+        }
+        fit_into_parent(known, core_quantities_);
     }
+}
+
+void RankFigures::make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions) const {
     regions.front().sums[Quantity::cpu_time] = regions.front().sums[Quantity::cpu_wait] = {};
     regions.front().share_ns = to_double(rank.time_ns);
     // Parents come first, so their children are still inclusive.
-    for (size_t i = 0; i < regions.size(); ++i) {
-        if (children[i].empty()) continue;
-        RankRegion& region = regions[i];
-        const double own_doubt_ns = region.extrapolated ? extrapolation_error * to_double(region.time_ns) : 0;
-        const uint64_t room_ns = i ? region.time_ns : std::min(rank.marked_ns, rank.time_ns);
-        divide_share(region, children[i], to_double(room_ns), i == 0, regions);
-        Count nested_ns = 0;
-        for (const size_t child : children[i]) {
-            nested_ns += regions[child].time_ns;
+    for (const Family& family : families_of(record, rank, regions)) {
+        if (family.children.empty()) continue;
+        RankRegion& region = family.parent;
+        const bool is_run = &region == &regions.front();
+        const uint64_t room_ns = is_run ? std::min(rank.marked_ns, rank.time_ns) : region.time_ns;
+        divide_share(region, family.children, to_double(room_ns), is_run);
+        for (const RankRegion* child : family.children) {
             // What an unread child ran is not known, unless it was brief.
-            const bool is_lost = regions[child].on_cpu_ns <= 0 && regions[child].time_ns > region.time_ns / 100;
-            region.on_cpu_ns = is_lost ? 0 : std::max(region.on_cpu_ns - regions[child].on_cpu_ns, 0.0);
+            const bool is_lost = child->on_cpu_ns <= 0 && child->time_ns > region.time_ns / 100;
+            region.on_cpu_ns = is_lost ? 0 : std::max(region.on_cpu_ns - child->on_cpu_ns, 0.0);
         }
-        if (i == 0) nested_ns = rank.marked_ns;
-        region.time_ns -= std::min<Count>(region.time_ns, nested_ns);
+        take_out_children(family, core_quantities_);
+        region.time_ns = family.own_ns;
         region.sums[Quantity::time] = Figure::real(to_seconds(region.time_ns));
-        for (const Quantity quantity : core_quantities_) {
-            Nested nested;
-            for (const size_t child : children[i]) add_nested(nested, regions[child], quantity);
-            region.sums[quantity] = without_nested(region, region.sums[quantity], nested, own_doubt_ns);
-        }
-        clamp_at_zero(region.sums);
     }
 }
 

@@ -1,6 +1,7 @@
 // One rank's figures, worked out from its record whenever they are needed: all ranks' at once would not fit.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "merge/input/run.hpp"
@@ -19,6 +20,7 @@ struct RankRegion {
     double waited_ns = 0;  // for a CPU, without nested regions
     double on_cpu_ns = 0;  // of all threads, kernel mode included; 0 if unknown
     Sums sums;
+    std::unique_ptr<Sums> own;  // its core counts without the nested regions, where spot reads give them
 };
 
 class RankFigures {
@@ -35,7 +37,9 @@ public:
 
 private:
     const CoreDecoder& decoder(size_t record, const Rank& rank) const;
+    void fit_together(size_t record, const Rank& rank, std::vector<RankRegion>& regions) const;
 
+    std::span<const Record> records_;  // which stay where they are when the run is moved
     std::vector<Quantity> core_quantities_;
     bool has_cpu_wait_;
     std::vector<std::vector<CoreDecoder>> decoders_;  // for each record its plans', then one for a rank without a plan

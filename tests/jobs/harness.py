@@ -24,7 +24,7 @@ SCRATCH = Path("/tmp") / f"jobmeter-tests-{uuid.uuid4().hex[:8]}"
 PREFIX = SCRATCH / "prefix"
 JOBMETER = PREFIX / "bin/jobmeter"
 PROGRAMS = PREFIX / "tests/programs"
-SCHEDULE, MARKING = PROGRAMS / "schedule", PROGRAMS / "marking"
+SCHEDULE, MARKING, HARD_COUNTS = PROGRAMS / "schedule", PROGRAMS / "marking", PROGRAMS / "hard_counts"
 VNODE = SOURCE / "tests/vnode/vnode"
 
 MPIRUN = shutil.which("mpirun.openmpi") or "mpirun"

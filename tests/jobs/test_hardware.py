@@ -10,6 +10,7 @@ STEPS = ["copy=stream:300", "multiply=dgemm:300"]
 CORE = ["cycles", "instructions", "flops"]
 AMD_LACKS = ["dram_energy_j", *UNCORE]
 LEVEL_2 = ["tma_memory_bound", "tma_heavy_operations", "tma_fetch_latency", "tma_branch_mispredicts"]
+AMD_LEVEL_2 = ["tma_memory_bound", "tma_core_bound", "tma_fetch_latency", "tma_fetch_bandwidth"]
 
 
 def measure(machine, *bench, right=(), missing=(), launch=FOUR_SPREAD, **options):
@@ -39,12 +40,12 @@ def measure(machine, *bench, right=(), missing=(), launch=FOUR_SPREAD, **options
     ("snb-client", ["dram_energy_j", "flops"], ["core_energy_j"]),
     ("zen2", AMD_LACKS + TRAFFIC + TOPDOWN, []),
     ("zen3", AMD_LACKS + TRAFFIC + TOPDOWN, []),
-    ("zen4", AMD_LACKS, []),
-    ("zen5", AMD_LACKS, []),
+    ("zen4", AMD_LACKS, AMD_LEVEL_2),
+    ("zen5", AMD_LACKS, AMD_LEVEL_2),
 ])
 def test_each_processor_gives_what_it_has_and_names_the_rest(machine, lacks, extra):
     has = [metric for metric in ENERGY + TRAFFIC + UNCORE + TOPDOWN + CORE if metric not in lacks]
-    job = measure(machine, right=has + extra, missing=lacks)
+    job = measure(machine, right=[*has, "core_frequency_hz", *extra], missing=lacks)
     both_ways = sum(job.truth.of_region("copy", metric) for metric in TRAFFIC)
     assert job.metric("copy", "memory_bytes") == pytest.approx(both_ways, rel=0.05)
     assert len({reader["pid"] for reader in job.truth.audit["socket_readers"]}) == len(job.sockets)

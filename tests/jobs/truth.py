@@ -99,6 +99,8 @@ class Truth:
                 clocks += sum(s["uncore_hz"] * seconds_of(s, segment) for die in dies
                               for s in die["segments"]) / len(dies)
             return clocks / integral(lambda s: 1)
+        if metric == "core_frequency_hz":
+            return integral(lambda s: s["cycles_per_s"]) / integral(lambda s: 1)
         if metric.startswith("tma_"):
             share = metric.removeprefix("tma_")
             return integral(lambda s: s["slots_per_s"] * s["tma"][share]) / integral(lambda s: s["slots_per_s"])

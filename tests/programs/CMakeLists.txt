@@ -6,6 +6,9 @@ set(CMAKE_UNITY_BUILD OFF)
 add_executable(marking marking.c)
 target_link_libraries(marking PRIVATE jobmeter::jobmeter vnode_header Threads::Threads)
 
+add_executable(hard_counts hard_counts.c)
+target_link_libraries(hard_counts PRIVATE jobmeter::jobmeter vnode_header Threads::Threads)
+
 add_executable(scope_guard scope_guard.cpp)
 target_link_libraries(scope_guard PRIVATE jobmeter::jobmeter)
 

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """compare.py FOLDER...: each region's error against the truth: counts in per cent, and top-down in points.
 
-It fails if a core's figure is not marked and off by over 10% or 5 points, or if a long region's is marked or null."""
+It fails if a core's figure is not marked and off by over 10% or 5 points, or if a long region's is marked or null.
+The last does not hold for a folder whose name ends in "fitful"."""
 import collections
 import json
 import sys
@@ -52,7 +53,7 @@ def verdicts(folder):
                 continue
             if error is not None and not is_marked:
                 yield abs(error) <= (0.05 if is_share else 0.1)
-            elif seconds / region["calls"] > LONG_CALL_S:
+            elif seconds / region["calls"] > LONG_CALL_S and not folder.name.endswith("fitful"):
                 yield False
         print(f"  {name:10} {seconds:6.3f}s ", "  ".join(cells))
 

@@ -151,6 +151,17 @@ TEST(CoreCounters, HaveEachDesignsMethodWidthAndEvents) {
     }
 }
 
+TEST(CoreCounters, OfZen3HaveAperfAndMperfWhereTheUserMayCountInTheKernel) {
+    CoreKernel kernel(0x19, 0x01);
+    kernel.add_pmu("msr");
+    EXPECT_THAT(open_core_counters(kernel).plan.units[0].groups[0], testing::IsSupersetOf({"aperf", "mperf"}));
+    EXPECT_EQ(kernel.configs_of("msr"), (std::set<std::uint64_t>{1, 2}));
+    kernel.refusal = [](const auto& event) { return event.attr.exclude_kernel ? 0 : EACCES; };
+    const CorePlan plan = open_core_counters(kernel).plan;
+    EXPECT_THAT(reason_for(plan, "ref_cycles"), HasSubstr("APERF"));
+    EXPECT_EQ(reason_for(plan, "flops"), "");
+}
+
 TEST(CoreCounters, EveryCoreThatAProcessorNamesHasARow) {
     for (const Processor& processor : processors()) {
         EXPECT_NE(processor.core, "") << processor.name;

@@ -152,12 +152,40 @@ TEST_F(Core, AShareFarOutsideZeroToOneIsNullAndNotClamped) {
 
 TEST_F(Core, FlopsAreWeightedAndTheFrequencyFollowsTheReferenceClock) {
     set_core(record, "none", 0, {{"cycles", "ref_cycles", "flops_1", "flops_8", "flops_8"}},
-             {second, second, 3000, 2000, 1e9, 70e9, 1.875e9});
+             {2 * second, 2 * second, 6e9, 4e9, 1e9, 70e9, 1.875e9});
     merge({record});
     EXPECT_EQ(job("flops"), 576'000'000'000);
     EXPECT_THAT(job("flops_per_s"), IsAbout(57.6e9));
     EXPECT_THAT(job("flops_per_byte"), IsAbout(1));
     EXPECT_THAT(job("core_frequency_hz"), IsAbout(3e9));
+}
+
+TEST_F(Core, WithoutAReferenceClockTheFrequencyFollowsAperfOrElseIsEstimated) {
+    set_core(record, "none", 0, {{"cycles", "aperf", "mperf"}}, {second, second, 1.5e9, 3e9, 2e9});
+    merge({record});
+    EXPECT_THAT(job("core_frequency_hz"), IsAbout(3e9));
+    EXPECT_THAT(report["job"], Not(Marks("core_frequency_hz")));
+
+    record = lone_record();
+    set_core(record, "none", 0, {{"cycles"}}, {second, second, 2.9e9});
+    record["core_plans"][0]["unavailable"].push_back({{"counter", "ref_cycles"}, {"reason", "r"}, {"remedy", "r"}});
+    merge({record});
+    EXPECT_THAT(job("core_frequency_hz"), IsAbout(2.9e9));
+    EXPECT_THAT(report["job"], Marks("core_frequency_hz"));
+}
+
+TEST_F(Core, ACountThatNoCoreCanReachIsNull) {
+    const std::vector<std::string> events{"cycles", "instructions", "ref_cycles", "flops_8"};
+    const std::vector<std::string> metrics{"cycles", "instructions", "core_frequency_hz", "flops"};
+    for (size_t broken = 0; broken < events.size(); ++broken) {
+        Json values{1000 * second, 1000 * second, 3e12, 9e12, 2e12, 6e12};
+        values[2 + broken] = uint64_t{1} << 47;
+        record = lone_record();
+        set_core(record, "none", 0, {events}, values);
+        merge({record});
+        EXPECT_THAT(reasons(metrics[broken]), Contains(HasSubstr("more than any core can reach")));
+        EXPECT_THAT(job(broken == 1 ? "flops" : "instructions"), Not(IsNull()));
+    }
 }
 
 TEST_F(Core, ATotalThatLacksARankIsNull) {
@@ -177,9 +205,9 @@ TEST_F(Core, ASampledRegionIsScaledAndNeverMakesItsParentsOwnPartNegative) {
     add_reading(row(0), 1, 6 * second, 0, cycles_of(6000));
     add_reading(row(1), 500, second / 2, 3 * second / 2, cycles_of(1600));
     merge({record});
-    EXPECT_EQ(in_region({"solve", "halo"}, "cycles"), 6400);
+    EXPECT_EQ(in_region({"solve", "halo"}, "cycles"), 5999);  // 6400 by its sample, but no more than its parent
     EXPECT_THAT(region({"solve", "halo"}), Not(Marks("cycles")));
-    EXPECT_EQ(region({"solve"})["exclusive"]["cycles"], 0);
+    EXPECT_EQ(region({"solve"})["exclusive"]["cycles"], 1);
     EXPECT_THAT(region({"solve"})["exclusive_estimated"], Contains("cycles"));
     EXPECT_EQ(report["job"]["exclusive"]["cycles"], 4000);
 }

@@ -33,9 +33,9 @@ TEST_F(Numbers, CountsBeyondADoubleSurviveFromRecordToCsv) {
         Json record = lone_record();
         record["counters"]["memory_read"]["count"] = count;
         record["counters"]["memory_read"]["scale"] = 1;
-        set_core(record, "none", 0, {{"cycles", "instructions"}}, {second, second, count, 5});
+        set_core(record, "none", 0, {{"cycles", "instructions"}}, {count, count, count, 5});
         record["ranks"][0]["regions"][0][1] = count;
-        add_reading(record["ranks"][0]["regions"][0], 1, 6 * second, 0, {second, second, count, 5});
+        add_reading(record["ranks"][0]["regions"][0], 1, 6 * second, 0, {count, count, count, 5});
         merge({record});
         EXPECT_EQ(job("memory_read_bytes").dump(), count);
         EXPECT_EQ(table("report.csv")[0]["memory_read_bytes"], count);

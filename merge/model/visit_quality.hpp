@@ -1,0 +1,20 @@
+// How far the core counts that were read in some of a region's calls stand for all of them.
+#pragma once
+
+#include "merge/model/core_counts.hpp"
+
+namespace jobmeter::merge {
+
+struct VisitQuality {
+    double factor = 1;  // from the counts as they were read, to those of all calls
+    bool is_doubtful = false;
+    bool blurs_topdown = false;
+};
+
+// Of a row that has readings, which the decoder has turned into `as_read`.
+VisitQuality quality_of(const Rank& rank, const RegionRow& row, const CoreDecoder& decoder, const Sums& as_read);
+
+// Whether threads that sleep spoil the top-down of the rank's spot reads.
+bool spots_are_blurred(const Rank& rank, const CoreDecoder& decoder);
+
+}  // namespace jobmeter::merge
