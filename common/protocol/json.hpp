@@ -30,7 +30,4 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CorePlan, units, smt, exclude_kernel, nominal
 // Percent-encodes every string, since names and paths are any bytes.
 std::string dump_encoded(Json value);
 
-// The reverse. Throws Json::exception.
-Json parse_encoded(std::string_view text);
-
 }  // namespace jobmeter

@@ -41,29 +41,18 @@ constexpr std::string_view message_names[] = {
     "finish",      "agent_ready",  "resumed",   "saved",      "ranks_seen",      "suspended",     "continued"};
 static_assert(std::size(message_names) == std::variant_size_v<Message>);
 
-template <class Change>
-void change_strings(Json& root, Change change) {
+// Calls visit(value) for each string and number. Not by recursion, as a peer chooses the depth.
+template <class Visit>
+void each_leaf(Json& root, Visit visit) {
     for (std::vector<Json*> left{&root}; !left.empty();) {
         Json& value = *left.back();
         left.pop_back();
-        if (value.is_string()) value = change(value.get_ref<const std::string&>());
-        if (!value.is_structured()) continue;
-        for (Json& child : value) {
-            if (child.is_string() || child.is_structured()) left.push_back(&child);
+        if (!value.is_structured()) {
+            visit(value);
+        } else {
+            for (Json& child : value) left.push_back(&child);
         }
     }
-}
-
-// No message has a fraction. The library would cast one to an integer field, which is undefined when it does not fit.
-bool has_fraction(const Json& root) {
-    for (std::vector<const Json*> left{&root}; !left.empty();) {
-        const Json& value = *left.back();
-        left.pop_back();
-        if (value.is_number_float()) return true;
-        if (!value.is_structured()) continue;
-        for (const Json& child : value) left.push_back(&child);
-    }
-    return false;
 }
 
 // The time since an instant before the clock's start can overflow.
@@ -110,14 +99,10 @@ std::vector<size_t> CorePlan::group_sizes() const {
 }
 
 std::string dump_encoded(Json value) {
-    change_strings(value, [](std::string_view text) { return percent_encode(text); });
+    each_leaf(value, [](Json& leaf) {
+        if (leaf.is_string()) leaf = percent_encode(leaf.get_ref<const std::string&>());
+    });
     return value.dump();
-}
-
-Json parse_encoded(std::string_view text) {
-    Json value = Json::parse(text);
-    change_strings(value, percent_decode);
-    return value;
 }
 
 std::string encode(const Message& message) {
@@ -133,8 +118,14 @@ std::string encode(const Message& message) {
 
 std::optional<Message> decode(std::string_view text) {
     try {
-        const Json pair = parse_encoded(text);
-        if (has_fraction(pair)) return std::nullopt;
+        Json pair = Json::parse(text);
+        bool has_fraction = false;
+        each_leaf(pair, [&](Json& leaf) {
+            if (leaf.is_string()) leaf = percent_decode(leaf.get_ref<const std::string&>());
+            has_fraction |= leaf.is_number_float();
+        });
+        // No message has one. The library would cast it to an integer field, which is undefined when it does not fit.
+        if (has_fraction) return std::nullopt;
         return message_named(pair.at(0).get<std::string>(), pair.at(1));
     } catch (const Json::exception&) {
         return std::nullopt;

@@ -245,7 +245,7 @@ bool names_a_metric_or_column(std::string_view name) {
     constexpr std::string_view columns[] = {"region", "calls", "ranks",  "depth",   "estimated", "rank",
                                             "host",   "world", "socket", "start_s", "kind",      "threads"};
     return name.starts_with(exclusive_prefix) || std::ranges::count(columns, name) > 0 ||
-           find_metric(metric_table, name);
+           find_metric(metric_table, name) || find_metric(metric_table, std::string{name} + "_per_s");
 }
 
 std::string_view name_of(MetricKind kind) {

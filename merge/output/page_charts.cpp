@@ -243,7 +243,8 @@ void write_socket_heat(JsonWriter& json, const Model& model) {
         const Metric* metric = shown.metric;
         HeatRow row{model.sockets.size()};
         for (size_t i = 0; i < model.sockets.size(); ++i) row.add(i, metric->of(model.sockets[i]));
-        if (!row.empty()) rows.emplace_back(metric - model.metrics.data(), std::move(row));
+        if (!row.empty() && rows.size() < most_heat_rows)
+            rows.emplace_back(metric - model.metrics.data(), std::move(row));
     }
     const auto name = [&](size_t socket) { return page_socket_name(model, socket); };
     json.object([&] {

@@ -1,6 +1,8 @@
 // The sockets' rates over time, with the regions underneath.
-const timelinePanels = [...new Set(report.lines.map(shown => shown.label))].map(title => {
-  const all = report.lines.filter(shown => shown.label === title);
+/** @param {Shown} shown */
+const panelOf = shown => shown.label + (metricNamed(shown.metric).kind === "sum" ? " per second" : "");
+const timelinePanels = [...new Set(report.lines.map(panelOf))].map(title => {
+  const all = report.lines.filter(shown => panelOf(shown) === title);
   const lines = all.map(({metric, phrase}, index) => [metric, ["accent", "warm"][index] || `hue${index}`, phrase]);
   const {unit, kind} = metricNamed(all[0].metric);
   return {title, unit: kind === "sum" ? `${unit}/s` : unit, keyed: all.length > 1,
