@@ -25,7 +25,7 @@ public:
     Figure() = default;
 
     // Missing from 2^112 on.
-    static Figure whole(Count count) {
+    [[gnu::always_inline]] static Figure whole(Count count) {
         return count >> exact_bits ? large(count) : Figure{static_cast<double>(static_cast<int64_t>(count)), is_whole};
     }
     static Figure real(double value) { return std::isfinite(value) ? Figure{value, is_real} : missing(too_large); }

@@ -74,13 +74,31 @@ public:
     // `as_counted`: the groups stood still only while the threads were on another kind of core.
     Stretch(const CoreKind& kind, std::span<const Count> values, bool as_counted)
         : kind_(kind), values_(values), as_counted_(as_counted) {
+        for (const Group& group : kind.groups)
+            sure_cycles_ = std::min(sure_cycles_, ran_throughout(group) ? most_cycles(group) : -1);
         cycles_ = count(kind.cycles);
     }
 
     // An event's count over the whole stretch. A group that took turns is scaled by its share of the cycles, which
     // unlike its share of the time does not depend on the clock rate or on time in the kernel.
-    Figure count(std::span<const Place> places) const {
+    [[gnu::always_inline]] Figure count(std::span<const Place> places) const {
         if (places.empty()) return {};
+        // The usual case, which a large merge meets fifty million times.
+        const Figure first = Figure::whole(values_[places[0].value]);
+        if (places[0].most_per_cycle > 0 && first.known() && first.value() <= places[0].most_per_cycle * sure_cycles_)
+            return first;
+        return count_with_care(places);
+    }
+
+    bool extrapolated() const {
+        return !std::ranges::all_of(kind_.groups, [&](const Group& group) { return ran_throughout(group); });
+    }
+
+    // The time on a CPU, which includes that in the kernel.
+    double enabled_seconds() const { return to_seconds(values_[kind_.groups.front().first_value]); }
+
+private:
+    Figure count_with_care(std::span<const Place> places) const {
         double counted = 0, running = 0, enabled = 0, own_cycles = 0;
         bool all_have_cycles = true;
         for (const Place& place : places) {
@@ -99,21 +117,17 @@ public:
         return Figure::whole(1).scaled(counted * factor).estimated_if(is_thin(running, enabled));
     }
 
-    bool extrapolated() const {
-        return !std::ranges::all_of(kind_.groups, [&](const Group& group) { return ran_throughout(group); });
-    }
-
-    // The time on a CPU, which includes that in the kernel.
-    double enabled_seconds() const { return to_seconds(values_[kind_.groups.front().first_value]); }
-
-private:
     bool is_beyond_any_core(const Place& place) const {
         const Group& group = kind_.groups[place.group];
         const double count = to_double(values_[place.value]);
-        double cycles = most_cycles_per_ns * to_double(values_[group.first_value + 1]);
-        if (place.most_per_cycle == 0) return count > cycles + slack_cycles;
-        if (group.cycles) cycles = std::min(cycles, to_double(values_[*group.cycles]));
-        return count > place.most_per_cycle * (cycles + slack_cycles);
+        return count > (place.most_per_cycle == 0 ? most_ticks(group) : place.most_per_cycle * most_cycles(group));
+    }
+
+    double most_ticks(const Group& group) const {
+        return most_cycles_per_ns * to_double(values_[group.first_value + 1]) + slack_cycles;
+    }
+    double most_cycles(const Group& group) const {
+        return std::min(most_ticks(group), group.cycles ? to_double(values_[*group.cycles]) + slack_cycles : INFINITY);
     }
 
     bool ran_throughout(const Group& group) const {
@@ -124,6 +138,7 @@ private:
     const CoreKind& kind_;
     std::span<const Count> values_;
     bool as_counted_;
+    double sure_cycles_ = INFINITY;  // the least of the groups' most_cycles; below 0 if one of them took turns
     Figure cycles_;
 };
 
