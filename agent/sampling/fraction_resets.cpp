@@ -50,7 +50,7 @@ void FractionResets::look_for_workers(std::map<int, Rank>& ranks) {
         Rank& rank = entry->second;
         if (!rank.reading_tables() || reads_.contains(&rank) || !counts_fractions(rank.started().plan)) continue;
         last_looked_at_ = entry->first;
-        if (!has_workers(rank.reading_process())) return;
+        if (!has_workers(rank.reading_kernel_pid())) return;
         followed_.push_back(&rank);
         reads_[&rank] = {};
     }

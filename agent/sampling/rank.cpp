@@ -75,11 +75,12 @@ bool Rank::read_core() {
     return false;
 }
 
-void Rank::process_started(int pid, const Fd& tables) {
+void Rank::process_started(const message::ProcessStarted& process, const Fd& tables) {
     auto sequence =
         std::find_if(sequences_.begin(), sequences_.end(), [](const ProcessSequence& other) { return !other.tables; });
     if (sequence == sequences_.end()) sequence = sequences_.emplace(sequence);
-    sequence->pid = pid;
+    sequence->pid = process.pid;
+    sequence->kernel_pid = process.kernel_pid;
     sequence->tables = ProcessTables::map(tables);
     if (!sequence->tables)
         ++sequence->earlier.notes[{"tables_unreadable", "the agent could not map them: raise ulimit -v"}];

@@ -43,7 +43,7 @@ void Session::handle(const Message& message, std::vector<Fd> fds) {
             [&](const message::RankEnded& ended) { with_rank(ended.slot, [&](Rank& rank) { end_rank(rank, ended); }); },
             [&](const message::ProcessStarted& started) {
                 fds.resize(1);
-                with_rank(started.slot, [&](Rank& rank) { rank.process_started(started.pid, fds[0]); });
+                with_rank(started.slot, [&](Rank& rank) { rank.process_started(started, fds[0]); });
             },
             [&](const message::ProcessEnded& ended) {
                 with_rank(ended.slot,

@@ -14,7 +14,7 @@
 namespace jobmeter {
 
 // Both ends must be of one release and one protocol.
-constexpr const char* protocol_version = JOBMETER_VERSION "/3";
+constexpr const char* protocol_version = JOBMETER_VERSION "/4";
 
 struct World {
     std::string id, launcher;
@@ -126,8 +126,9 @@ struct RankEnded {
     Nanoseconds at = 0;
     int exit_status = -1;
 };
-struct ProcessStarted {  // with its tables
-    int slot = 0, pid = 0;
+struct ProcessStarted {     // with its tables
+    int slot = 0, pid = 0;  // not the kernel's, which may be hidden or used again, but the leader's count
+    int kernel_pid = 0;     // 0 where it is hidden
 };
 struct ProcessEnded {
     int slot = 0, pid = 0;

@@ -207,7 +207,7 @@ std::vector<int> NodeRanks::admit_process(const std::string& token, ProcessWatch
     rank->processes.push_back({std::move(process), ++processes_admitted_, reads_core});
     rank->has_marked = true;
     std::vector<int> fds{tables.get()};
-    agents_.tell_all(message::ProcessStarted{rank->slot, processes_admitted_}, fds);
+    agents_.tell_all(message::ProcessStarted{rank->slot, processes_admitted_, rank->processes.back().watch.pid()}, fds);
     next_survey_ = std::min(next_survey_, clock_ns() + shortest_survey_interval);  // a script may have bound it
     if (reads_core) fds.insert(fds.end(), rank->group_leaders.begin(), rank->group_leaders.end());
     return fds;

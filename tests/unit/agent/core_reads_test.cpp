@@ -12,7 +12,6 @@ namespace {
 // A rank that computes at 3 cycles a nanosecond, and makes calls in which it runs at 1.
 class CoreReads : public testing::Test {
 protected:
-    static constexpr int pid = 7;
     static constexpr marker::Id call = marker::first_path;
 
     void start(const char* method) {
@@ -25,7 +24,7 @@ protected:
         tables->path_count.set(1);
         tables->threads[marker::main_thread].pages[0].set(1);
         tables->pages[0].calls[call].set(1);
-        rank->process_started(pid, tables.descriptor());
+        rank->process_started({.pid = 1, .kernel_pid = 7}, tables.descriptor());
         rank->look(kernel.time, tree);
     }
 
