@@ -52,7 +52,9 @@ static u64 amd_event(const struct stretch* s, u64 control) {
     case 0xc1: return slots_in(s, RETIRING);
     case 0x07aa: return slots_in(s, RETIRING) + slots_in(s, BAD);
     case 0x1f03: return flops(s);
-    case 0x1000001a0: return slots_in(s, FRONT);
+    case 0x1000001a0: return control >> 24 & 0xff ? slots_in(s, FETCH_LATENCY) / width() : slots_in(s, FRONT);
+    case 0x02d6: return slots_in(s, BACK) / width();
+    case 0xa2d6: return slots_in(s, MEMORY) / width();
     case 0x100001ea0: return slots_in(s, BACK);
     case 0x100000120: return s->ns * tsc_khz / 1000000;
     }
