@@ -13,11 +13,12 @@ constexpr double longest_between = 1e-3;
 void Occupancy::spend(size_t column, double seconds) {
     if (!(seconds > 0)) return;
     if (column >= columns_.size()) columns_.resize(column + 1);
-    if (columns_[column].of_this_rank == 0) touched_by_rank_.push_back(column);
+    if (columns_[column].of_this_rank == 0) pieces_.push_back({column, 0});
     columns_[column].of_this_rank += seconds;
 }
 
-void Occupancy::add(double length, const Stay& stay) {
+std::span<const Occupancy::Piece> Occupancy::add(double length, const Stay& stay) {
+    pieces_.clear();
     // The rank is inside regions for as long as its longest thread is, and its threads share that time.
     const double inside = std::min(length, stay.movement.longest_thread * stay.seconds_per_tick);
     double thread_ticks = 0;
@@ -32,14 +33,14 @@ void Occupancy::add(double length, const Stay& stay) {
     spend(outside_column, unmarked - between);
 
     ++ranks_;
-    for (const size_t index : touched_by_rank_) {
+    for (auto& [index, seconds] : pieces_) {
         Column& column = columns_[index];
-        const double seconds = std::exchange(column.of_this_rank, 0);
+        seconds = std::exchange(column.of_this_rank, 0);
         if (column.ranks++ == 0) touched_.push_back(index);
         column.least = column.ranks == 1 ? seconds : std::min(column.least, seconds);
         column.seconds += stay.weight * seconds;
     }
-    touched_by_rank_.clear();
+    return pieces_;
 }
 
 std::vector<SplitSums::Part> Occupancy::take() {

@@ -17,7 +17,14 @@ public:
         bool was_marking;    // in the sample before
     };
 
-    void add(double length, const Stay& stay);
+    // What one rank spent in one column.
+    struct Piece {
+        size_t column;
+        double seconds;
+    };
+
+    // Returns the rank's pieces, which hold until the next call.
+    std::span<const Piece> add(double length, const Stay& stay);
 
     // The parts of the sample, after which this is empty again.
     std::vector<SplitSums::Part> take();
@@ -31,7 +38,8 @@ private:
     void spend(size_t column, double seconds);
 
     std::vector<Column> columns_;
-    std::vector<size_t> touched_, touched_by_rank_;
+    std::vector<size_t> touched_;
+    std::vector<Piece> pieces_;
     size_t ranks_ = 0;
 };
 

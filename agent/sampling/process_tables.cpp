@@ -103,6 +103,11 @@ bool ProcessTables::learn_paths(RegionTree& tree) {
         if (loss_) break;
         if (!is_misuse) path.region = tree.child(paths_[path.parent].region, std::move(*name));
         paths_.push_back(path);
+        if (path.region == no_region) continue;
+        leaf_of_region_.resize(std::max<size_t>(leaf_of_region_.size(), path.region + 1), marker::root_path);
+        leaf_of_region_[path.region] = paths_.size() - 1;
+        if (const RegionId parent = paths_[path.parent].region; parent != no_region)
+            leaf_of_region_[parent] = marker::root_path;
     }
     return !loss_;
 }
@@ -136,6 +141,23 @@ void ProcessTables::look(Ticks now, RegionTree& tree, Movement& movement) {
         loss_ = unmappable;
         movement.innermost.resize(known);
         movement.longest_thread = longest;
+    }
+}
+
+bool ProcessTables::markers_counts(RegionId region, Ticks known_window, size_t values, MarkersCounts& counts) {
+    const Id path = static_cast<size_t>(region) < leaf_of_region_.size() ? leaf_of_region_[region] : marker::root_path;
+    if (loss_ || path == marker::root_path || path >= marker::max_paths || values > marker::max_values) return false;
+    try {
+        const std::uint64_t sequence = heading().core_sequence.acquire();
+        if (sequence == 0 || sequence % 2) return false;
+        const marker::CoreSums& sums = core_[path];
+        if ((counts.window = sums.window.get()) == known_window) return false;
+        counts.values.resize(values);
+        for (size_t index = 0; index < values; ++index) counts.values[index] = sums.values[index].get();
+        std::atomic_thread_fence(std::memory_order_acquire);
+        return sequence == heading().core_sequence.get();
+    } catch (const CannotMap&) {
+        return false;
     }
 }
 

@@ -48,6 +48,12 @@ struct Movement {
     marker::Ticks left_at = 0;  // when a thread last left all regions
 };
 
+// What the markers have read of the core counters in all finished visits to a region.
+struct MarkersCounts {
+    marker::Ticks window = 0;
+    std::vector<std::uint64_t> values;
+};
+
 class ProcessTables {
 public:
     // Null unless the descriptor is memory of the right size that cannot shrink under the mapping.
@@ -56,6 +62,9 @@ public:
     // Appends the cache lines that a look goes through, for a process with few threads and regions.
     void list_memory(std::vector<const void*>& lines) const;
     void look(marker::Ticks now, RegionTree& tree, Movement& movement);
+
+    // False unless the window has changed, and nothing is nested in the region.
+    bool markers_counts(RegionId region, marker::Ticks known_window, size_t values, MarkersCounts& counts);
 
     // Whether the markers read the core counters in only some calls.
     bool skips_calls() const { return heading().skips_calls.get(); }
@@ -117,6 +126,7 @@ private:
     Window<decltype(Tables::open_visits)> open_visits_;
     Window<decltype(Tables::core)> core_;
     std::vector<KnownPath> paths_{marker::first_path};
+    std::vector<marker::Id> leaf_of_region_;  // its path, or the root if one is nested in it
     std::vector<ThreadSeen> threads_seen_;
     std::vector<std::unique_ptr<PageSeen>> pages_seen_;
     // By thread: the time that belongs to the second region, although the stopwatch of the first has it.

@@ -75,6 +75,11 @@ bool Rank::read_core() {
     return false;
 }
 
+bool Rank::markers_counts(RegionId region, marker::Ticks known_window, size_t values, MarkersCounts& counts) {
+    return sequences_.size() == 1 && sequences_[0].tables &&
+           sequences_[0].tables->markers_counts(region, known_window, values, counts);
+}
+
 void Rank::process_started(const message::ProcessStarted& process, const Fd& tables) {
     auto sequence =
         std::find_if(sequences_.begin(), sequences_.end(), [](const ProcessSequence& other) { return !other.tables; });

@@ -29,6 +29,8 @@ public:
 
     // Appends the core counters' values, and returns an errno. It does not wait for a group that is refused.
     int read_groups(std::vector<std::uint64_t>& values) const;
+    // See ProcessTables. False unless the rank has exactly one marking process.
+    bool markers_counts(RegionId region, marker::Ticks known_window, size_t values, MarkersCounts& counts);
 
     // Reads the core counters, unless the rank has ended.
     MarkerTotals totals(marker::Ticks now, RegionTree& tree);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "agent/sampling/kinds_record.hpp"
 #include "common/record/record.hpp"
 
 namespace jobmeter {
@@ -107,6 +108,7 @@ public:
         add_regions();
         add_split();
         add_counters();
+        add_kinds(session_.paces_, counters_.counters(), record_);
         if (const DieLayout* die = counters_.die()) record_.mesh = recorded(*die, session_.mesh_links_);
         if (const auto overflows = session_.tree_.overflows()) notes_[{"limit_reached", "paths"}] += overflows;
         for (const auto& [note, count] : notes_) record_.notes.push_back({note.first, note.second, count});

@@ -34,8 +34,8 @@ void learn(double& usual, Nanoseconds time) {
 
 Nanoseconds sampling_interval(Nanoseconds elapsed, Nanoseconds quiet_time, Nanoseconds work, std::minstd_rand& random) {
     const Nanoseconds while_quiet = quiet_time / samples_per_quiet_time;
-    const Nanoseconds to_limit_work =
-        std::min({interval_per_work * work, elapsed / fewest_samples, longest_interval_for_work});
+    const Nanoseconds to_keep_samples = 2 * elapsed / fewest_samples - usual_interval;
+    const Nanoseconds to_limit_work = std::min({interval_per_work * work, to_keep_samples, longest_interval_for_work});
     const Nanoseconds mean = std::clamp(std::max(while_quiet, to_limit_work), usual_interval, longest_interval);
     // At random, since a fixed timer doubles the error for periodic regions.
     return std::uniform_int_distribution(mean / 2, mean * 3 / 2)(random);

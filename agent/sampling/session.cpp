@@ -99,6 +99,7 @@ void Session::leave_out() {
     split_at_ += interval;
     moved_at_ = sampled_at_;
     busy_at_start_.reset();  // other jobs have run meanwhile
+    paces_.interrupt();
     for (auto& [slot, rank] : ranks_) {
         if (rank.ended()) continue;
         const Nanoseconds own = std::clamp<Nanoseconds>(sampled_at_ - rank.started().at, 0, interval);
@@ -109,6 +110,7 @@ void Session::leave_out() {
 }
 
 void Session::add(const Steps& steps, bool raggedly) {
+    if (counters_.empty()) paces_.describe_counters(steps.counters);
     counters_.resize(steps.counters.size());
     if (!has_begun()) return begin_at(looked_at_.ns);
     const Nanoseconds interval = looked_at_.ns - std::exchange(sampled_at_, looked_at_.ns);
@@ -131,6 +133,13 @@ void Session::add(const Steps& steps, bool raggedly) {
 void Session::split() {
     const Nanoseconds interval = sampled_at_ - std::exchange(split_at_, sampled_at_);
     const double length = in_seconds(interval), seconds_per_tick = ticks_.ns_per_tick() / second;
+    std::vector<double> steps;
+    for (CounterSums& sums : counters_) {
+        if (interval >= 4 * millisecond) sums.peak_per_s = std::max(sums.peak_per_s, sums.pending / length);
+        steps.push_back(std::exchange(sums.pending, 0));
+    }
+
+    paces_.begin_sample(length, steps, followed_.empty());
     thread_seconds_.resize(tree_.size());
     if (followed_.empty()) occupancy_.add(length, {1, Movement{}, seconds_per_tick, 0, false});
     for (const auto& [rank, weight] : followed_) {
@@ -138,7 +147,8 @@ void Session::split() {
         const double idle = movement.is_inside || movement.left_at > looked_at_.ticks
                                 ? 0
                                 : static_cast<double>(looked_at_.ticks - movement.left_at) * seconds_per_tick;
-        occupancy_.add(length, {weight, movement, seconds_per_tick, idle, rank->was_marking});
+        const auto pieces = occupancy_.add(length, {weight, movement, seconds_per_tick, idle, rank->was_marking});
+        paces_.add(*rank, weight, pieces, seconds_per_tick);
         for (const auto& [region, ticks] : movement.innermost) thread_seconds_[region] += ticks * seconds_per_tick;
         if (movement.markers_moved) moved_at_ = sampled_at_;
         rank->was_marking = movement.longest_thread > 0;
@@ -147,11 +157,7 @@ void Session::split() {
         movement.markers_moved = false;
     }
 
-    std::vector<double> steps;
-    for (CounterSums& sums : counters_) {
-        if (interval >= 4 * millisecond) sums.peak_per_s = std::max(sums.peak_per_s, sums.pending / length);
-        steps.push_back(std::exchange(sums.pending, 0));
-    }
+    if (tree_.size() > 0) paces_.probe();  // without regions there is nothing to split
     std::vector<SplitSums::Part> parts = occupancy_.take();
     sums_.add(parts, steps);
     timeline_.add(elapsed(), parts, steps);

@@ -4,7 +4,7 @@
 #include "agent/sampling/deduction.hpp"
 #include "agent/sampling/fraction_resets.hpp"
 #include "agent/sampling/occupancy.hpp"
-#include "agent/sampling/rank.hpp"
+#include "agent/sampling/pace_reader.hpp"
 #include "agent/sampling/socket_counters.hpp"
 #include "agent/sampling/spot_reads.hpp"
 #include "agent/sampling/tick_scale.hpp"
@@ -24,7 +24,9 @@ struct CounterSums {
 
 class Session {
 public:
-    Session(Kernel& kernel, const Socket& socket, TickScale& ticks) : kernel_(kernel), socket_(socket), ticks_(ticks) {}
+    Session(Kernel& kernel, const Socket& socket, TickScale& ticks,
+            PaceReader::CpuClock cpu_clock = PaceReader::own_cpu_time)
+        : kernel_(kernel), socket_(socket), ticks_(ticks), paces_(kernel, std::move(cpu_clock)) {}
 
     // What the leader says about ranks. Other messages, and those about unknown ranks, are ignored.
     void handle(const Message& message, std::vector<Fd> fds);
@@ -76,6 +78,7 @@ private:
     std::vector<WideCount> mesh_links_;
     Occupancy occupancy_;
     SplitSums sums_;
+    PaceReader paces_;
     Timeline timeline_;
     std::vector<double> thread_seconds_;  // for each region
 };

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "common/record/counters.hpp"
+
 namespace jobmeter {
 namespace {
 
@@ -129,23 +131,27 @@ std::vector<Reading> SocketCounters::read(ReadWatch& watch, const std::function<
 }
 
 Steps SocketCounters::advance(std::vector<Reading> readings) {
-    std::vector<std::pair<const Quantity*, Step>> taken;
+    std::vector<std::pair<const Choice*, Step>> taken;
     Nanoseconds frozen = 0;
     for (Choice& choice : choices_) {
         if (!choice.chosen) continue;
         Step step = choice.chosen->stepper->advance(std::move(readings[taken.size()]));
         if (choice.quantity.is_clock && step.stood_still) frozen = step.stall;
-        taken.emplace_back(&choice.quantity, std::move(step));
+        taken.emplace_back(&choice, std::move(step));
     }
     Steps steps;
-    for (auto& [quantity, step] : taken) {
+    for (auto& [choice, step] : taken) {
+        const Quantity* quantity = &choice->quantity;
         // Where a counter may rightly rest, only the clock shows that it could not count.
         const bool rests =
             quantity->may_rest && std::count(step.counts.begin(), step.counts.end(), 0) == std::ssize(step.counts);
         if (frozen > step.stall && quantity->freezes && rests)
             std::tie(step.stall, step.stall_reason) = std::pair(frozen, "the uncore was frozen");
-        for (const std::uint64_t count : step.counts)
-            steps.counters.push_back({count, step.stall, step.stall_reason, step.counted_fraction});
+        for (size_t index = 0; index < step.counts.size(); ++index) {
+            const double bytes_per_miss = record::kind_named(choice->chosen->source.counters[index]).bytes_per_miss;
+            steps.counters.push_back({step.counts[index], step.stall, step.stall_reason, step.counted_fraction,
+                                      bytes_per_miss / choice->chosen->stepper->scale()});
+        }
         if (quantity->is_mesh) steps.mesh_links = std::move(step.parts);
     }
     return steps;

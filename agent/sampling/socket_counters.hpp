@@ -27,6 +27,7 @@ struct CounterStep {
     Nanoseconds stall = 0;
     std::string stall_reason;
     double counted_fraction = 1;
+    double usual_per_miss = 0;  // counts for a cache miss, if it is memory traffic
 };
 
 struct Steps {

@@ -43,10 +43,17 @@ public:
     std::vector<Pair> pairs() const;
 
 private:
+    // Pairs of the first columns lie side by side, since a sample touches many and the caches are cold.
+    static constexpr size_t dense_columns = 128;
+
+    void mix(size_t low, size_t high, double seconds);
+
     std::uint64_t samples_ = 0;
     std::vector<Column> columns_;
     std::vector<double> squares_;
-    std::unordered_map<std::uint64_t, double> mixed_;
+    std::vector<double> dense_;  // the lower triangle
+    std::unordered_map<std::uint64_t, double> sparse_;
+    size_t pair_count_ = 0;
 };
 
 }  // namespace jobmeter

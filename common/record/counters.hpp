@@ -30,6 +30,7 @@ struct CounterKind {
     std::string_view part_of;
     bool is_level = false;
     std::string_view required_as;  // its word for --require
+    double bytes_per_miss = 0;     // as is usual, prefetches included; 0 if it does not follow the cores' cache misses
 };
 
 inline constexpr uint64_t rapl_period_ns = 1'000'000;
@@ -40,9 +41,9 @@ inline constexpr CounterKind counter_kinds[] = {
     {"package_energy", unit::joules, Silence::missing, true, rapl_period_ns, "", false, "energy"},
     {"dram_energy", unit::joules, Silence::missing, true, rapl_period_ns},
     {"core_energy", unit::joules, Silence::missing_if_others_have_it, true, rapl_period_ns, "package_energy"},
-    {"memory_read", unit::bytes, Silence::missing, true, 0, "memory", false, "memory"},
-    {"memory_write", unit::bytes, Silence::missing, true, 0, "memory"},
-    {"memory", unit::bytes, Silence::nothing_to_count, true},  // reads plus writes then stand in
+    {"memory_read", unit::bytes, Silence::missing, true, 0, "memory", false, "memory", 112},
+    {"memory_write", unit::bytes, Silence::missing, true, 0, "memory", false, "", 32},
+    {"memory", unit::bytes, Silence::nothing_to_count, true, 0, "", false, "", 144},  // reads plus writes then stand in
     {"hbm_read", unit::bytes, Silence::nothing_to_count},
     {"hbm_write", unit::bytes, Silence::nothing_to_count},
     {"uncore_clock", unit::ticks, Silence::missing, true, 0, "", false, "uncore"},

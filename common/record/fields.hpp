@@ -49,6 +49,7 @@ auto cells(Is<Tile> auto& tile) { return std::tie(tile.row, tile.column); }
 auto cells(Is<Mixing> auto& pair) { return std::tie(pair.first, pair.second, pair.seconds); }
 auto cells(Is<ThreadRow> auto& row) { return std::tie(row.region, row.threads, row.mean_ns, row.overlap_ns); }
 auto cells(Is<WaitRow> auto& row) { return std::tie(row.region, row.ns); }
+auto cells(Is<Likeness> auto& pair) { return std::tie(pair.first, pair.second, pair.distance); }
 auto cells(Is<RankId> auto& id) { return std::tie(id.world, id.rank); }
 
 void fields(Is<Device> auto& device, auto field) {
@@ -89,6 +90,9 @@ void fields(Is<Counter> auto& counter, auto field) {
     field("unconfirmed", counter.unconfirmed);
     field("peak_per_s", counter.peak_per_s);
     field("shares", counter.shares);
+    field("kind_shares", counter.kind_shares, only_if_set);
+    field("by_misses", counter.by_misses, only_if_set);
+    field("error_by_misses", counter.error_by_misses, only_if_set);
     field("squares", counter.squares);
     field("timeline", counter.timeline);
 }
@@ -129,6 +133,15 @@ void fields(Is<Mesh> auto& mesh, auto field) {
     field("chas", mesh.chas);
 }
 
+void fields(Is<Kinds> auto& kinds, auto field) {
+    field("columns", kinds.columns);
+    field("seconds", kinds.seconds);
+    field("own", kinds.own);
+    field("mixed", kinds.mixed);
+    field("doubt", kinds.doubt);
+    field("alike", kinds.alike);
+}
+
 void fields(Is<Split> auto& split, auto field) {
     field("samples", AsCounts{split.samples});
     field("seconds", split.seconds);
@@ -137,6 +150,7 @@ void fields(Is<Split> auto& split, auto field) {
     field("apart", split.apart);
     field("calls", AsCounts{split.calls});
     field("thread_seconds", split.thread_seconds);
+    field("kinds", split.kinds, only_if_set);
 }
 
 void fields(Is<RecordTimeline> auto& timeline, auto field) {

@@ -13,6 +13,7 @@ constexpr size_t plain_row_length = 3, measured_row_head = 6, links_of_a_cha = 4
 
 // No agent writes more, and a damaged record must not make the merge take all memory.
 constexpr size_t max_region_depth = 1024, max_counters = 256, max_name_length = 256, max_die_side = 32, max_chas = 256;
+constexpr size_t max_alike = 256;
 
 bool is_plain_name(std::string_view name, std::string_view also = {}) {
     const auto is_allowed = [&](unsigned char letter) {
@@ -62,6 +63,9 @@ void check(const Field& list, std::vector<RecordRegion>& regions, const Record& 
 
 void check(const Field& field, Counter& counter, const Record& record) {
     field["shares"].of_size(columns_of(record));
+    if (!counter.by_misses.empty()) {
+        for (const char* key : {"by_misses", "error_by_misses"}) field[key].of_size(columns_of(record));
+    }
     if (counter.scale <= 0) field["scale"].refuse("above 0");
     counter.stall.cause = Cause::stalled;
     counter.stall.remedy = "run again with no other monitor or profiler on the node";
@@ -114,13 +118,22 @@ void check(const Field& field, RecordTimeline& /*timeline*/, const Record& recor
     field["columns"].each([&](const Field& column) { column.below(columns_of(record)); });
 }
 
-void check(const Field& field, Mixing& /*pair*/, const Record& record) {
-    field.at(0).below(field.at(1).below(columns_of(record)));
+void check_pairs(const Field& list, size_t columns) {
+    list.each([&](const Field& pair) { pair.at(0).below(pair.at(1).below(columns)); });
+}
+
+void check(const Field& field, Kinds& kinds, const Record& record) {
+    field["columns"].each([&](const Field& column) { column.below(columns_of(record)); });
+    if (kinds.columns.empty()) field["columns"].refuse("a list of one kind or more");
+    for (const char* key : {"seconds", "own", "doubt"}) field[key].of_size(kinds.columns.size());
+    check_pairs(field["mixed"], kinds.columns.size());
+    check_pairs(field["alike"].at_most(max_alike), kinds.columns.size());
 }
 
 void check(const Field& field, Split& /*split*/, const Record& record) {
     for (const char* key : {"seconds", "own", "apart", "calls", "thread_seconds"})
         field[key].of_size(columns_of(record));
+    check_pairs(field["mixed"], columns_of(record));
 }
 
 void check(const Field& field, RankId& /*member*/, const Record& record) { field.at(0).below(record.worlds.size()); }
@@ -168,6 +181,9 @@ void check(const Field& field, Rank& rank, const Record& record) {
 
 void check(const Field& root, Record& record, const Record& /*itself*/) {
     if (record.device.kind == socket_kind) record.socket = root["device"]["id"].number();
+    for (const auto& [name, counter] : record.counters) {
+        if (record.split.kinds) root["counters"][name]["kind_shares"].of_size(record.split.kinds->columns.size());
+    }
     if (record.counters.size() + record.unavailable.size() + core_events_of(record).size() > max_counters)
         throw Damage(fmt::format("has over {} counters", max_counters));
 }

@@ -84,6 +84,7 @@ struct Counter {
     bool unconfirmed = false;
     double peak_per_s = 0;
     std::vector<double> shares;
+    std::vector<double> kind_shares, by_misses, error_by_misses;
     double squares = 0;
     std::vector<double> timeline;
 };
@@ -126,6 +127,21 @@ struct Mixing {
     double seconds = 0;
 };
 
+// Two kinds of visit to different regions, at nearly one pace.
+struct Likeness {
+    unsigned first = 0, second = 0;
+    double distance = 0;
+};
+
+// The sums of a Split once more, with a column for each kind of visit.
+struct Kinds {
+    std::vector<unsigned> columns;  // of the Split: whose kind each is
+    std::vector<double> seconds, own;
+    std::vector<Mixing> mixed;
+    std::vector<double> doubt;
+    std::vector<Likeness> alike;
+};
+
 struct Split {
     static constexpr unsigned between_column = 1;
     static unsigned region_of(size_t column) { return column ? column - 1 : 0; }
@@ -133,6 +149,7 @@ struct Split {
     double samples = 0;
     std::vector<double> seconds, own, apart, calls, thread_seconds;
     std::vector<Mixing> mixed;
+    std::optional<Kinds> kinds;
 };
 
 struct World {

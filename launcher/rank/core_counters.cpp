@@ -18,6 +18,8 @@ using Group = std::vector<CoreEvent>;
 // Not errno values: a group that opens and never gets the hardware, and one that runs and counts nothing.
 constexpr int never_runs = -1, counts_nothing = -2;
 constexpr Nanoseconds shortest_probe = 20 * microsecond, several_turns = 25 * millisecond;
+// With so many, cache misses are worth more than the noise that taking turns adds to the other counts.
+constexpr int ranks_that_saturate = 16;
 
 struct CoreKind {
     std::optional<Pmu> pmu;
@@ -93,14 +95,14 @@ public:
         return true;
     }
 
-    int add(const Feature& feature) {
+    int add(const Feature& feature, bool may_add_a_group = true) {
         std::vector<Group> groups = groups_;
         for (const Bundle& bundle : feature.bundles) {
             int error = place(groups, bundle.events);
             if (error == EACCES && !bundle.without_privilege.empty()) error = place(groups, bundle.without_privilege);
             if (error) return error;
         }
-        groups_ = std::move(groups);
+        if (may_add_a_group || groups.size() == groups_.size()) groups_ = std::move(groups);
         return 0;
     }
 
@@ -219,7 +221,7 @@ CoreCounters no_counters(const Missing& why, const std::vector<UserEvent>& own_e
 
 }  // namespace
 
-CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& own_events) {
+CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& own_events, int ranks) {
     const CpuIdentity cpu = identify_cpu(kernel);
     const CpuSet cpus = kernel.affinity(0);
     const std::string siblings =
@@ -251,11 +253,15 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
             return no_counters(explain_core_error(kernel, "cycles", error), own_events);
         std::vector<Feature>& features = wanted[index];
         std::erase_if(features, [&](const Feature& feature) { return is_listed(missing, feature.counter); });
-        if (packer.add_all(features)) continue;
-        for (const Feature& feature : features) {
-            if (const int error = packer.add(feature))
-                missing.push_back(explain_core_error(kernel, feature.counter, error));
+        if (!packer.add_all(features)) {
+            for (const Feature& feature : features) {
+                if (const int error = packer.add(feature))
+                    missing.push_back(explain_core_error(kernel, feature.counter, error));
+            }
         }
+        // Only the split of memory traffic uses them, so no report names them as missing.
+        const CoreEvent misses{"cache_misses", PERF_COUNT_HW_CACHE_MISSES, true};
+        if (kinds.size() == 1) packer.add({misses.name, {{{misses}}}}, ranks >= ranks_that_saturate);
     }
 
     for (size_t index = 0; index < kinds.size(); ++index) {

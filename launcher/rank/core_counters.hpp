@@ -13,7 +13,8 @@ struct CoreCounters {
     std::vector<Fd> fds;  // in the plan's order
 };
 
-CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& own_events = {});
+// `ranks` is the size of the launch, or 0 if that is unknown.
+CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& own_events = {}, int ranks = 0);
 
 // Nanoseconds on a CPU. Not open where perf is forbidden.
 Fd open_cpu_clock(Kernel& kernel);

@@ -116,7 +116,7 @@ message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::str
     const auto [leader, welcome] = join_node(kernel, address, task);
 
     // Only now, or the leader and its agents would inherit them.
-    const CoreCounters core = open_core_counters(kernel, core_events_of(kernel, task.settings));
+    const CoreCounters core = open_core_counters(kernel, core_events_of(kernel, task.settings), task.first.world.size);
     const Fd cpu_clock = open_cpu_clock(kernel);
     std::vector<int> fds = numbers_of(core.fds);
     if (cpu_clock) fds.push_back(cpu_clock.get());

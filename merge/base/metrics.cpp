@@ -244,6 +244,8 @@ const Metric& metric_named(std::string_view name) {
 bool names_a_metric_or_column(std::string_view name) {
     constexpr std::string_view columns[] = {"region", "calls", "ranks",  "depth",   "estimated", "rank",
                                             "host",   "world", "socket", "start_s", "kind",      "threads"};
+    if (name.ends_with(error_suffix) && find_metric(metric_table, name.substr(0, name.size() - error_suffix.size())))
+        return true;
     return name.starts_with(exclusive_prefix) || std::ranges::count(columns, name) > 0 ||
            find_metric(metric_table, name) || find_metric(metric_table, std::string{name} + "_per_s");
 }

@@ -110,6 +110,7 @@ std::vector<Metric> metrics_of_run(const Quantities& quantities);
 const Metric* find_metric(std::span<const Metric> metrics, std::string_view name);  // null if there is none
 const Metric& metric_named(std::string_view name);
 inline constexpr std::string_view exclusive_prefix = "exclusive_";  // of a CSV column
+inline constexpr std::string_view error_suffix = "_error";
 bool names_a_metric_or_column(std::string_view name);
 std::string_view name_of(MetricKind kind);
 

@@ -253,6 +253,8 @@ private:
                         quantities_.of_cores);
         }
         check_rates(region.exclusive, ceilings_[index]);
+        if (index > 0) region.inclusive_errors = {quantities_, tallies.inclusive};
+        region.exclusive_errors = {quantities_, tallies.exclusive};
         for (const Metric& metric : model_.metrics) {
             if (metric.kind != MetricKind::sum || !metric.of(region.inclusive).why_absent()) continue;
             const Tally& tally = tallies.inclusive[metric.quantity];

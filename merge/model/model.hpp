@@ -10,6 +10,7 @@
 #include "merge/model/mesh.hpp"
 #include "merge/model/rank_figures.hpp"
 #include "merge/model/region_tree.hpp"
+#include "merge/model/split_errors.hpp"
 #include "merge/model/tally.hpp"
 #include "merge/model/unavailable.hpp"
 
@@ -29,6 +30,7 @@ struct Region {
     Sums inclusive, exclusive;
     std::vector<Partial> partial;
     size_t sockets = 0;  // that hold its ranks
+    SplitErrors inclusive_errors, exclusive_errors;
     Conduct conduct;
 
     // The most that one rank had in it. Does not exist for the job, or in records of older releases.

@@ -13,6 +13,8 @@ namespace jobmeter::merge {
 
 class Tally {
 public:
+    static constexpr double tolerable_error = 0.1;
+
     // A socket's part, which may be off by `error`.
     void add_with_error(const Figure& part, double error) { add(part, part.value(), error); }
 
@@ -42,10 +44,11 @@ public:
         return so_far();
     }
     Figure so_far() const { return sum_.estimated_if(doubt_ > tolerable_error * weight_); }
+    double error() const { return doubt_; }  // of parts that were added with one
     size_t parts() const { return parts_; }
 
 private:
-    static constexpr double tolerable_error = 0.1, most_unsampled = 0.2;
+    static constexpr double most_unsampled = 0.2;
 
     [[gnu::always_inline]] void add(Figure part, double weight, double doubt) {
         if (part.known()) {

@@ -46,7 +46,14 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
     std::string header = "region,calls";
     append_names(header, metrics);
     append_names(header, exclusive, exclusive_prefix);
-    file.write(header.append(",ranks,depth,kind,threads,estimated").append(row_end));
+    header += ",ranks,depth,kind,threads,estimated";
+    std::vector<size_t> split;
+    for (size_t k = 0; k < model.metrics.size(); ++k) {
+        const Metric& metric = model.metrics[k];
+        if (is_split(metric, model.run.quantities) && std::ranges::count(metrics, &metric)) split.push_back(k);
+    }
+    for (const size_t k : split) header.append(",").append(model.metrics[k].name).append(error_suffix);
+    file.write(header.append(row_end));
     write_each(file, workers, "writing report.csv", model.regions.size(), 256, [&](std::string& text, size_t i) {
         const Region& region = model.regions[i];
         std::string estimated;
@@ -58,7 +65,11 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers) {
         append_cell(text, Figure::whole(model.tree.regions[i].depth));
         text.append(",").append(i ? kind_of(model.tree.regions[i]) : "");
         append_cell(text, region.threads());
-        text.append(",").append(estimated).append(row_end);
+        text.append(",").append(estimated);
+        const std::vector<Figure> errors =
+            region.inclusive_errors.of(model.metrics, model.run.quantities, region.inclusive);
+        for (const size_t k : split) append_cell(text, errors[k]);
+        text += row_end;
     });
 }
 

@@ -17,6 +17,15 @@ void write_metrics(JsonWriter& json, const Model& model, std::string_view key, s
     json.key(estimated_key).array(estimated);
 }
 
+void write_errors(JsonWriter& json, const Model& model, const Sums& sums, const SplitErrors& errors) {
+    const std::vector<Figure> by_metric = errors.of(model.metrics, model.run.quantities, sums);
+    json.object([&] {
+        for (size_t i = 0; i < by_metric.size(); ++i) {
+            if (by_metric[i].known()) json.key(model.metrics[i].name).value(by_metric[i]);
+        }
+    });
+}
+
 void write_covered_sockets(JsonWriter& json, const Model& model, const Metric& metric) {
     std::vector<const Record*> covered;
     for (size_t i = 0; i < model.sockets.size(); ++i) {
@@ -32,7 +41,10 @@ void write_covered_sockets(JsonWriter& json, const Model& model, const Metric& m
 
 void write_figures(JsonWriter& json, const Model& model, const Region& region) {
     write_metrics(json.line(4), model, "metrics", "estimated", region.inclusive);
+    if (&region != &model.job())
+        write_errors(json.line(4).key("error"), model, region.inclusive, region.inclusive_errors);
     write_metrics(json.line(4), model, "exclusive", "exclusive_estimated", region.exclusive);
+    write_errors(json.line(4).key("exclusive_error"), model, region.exclusive, region.exclusive_errors);
     if (region.partial.empty()) return;
     json.line(4).key("partial").object([&] {
         for (const Partial& partial : region.partial) {

@@ -64,6 +64,15 @@ void write_page_regions(JsonWriter& json, const Model& model, const PageRegions&
             metric.kind == MetricKind::index ? json.value(figure) : write_page_figure(json, figure);
         });
     };
+    const auto write_errors = [&](std::string_view key, const Sums& sums, const SplitErrors& errors) {
+        const std::vector<Figure> by_metric = errors.of(model.metrics, model.run.quantities, sums);
+        json.key(key).object([&] {
+            for (size_t k = 0; k < by_metric.size(); ++k) {
+                if (by_metric[k].known())
+                    json.key(std::to_string(k)).number(fmt::format("{:.2g}", by_metric[k].value()));
+            }
+        });
+    };
     json.key("regions").objects(regions.shown, [&](size_t i) {
         const Region& region = model.regions[i];
         json.line(0).key("name").value(clipped(model.tree.regions[i].name, longest_page_name));
@@ -73,6 +82,8 @@ void write_page_regions(JsonWriter& json, const Model& model, const PageRegions&
         json.key("threads").value(region.threads());
         write_all("inclusive", region.inclusive);
         write_all("exclusive", region.exclusive);
+        write_errors("inclusiveErrors", region.inclusive, region.inclusive_errors);
+        write_errors("exclusiveErrors", region.exclusive, region.exclusive_errors);
     });
 }
 

@@ -7,7 +7,9 @@
  * @typedef {{metric: string, label: string, phrase: string, asShare: boolean, sorts: boolean,
  *            ifPositive: boolean}} Shown What the table in merge/base/metrics.cpp says of a metric in one view.
  * @typedef {{name: string, parent: number, calls: ?number, ranks: number, threads: ?number, inclusive: Figure[],
- *            exclusive: Figure[]}} Region The first is the job. Figures are in the order of the metrics.
+ *            exclusive: Figure[], inclusiveErrors: Errors, exclusiveErrors: Errors}} Region The first is the job.
+ *            Figures are in the order of the metrics.
+ * @typedef {Record<number, number | undefined>} Errors By the index of a metric that is split among regions.
  * @typedef {{region: number, withNested: boolean, verdict: string, timeShare: number, evidence: string,
  *            advice: string}} Finding
  * @typedef {{name: string, regions: (?number)[]}} Lane
@@ -96,6 +98,16 @@ function metricText(figure, name) {
   if (unit === "%") return spelt(figure, percent);
   if (kind === "ratio" && !unit) return spelt(figure, value => value.toFixed(2));
   return spelt(figure, value => withPrefix(value, unit));
+}
+
+/**
+ * "±4%", for a figure that was split among regions.
+ * @param {Figure} figure @param {number | undefined} error
+ */
+function errorText(figure, error) {
+  if (!error || !sizeOf(figure)) return "";
+  const share = error / sizeOf(figure);
+  return share >= 9.995 ? "±>999%" : `±${Math.max(1, Math.round(100 * share))}%`;
 }
 
 /**

@@ -1,6 +1,6 @@
 // The tree of regions, which can be sorted, folded and searched.
 /**
- * @typedef {{index: number, name: string, figures: Figure[], finding?: Finding}} Row
+ * @typedef {{index: number, name: string, figures: Figure[], errors: Errors, finding?: Finding}} Row
  * @typedef {{title: string, key: (row: Row) => Figure | string, cell: (row: Row) => Child}} Column
  */
 
@@ -32,10 +32,19 @@ function topDownBar({figures}) {
     html("span", {class: "stack"}, ...parts));
 }
 
+/**
+ * With its error, if it has one.
+ * @param {Row} row @param {string} metric
+ */
+function figureText({figures, errors}, metric) {
+  const figure = figureOf(figures, metric), error = errorText(figure, errors[Number(metricIndex.get(metric))]);
+  return html("span", {}, metricText(figure, metric),
+    error && html("small", {class: "error", title: "The truth is this near 95 times in 100"}, ` ${error}`));
+}
+
 /** @param {string} title @param {string} metric @returns {Column} */
 function plainColumn(title, metric) {
-  return {title, key: row => figureOf(row.figures, metric),
-    cell: row => metricText(figureOf(row.figures, metric), metric)};
+  return {title, key: row => figureOf(row.figures, metric), cell: row => figureText(row, metric)};
 }
 
 /**
@@ -81,11 +90,11 @@ function regionColumns() {
   return columns.concat(columnsOf(report.extraColumns));
 }
 
-/** @param {Figure[]} figures */
-function allFigures(figures) {
-  return html("dl", {class: "figures"}, ...report.metrics.map((metric, index) => figures[index] !== null &&
+/** @param {Row} row */
+function allFigures(row) {
+  return html("dl", {class: "figures"}, ...report.metrics.map((metric, index) => row.figures[index] !== null &&
     html("div", {title: metric.formula}, html("dt", {}, metric.name),
-      html("dd", {}, metricText(figures[index], metric.name)))));
+      html("dd", {}, figureText(row, metric.name)))));
 }
 
 class RegionTable {
@@ -116,6 +125,7 @@ class RegionTable {
     const region = report.regions[index];
     return {index, name: index || exclusive ? regionName(index) : "(job)",
       figures: exclusive ? region.exclusive : region.inclusive,
+      errors: exclusive ? region.exclusiveErrors : region.inclusiveErrors,
       finding: report.findings.find(one => one.region === index && (index || one.withNested !== exclusive))};
   }
 
@@ -160,7 +170,7 @@ class RegionTable {
     name.style.paddingLeft = `${Math.min(depth, 8)}em`;
     const line = html("tr", {}, html("th", {scope: "row"}, name),
       ...this.columns.slice(1).map(column => html("td", {}, column.cell(row))));
-    return this.detailed.has(id) ? [line, this.wideLine(allFigures(row.figures))] : [line];
+    return this.detailed.has(id) ? [line, this.wideLine(allFigures(row))] : [line];
   }
 
   /** @param {Child} content */

@@ -82,6 +82,7 @@ def test_a_full_run_has_findings_regions_charts_and_dies():
     copy = dom.regions()["copy"]
     assert copy["Finding"] == "memory-bound" and {"Mesh left", "read_cas"} <= copy.keys()
     assert float(copy["Power"].split()[0]) == pytest.approx(job.metric("solve/copy", "package_power_w"), rel=0.01)
+    assert re.search(r"J +±\d%", copy["Package energy"]) and "±" not in copy["Time"]
     assert "solve / copy on n1 socket 1" in text_of(dom.section("timeline"))
     for figure, socket in zip(dom.section("mesh").iter("figure"), job.sockets, strict=True):
         assert len(figure.findall(".//rect[@class='tile']")) == len(socket["mesh"]["chas"])

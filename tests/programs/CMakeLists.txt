@@ -23,6 +23,8 @@ target_link_libraries(old_kernel PRIVATE ${CMAKE_DL_LIBS})
 if(MPI_C_FOUND)
     add_executable(schedule schedule.c)
     target_link_libraries(schedule PRIVATE jobmeter::jobmeter vnode_header MPI::MPI_C)
+    add_executable(timetable timetable.c)
+    target_link_libraries(timetable PRIVATE jobmeter::jobmeter vnode_header MPI::MPI_C)
 endif()
 
 find_program(MPICH_C_COMPILER mpicc.mpich)

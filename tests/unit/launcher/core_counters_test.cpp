@@ -29,7 +29,10 @@ public:
     // With the NMI watchdog on the fixed counter for cycles. A group that is too large opens, and never runs.
     void have_general_counters(int counters) {
         share_running = [counters](const std::vector<Event>& group) {
-            const auto needs_one = [](const Event& event) { return event.pmu != "generic" || event.attr.config == 0; };
+            const auto needs_one = [](const Event& event) {
+                return event.pmu != "generic" || event.attr.config == PERF_COUNT_HW_CPU_CYCLES ||
+                       event.attr.config == PERF_COUNT_HW_CACHE_MISSES;
+            };
             return std::count_if(group.begin(), group.end(), needs_one) <= counters ? 1.0 : 0.0;
         };
     }
@@ -173,7 +176,17 @@ TEST(CoreCounters, EveryCoreThatAProcessorNamesHasARow) {
 
 TEST(CoreCounters, OfAnUnknownAmdCoreAreOnlyTheKernelsGenericOnes) {
     CoreKernel kernel(0x1b, 0);
-    EXPECT_EQ(open_core_counters(kernel).plan.units[0].groups, (Groups{{"cycles", "instructions", "ref_cycles"}}));
+    EXPECT_EQ(open_core_counters(kernel).plan.units[0].groups,
+              (Groups{{"cycles", "instructions", "ref_cycles", "cache_misses"}}));
+}
+
+TEST(CoreCounters, TakeTurnsForCacheMissesOnlyInALargeLaunch) {
+    CoreKernel kernel(6, 0x3f);
+    kernel.share_running = [](const auto& group) { return group.size() <= 7 ? 1.0 : 0.0; };
+    const auto groups = [&](int ranks) { return open_core_counters(kernel, {}, ranks).plan.units[0].groups; };
+    ASSERT_EQ(groups(8).size(), 1);
+    EXPECT_THAT(groups(8)[0], Not(testing::Contains("cache_misses")));
+    EXPECT_EQ(groups(16), (Groups{groups(8)[0], {"cycles", "cache_misses"}}));
 }
 
 }  // namespace

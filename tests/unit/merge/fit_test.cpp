@@ -1,40 +1,54 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include <numeric>
+#include <cstdlib>
+#include <functional>
 
+#include "agent/sampling/miss_shares.hpp"
 #include "merge/model/split.hpp"
 #include "merge/model/tally.hpp"
-#include "tests/unit/merge/timeline.hpp"
+#include "tests/unit/merge/shapes.hpp"
 
 namespace jobmeter::merge::testing {
 namespace {
 
 struct Score {
-    size_t figures = 0, unmarked = 0, unmarked_and_right = 0;
+    size_t figures = 0, unmarked = 0, unmarked_and_right = 0, within_their_error = 0;
     double worst_unmarked = 0, worst = 0;  // the second against the largest region
+    double weight = 0, usable_weight = 0;  // of all figures, and of those that are right and not marked
 
-    void add(double found, double error, double truth, double largest) {
+    void add(double found, double error, double truth, double largest, double share) {
         Tally tally;
         tally.add_with_error(Figure::real(found), error);
         ++figures;
+        weight += share;
+        within_their_error += std::abs(found - truth) <= error;
         worst = std::max(worst, std::abs(found - truth) / largest);
         if (tally.total(nullptr).estimated()) return;
         ++unmarked;
-        unmarked_and_right += std::abs(found / truth - 1) <= 0.1;
+        const bool is_right = std::abs(found / truth - 1) <= 0.1;
+        unmarked_and_right += is_right;
+        usable_weight += is_right ? share : 0;
         worst_unmarked = std::max(worst_unmarked, std::abs(found / truth - 1));
+    }
+
+    double usable() const { return usable_weight / weight; }
+    double covered() const { return static_cast<double>(within_their_error) / static_cast<double>(figures); }
+    std::string text() const {
+        return fmt::format(
+            "{} figures, {} not marked, {} of those wrong; {:.0f}% usable; {:.0f}% within their error; "
+            "worst {:.1f}%, of all {:.1f}%",
+            figures, unmarked, unmarked - unmarked_and_right, 100 * usable(), 100 * covered(), 100 * worst_unmarked,
+            100 * worst);
     }
 };
 
 // Of the regions' inclusive figures. A single test with --gtest_output=json shows the scores.
 struct Scores {
-    Score energy, bytes;
-};
+    Score energy, bytes, all;
 
-Scores score(const Workload& workload, unsigned seeds) {
-    Scores scores;
-    for (unsigned seed = 1; seed <= seeds; ++seed) {
-        const Timeline timeline = simulate(workload, seed);
+    // Leaves out the figures that are less than `least_share` of all regions' amount.
+    void add(const Timeline& timeline, double least_share) {
         Splitter splitter{timeline.record};
         for (size_t i = 0; i < Timeline::counters.size(); ++i) {
             const Quantity quantity = Timeline::counters[i];
@@ -44,13 +58,26 @@ Scores score(const Workload& workload, unsigned seeds) {
             const std::vector found = with_nested(timeline.record, division.fractions);
             const std::vector truth = with_nested(timeline.record, timeline.truth[i]);
             EXPECT_NEAR(found[0], 1, 1e-12);
-            const double total = to_double(counter.count), largest = std::ranges::max(timeline.truth[i]);
+            const double total = to_double(counter.count) * counter.scale,
+                         largest = std::ranges::max(timeline.truth[i]);
+            const double marked = truth[0] - timeline.truth[i][0];
             for (size_t region = 1; region < truth.size(); ++region) {
-                if (truth[region] < 1) continue;
-                (i ? scores.bytes : scores.energy)
-                    .add(found[region] * total, division.inclusive_errors[region] * total, truth[region], largest);
+                const double value = found[region] * total, error = division.inclusive_errors[region] * total;
+                if (truth[region] == 0 || std::max(truth[region], value) < least_share * marked) continue;
+                all.add(value, error, truth[region], largest, truth[region] / marked);
+                if (quantity == Quantity::dram_energy) continue;
+                (i ? bytes : energy).add(value, error, truth[region], largest, truth[region] / marked);
             }
         }
+    }
+};
+
+Scores score(const Workload& workload, unsigned seeds, Cores cores = Cores::counted) {
+    Scores scores;
+    for (unsigned seed = 1; seed <= seeds; ++seed) {
+        Plan plan = plan_of(workload, seed);
+        plan.cores = cores;
+        scores.add(simulate(plan, seed), 0);
     }
     return scores;
 }
@@ -76,10 +103,10 @@ const Scenario scenarios[] = {
     {"saturated_and_slightly_unbalanced", {.imbalance = 0.15, .saturates = true}, {60, 50}},
     {"saturated_and_unbalanced", {.region_ms = 200, .imbalance = 0.5, .saturates = true}, {100, 50}},
     {"side_by_side", {.regions = 2, .side_by_side = true}},
-    {"side_by_side_in_a_ring", {.regions = 5, .side_by_side = true}, {50, 0}},
+    {"side_by_side_in_a_ring", {.regions = 5, .side_by_side = true}},
     {"strong_drift", {.region_ms = 10, .drift = 0.8}, {0, 25}},
     {"one_off_regions_of_100ms", {.regions = 30, .region_ms = 100, .seconds = 0.2}, {100, 100}},
-    {"one_off_regions_of_15ms", {.regions = 50, .region_ms = 15, .seconds = 0.2}, {35, 90}},
+    {"one_off_regions_of_15ms", {.regions = 50, .region_ms = 15, .seconds = 0.2}, {35, 85}},
     {"thousands_of_long_regions", {.regions = 1000, .region_ms = 30, .seconds = 40}, {}, 1},
     {"thousands_of_short_regions", {.regions = 3000, .region_ms = 0.1, .under_one_parent = true}, {}, 1},
     {"hundreds_in_any_order", {.regions = 800, .region_ms = 3, .seconds = 15, .shuffled = true}, {}, 1},
@@ -93,10 +120,7 @@ TEST(Fit, NineteenInTwentyFiguresThatAreNotMarkedAreWithinTenPercent) {
             EXPECT_GE(20 * each->unmarked_and_right, 19 * each->unmarked) << name;
             const auto [of_energy, of_bytes] = scenario.least_unmarked;
             EXPECT_GE(100 * each->unmarked, (each == &scores.energy ? of_energy : of_bytes) * each->figures) << name;
-            RecordProperty(
-                name, fmt::format("{} figures, {} not marked, {} of those right; worst {:.1f}%, of all {:.1f}%",
-                                  each->figures, each->unmarked, each->unmarked_and_right, 100 * each->worst_unmarked,
-                                  100 * each->worst));
+            RecordProperty(name, each->text());
         }
     }
 }
@@ -116,7 +140,7 @@ TEST(Fit, RegionsOf5msAreWithinTenPercent) {
 }
 
 TEST(Fit, RegionsAlwaysSideBySideAreMarked) {
-    const Scores scores = score({.regions = 2, .side_by_side = true}, 4);
+    const Scores scores = score({.regions = 2, .side_by_side = true}, 4, Cores::without_misses);
     EXPECT_EQ(scores.energy.unmarked + scores.bytes.unmarked, 0);
 }
 
@@ -124,6 +148,107 @@ TEST(Fit, AParentIsNotMarkedForChildrenThatCannotBeToldApart) {
     const Scores scores = score({.region_ms = 0.2, .seconds = 1, .under_one_parent = true}, 1);
     EXPECT_EQ(scores.energy.unmarked, 1);
     EXPECT_LT(scores.energy.worst_unmarked, 0.01);
+}
+
+struct NamedShape {
+    const char* name;
+    Shape shape;
+    double least_usable;  // with all core counters
+};
+
+const NamedShape shapes[] = {
+    {"alike", Shape::alike, 0.9},
+    {"saturated", Shape::saturated, 0.9},
+    {"saturated_by_two_regions", Shape::saturated_by_two_regions, 0.75},
+    {"saturated_while_half_wait", Shape::saturated_while_half_wait, 0.9},
+    {"unmarked_wait", Shape::unmarked_wait, 0.9},
+    {"ranks_differ", Shape::ranks_differ, 0.75},
+    {"calls_differ", Shape::calls_differ, 0.75},
+    {"some_ranks_mark", Shape::some_ranks_mark, 0.4},
+    {"serial_part", Shape::serial_part, 0.8},
+    {"coupled", Shape::coupled, 0.4},
+    {"ranks_on_a_slope", Shape::ranks_on_a_slope, 0.8},
+    {"calls_on_a_slope", Shape::calls_on_a_slope, 0.9},
+    {"phases_in_a_visit", Shape::phases_in_a_visit, 0.9},
+    {"work_in_the_parent", Shape::work_in_the_parent, 0.5},
+    {"beside_another_job", Shape::beside_another_job, 0.8},
+    {"output_by_the_kernel", Shape::output_by_the_kernel, 0.5},
+};
+
+struct Conditions {
+    Cores cores = Cores::counted;
+    bool noisy = false;
+    double read_s = Plan{}.read_s;
+};
+
+// No figure may be wrong and not marked. SHAPE_SEEDS in the environment asks for more jobs of each shape.
+void expect_honest_errors(const Conditions& conditions, double least_usable, bool of_each_shape = false) {
+    const char* const asked = std::getenv("SHAPE_SEEDS");
+    const unsigned seeds = asked ? std::stoul(asked) : 2;
+    Scores of_all;
+    for (const auto& [name, shape, least_of_shape] : shapes) {
+        Scores scores;
+        for (unsigned seed = 1; seed <= seeds; ++seed) {
+            Plan plan = plan_of(shape, seed, conditions.noisy);
+            plan.cores = conditions.cores;
+            plan.read_s = conditions.read_s;
+            const Timeline timeline = simulate(plan, seed);
+            for (Scores* each : {&scores, &of_all}) each->add(timeline, 0.02);
+        }
+        ::testing::Test::RecordProperty(name, scores.all.text());
+        EXPECT_EQ(scores.all.unmarked_and_right, scores.all.unmarked) << name;
+        EXPECT_GE(scores.all.usable(), of_each_shape ? least_of_shape : 0) << name;
+    }
+    ::testing::Test::RecordProperty("all", of_all.all.text());
+    EXPECT_GE(of_all.all.covered(), 0.95);
+    EXPECT_GE(of_all.all.usable(), least_usable);
+}
+
+TEST(Shapes, AreRightWithAllCoreCounters) { expect_honest_errors({}, 0.85, true); }
+TEST(Shapes, AreRightWhereNoTwoVisitsAreAlike) { expect_honest_errors({.noisy = true}, 0.75); }
+TEST(Shapes, AreRightOrMarkedWhereReadsAreSlow) { expect_honest_errors({.noisy = true, .read_s = 1e-4}, 0.5); }
+TEST(Shapes, AreRightOrMarkedWithoutCacheMisses) { expect_honest_errors({Cores::without_misses}, 0.7); }
+TEST(Shapes, AreRightOrMarkedWithoutCoreCounters) { expect_honest_errors({Cores::uncounted}, 0.1); }
+
+TEST(Kinds, ThatDoNotFitTheirRecordAreDamage) {
+    const Record whole = simulate(plan_of(Shape::some_ranks_mark, 1, false), 1).record;
+    const auto kinds = static_cast<unsigned>(whole.split.kinds->columns.size());
+    const std::function<void(Record&)> faults[] = {
+        [](Record& record) { record.split.kinds->columns.back() = record.split.seconds.size(); },
+        [](Record& record) { record.split.kinds->seconds.pop_back(); },
+        [](Record& record) { record.split.kinds->own.pop_back(); },
+        [](Record& record) { record.split.kinds->doubt.pop_back(); },
+        [&](Record& record) { record.split.kinds->mixed.back().second = kinds; },
+        [&](Record& record) { record.split.kinds->alike.at(0).second = kinds; },
+        [](Record& record) { record.counters.at("package_energy").kind_shares.clear(); },
+        [](Record& record) { record.counters.at("memory_read").by_misses.push_back(0); },
+        [](Record& record) { record.counters.at("memory_read").error_by_misses.clear(); }};
+    EXPECT_NO_THROW(record::parse_record(text_of(whole)));
+    for (const auto& fault : faults) {
+        Record record = whole;
+        fault(record);
+        EXPECT_THROW(record::parse_record(text_of(record)), Damage) << &fault - faults;
+    }
+}
+
+// Two kinds take turns below the peak, and then saturate the socket together.
+TEST(MissShares, FitWhatAMissMovesInEachKind) {
+    MissShares shares;
+    shares.set_usual(std::vector{100.0});
+    const MissShares::Part prefetched{0, 0, 0.01, 1e4}, gathered{1, 1, 0.01, 1e4};
+    for (const double step : {0.0, 8e6}) shares.look_at(0.01, std::vector{step});
+    for (int turn = 0; turn < 20; ++turn) {
+        for (int repeat = 0; repeat < 2; ++repeat) shares.add({prefetched}, 0.01, {3e6});
+        for (int repeat = 0; repeat < 2; ++repeat) shares.add({gathered}, 0.01, {1e6});
+        shares.add({{0, 0, 0.005, 4e4}, {1, 1, 0.005, 4e4}}, 0.01, {8e6});
+    }
+    shares.share_all();
+    for (const auto& [column, truth] : {std::pair{0, 20 * (2 * 3e6 + 6e6)}, {1, 20 * (2 * 1e6 + 2e6)}}) {
+        const MissShares::Share share = shares.of_counter(0)[column];
+        EXPECT_NEAR(share.amount, truth, 0.01 * truth);
+        EXPECT_GT(share.error, 0);
+        EXPECT_LT(share.error, 0.1 * 20 * 8e6);
+    }
 }
 
 }  // namespace

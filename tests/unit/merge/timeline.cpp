@@ -1,180 +1,216 @@
 #include "tests/unit/merge/timeline.hpp"
 
-#include <algorithm>
-#include <map>
-#include <numeric>
-#include <random>
+#include <fmt/format.h>
 
-#include "agent/sampling/split_sums.hpp"
+#include <algorithm>
+#include <cstring>
+#include <deque>
+
+#include "agent/sampling/sampler.hpp"
+#include "tests/unit/support/simulated_agent.hpp"
 
 namespace jobmeter::merge::testing {
 namespace {
 
-constexpr unsigned simulated_ranks = 8;
-constexpr double energy_update_s = 1.0 / 1024, start_up_s = 0.1;
-constexpr double saturated_bandwidth = 0.5;  // of the highest demand
+constexpr Nanoseconds energy_step = jobmeter::second / 1024;
+constexpr Activity at_rest{20, 2, 5e7};
+constexpr double markers_share = 0.002;  // of their time may go to reading the core counters
 
 using Amounts = std::array<double, Timeline::counters.size()>;
+using CoreCounts = std::array<double, Pace::counts>;
 
-struct Visit {
-    size_t column;
-    double until;
+Amounts rates_of(const Activity& activity) { return {activity.watts, activity.dram_watts, activity.bytes_per_s}; }
+
+struct SimulatedRank {
+    struct Visit {
+        unsigned region;
+        Nanoseconds began;
+        CoreCounts counts;
+    };
+
+    SharedTables tables;
+    size_t at = 0;
+    std::vector<Visit> open;
+    CoreCounts counts{};
+    double credit = 128;  // of visits that the markers may measure
 };
 
-class Simulation {
+// The kernel of one socket, whose counters follow the plan.
+class Simulation : public FakeKernel {
 public:
-    Simulation(const Workload& workload, unsigned seed)
-        : workload_(workload),
-          random_(seed),
-          first_column_(first_region_column + workload.under_one_parent),
-          waiting_column_(first_column_ + workload.regions),
-          rates_(waiting_column_ + 1, {0.4, 0.01}),
-          calls_(rates_.size()) {
-        for (size_t column = first_column_; column < waiting_column_; ++column) {
-            rates_[column] = {between(0.5, 1), column % 2 ? between(0.02, 0.3) : between(0.5, 1)};
-        }
-        rates_[waiting_column_][0] = 0.6;
-        for (auto& truth : timeline_.truth) truth.resize(rates_.size() - 1);
+    Simulation(const Plan& plan, unsigned seed)
+        : FakeKernel("GenuineIntel", 6, 0x6a), plan_(plan), random_(seed), ranks_(plan.ranks.size()) {
+        add_power_pmu();
+        add_pmu("uncore_imc_0");
+        count = [this](const Event& event) -> std::uint64_t {
+            if (event.pmu != "power") return static_cast<std::uint64_t>(totals_[2] / 64);
+            return static_cast<std::uint64_t>(std::ldexp(stepped_[event.attr.config == 3], 14)) << 18;
+        };
+        for (auto& truth : truth_) truth.resize(plan.parents.size());
     }
 
     Timeline run() {
-        const double end = plan_visits();
-        std::array<size_t, simulated_ranks> at{};
-        double next_sample = between(0.005, 0.015), next_update = energy_update_s, sampled = 0;
-        for (double now = 0; now < end;) {
-            double next = std::min({next_sample, next_update, end});
-            std::array<size_t, simulated_ranks> columns{};
-            for (unsigned rank = 0; rank < simulated_ranks; ++rank) {
-                while (visits_[rank][at[rank]].until <= now) ++at[rank];
-                columns[rank] = visits_[rank][at[rank]].column;
-                next = std::min(next, visits_[rank][at[rank]].until);
-            }
-            advance(columns, now, next - now);
-            now = next;
-            if (now == next_update) {
-                steps_[0] += std::exchange(unseen_energy_, 0);
-                next_update += energy_update_s;
-            }
-            if (now == next_sample || now == end) {
-                sample(now - std::exchange(sampled, now));
-                next_sample += between(0.005, 0.015);
-            }
+        const Socket socket = own_socket(*this);
+        SocketCounters counters(*this, open_socket(*this, socket), [](Action) { return Refusal(); });
+        ReadWatch watch;
+        TickScale ticks(*this, false);
+        Session session(*this, socket, ticks, [this] { return std::llround(reads_ * plan_.read_s * 1e9); });
+        const auto sample = [&] {
+            session.add(counters.advance(counters.read(watch, [&] { session.look(); })), false);
+        };
+        while (!counters.choose_routes(watch)) run_until(time + shortest_interval);
+        run_until(time + shortest_interval);
+        sample();
+
+        start_ = time;
+        Nanoseconds end = 0;
+        for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+            start_rank(session, rank);
+            end = std::max(end, moment(plan_.ranks[rank].back().until) + 50 * millisecond);
         }
-        fill_record(end);
-        return std::move(timeline_);
+        for (std::minstd_rand intervals(random_()); time < end; sample())
+            run_until(time + sampling_interval(session.elapsed(), session.quiet_time(), 0, intervals));
+
+        const message::Start start{.run = "run", .host = "host", .id = "1", .sockets = 1, .measured_sockets = {0}};
+        Timeline timeline{record::parse_record(write_record(session, counters, {start}, 1, true))};
+        for (size_t counter = 0; counter < truth_.size(); ++counter) {
+            for (const record::RecordRegion& region : timeline.record.regions)
+                timeline.truth[counter].push_back(truth_[counter][region.name.empty() ? 0 : std::stoul(region.name)]);
+        }
+        return timeline;
     }
 
 private:
-    // Not a standard distribution, whose numbers differ between libraries.
-    double between(double low, double high) { return low + (high - low) * static_cast<double>(random_()) / 0x1p32; }
+    Nanoseconds moment(double seconds) const { return start_ + std::llround(seconds * 1e9); }
+    static marker::Id path_of(unsigned region) { return region ? marker::first_path + region - 1 : marker::root_path; }
+    size_t events() const { return plan_.cores == Cores::counted ? Pace::counts : Pace::misses; }
 
-    void visit(unsigned rank, size_t column, double until) {
-        visits_[rank].push_back({column, until});
-        ++calls_[column];
+    ssize_t read(int fd, void* buffer, size_t size) override {
+        const auto rank = rank_of_group_.find(fd);
+        if (rank == rank_of_group_.end()) return FakeKernel::read(fd, buffer, size);
+        ++reads_;
+        std::vector<std::uint64_t> words{events(), std::uint64_t(time - start_), std::uint64_t(time - start_)};
+        for (size_t event = 0; event < events(); ++event) words.push_back(std::llround(rank->second->counts[event]));
+        std::memcpy(buffer, words.data(), words.size() * sizeof words[0]);
+        return static_cast<ssize_t>(words.size() * sizeof words[0]);
     }
 
-    double plan_visits() {
-        std::vector<double> lengths(workload_.regions);
-        for (double& length : lengths) length = workload_.region_ms / 1000 * between(0.8, 1.2);
-        std::vector<size_t> order(workload_.regions);
-        std::iota(order.begin(), order.end(), 0);
-        double now = start_up_s;
-        for (auto& visits : visits_) visits.push_back({outside_column, now});
-        while (now < workload_.seconds) {
-            for (size_t i = 1; workload_.shuffled && i < order.size(); ++i)
-                std::swap(order[i], order[random_() % (i + 1)]);
-            for (const size_t region : order) {
-                const double length = lengths[region] * between(0.95, 1.05),
-                             all_done = now + length * (1 + workload_.imbalance);
-                for (unsigned rank = 0; rank < simulated_ranks; ++rank) {
-                    const size_t ahead = workload_.side_by_side ? rank % 2 : 0;
-                    const double done = now + length * (1 + workload_.imbalance * rank / (simulated_ranks - 1));
-                    visit(rank, first_column_ + (region + ahead) % workload_.regions, done);
-                    if (done < all_done) visit(rank, waiting_column_, all_done);
+    // Regions are named by their numbers.
+    void start_rank(Session& session, size_t index) {
+        marker::Tables& tables = *ranks_[index].tables;
+        for (unsigned region = 1; region < plan_.parents.size(); ++region) {
+            tables.names[region].offset.set(8 * region);
+            tables.names[region].length.set(std::to_string(region).copy(tables.name_bytes + 8 * region, 8));
+            tables.paths[path_of(region)].name.set(region);
+            tables.paths[path_of(region)].parent.set(path_of(plan_.parents[region]));
+            const marker::Id page = path_of(region) / marker::paths_per_page;
+            tables.threads[0].pages[page].set(page + 1);
+        }
+        tables.path_count.set(plan_.parents.size() - 1);
+
+        jobmeter::CorePlan core;
+        std::vector<Fd> group, memory;
+        if (plan_.cores != Cores::uncounted) {
+            core.units = {{"none", 0, {{"cycles", "instructions", "flops_1", "cache_misses"}}}};
+            core.units[0].groups[0].resize(events());
+            while (group.size() < events()) group.push_back(open_event({}, 0, -1, -1).fd);
+            rank_of_group_[group[0].get()] = &ranks_[index];
+        }
+        const int slot = static_cast<int>(index);
+        session.handle(message::RankStarted{slot, {"world"}, slot, time, {0}, true, core}, std::move(group));
+        memory.push_back(ranks_[index].tables.descriptor());
+        session.handle(message::ProcessStarted{slot, 1}, std::move(memory));
+        go_to(ranks_[index], plan_.ranks[index][0].region);
+    }
+
+    void end_visit(SimulatedRank& rank) {
+        const SimulatedRank::Visit visit = rank.open.back();
+        rank.open.pop_back();
+        const Nanoseconds length = time - visit.began;
+        rank.credit = std::min(128.0, rank.credit + in_seconds(length) * markers_share / (2 * plan_.read_s));
+        if (plan_.cores == Cores::uncounted || rank.credit < between(random_, 1, 2)) return;
+        rank.credit -= 1;
+        marker::CoreSums& sums = rank.tables->core[path_of(visit.region)];
+        rank.tables->core_sequence.add(2);
+        sums.visits.add(1);
+        for (auto* sum : {&sums.window, &sums.covered, &sums.values[0], &sums.values[1]}) sum->add(length);
+        for (size_t event = 0; event < events(); ++event)
+            sums.values[2 + event].add(std::llround(rank.counts[event] - visit.counts[event]));
+    }
+
+    // As the markers would: leaves regions until one holds this one, and enters the rest.
+    void go_to(SimulatedRank& rank, unsigned region) {
+        const auto page = [&](unsigned of) -> auto& {
+            return rank.tables->pages[path_of(of) / marker::paths_per_page];
+        };
+        const auto place = [](unsigned of) { return path_of(of) % marker::paths_per_page; };
+        const auto innermost = [&] { return rank.open.empty() ? 0 : rank.open.back().region; };
+        std::deque<unsigned> path;
+        for (unsigned at = region; at; at = plan_.parents[at]) path.push_front(at);
+        if (innermost()) page(innermost()).time[place(innermost())].stop(time);
+        if (innermost()) rank.tables->threads[0].left_at.set(time);
+        if (region && innermost() == region) end_visit(rank);
+        while (!rank.open.empty() && !std::ranges::count(path, innermost())) end_visit(rank);
+        while (rank.open.size() < path.size()) {
+            rank.open.push_back({path[rank.open.size()], time, rank.counts});
+            page(innermost()).calls[place(innermost())].add(1);
+        }
+        if (region) page(region).time[place(region)].start(time);
+        rank.tables->threads[0].current.set(path_of(region));
+    }
+
+    const Stretch& stretch_of(size_t rank) const {
+        static const Stretch idle{0, {}, 1e6};
+        return start_ && ranks_[rank].at < plan_.ranks[rank].size() ? plan_.ranks[rank][ranks_[rank].at] : idle;
+    }
+
+    void run_until(Nanoseconds end) {
+        while (time < end) {
+            Nanoseconds next = std::min(end, (time / energy_step + 1) * energy_step);
+            double demand = 1;
+            for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+                while (moment(stretch_of(rank).until) <= time) {
+                    ++ranks_[rank].at;
+                    if (!stretch_of(rank).goes_on) go_to(ranks_[rank], stretch_of(rank).region);
                 }
-                now = all_done;
+                next = std::min(next, moment(stretch_of(rank).until));
+                demand += stretch_of(rank).activity.bytes_per_s;
             }
-        }
-        for (auto& visits : visits_) visits.push_back({outside_column, now + start_up_s});
-        return now + start_up_s;
-    }
-
-    void advance(const std::array<size_t, simulated_ranks>& columns, double now, double seconds) {
-        const double each = seconds / simulated_ranks * (1 + workload_.drift / 2 * std::sin(1.7 * now));
-        double demand = 0;
-        for (const size_t column : columns) demand += rates_[column][1] / simulated_ranks;
-        const double served = workload_.saturates ? std::min(1.0, saturated_bandwidth / demand) : 1;
-        for (unsigned rank = 0; rank < simulated_ranks; ++rank) {
-            const size_t column = columns[rank];
-            const Amounts amounts{1e9 * rates_[column][0] * each, 1e9 * rates_[column][1] * each * served};
-            unseen_energy_ += amounts[0];
-            steps_[1] += amounts[1];
-            for (size_t i = 0; i < amounts.size(); ++i) timeline_.truth[i][Split::region_of(column)] += amounts[i];
-            spent_[column][rank] += seconds;
+            advance(in_seconds(next - time), std::min(1.0, plan_.most_bytes_per_s / demand));
+            time = next;
+            if (time % energy_step == 0) stepped_ = totals_;
         }
     }
 
-    void sample(double length) {
-        std::vector<SplitSums::Part> parts;
-        for (const auto& [column, by_rank] : std::exchange(spent_, {})) {
-            const double seconds = std::accumulate(by_rank.begin(), by_rank.end(), 0.0) / simulated_ranks;
-            parts.push_back({column, seconds, std::max(0.0, seconds - std::ranges::min(by_rank))});
-        }
-        sums_.add(parts, steps_);
-        for (size_t i = 0; i < steps_.size(); ++i) {
-            if (length >= 0.004) peaks_[i] = std::max(peaks_[i], steps_[i] / length);
-            totals_[i] += std::exchange(steps_[i], 0);
-        }
-    }
-
-    void fill_record(double end) {
-        Record& record = timeline_.record;
-        record.time_ns = static_cast<uint64_t>(end * 1e9);
-        record.regions.resize(rates_.size() - 1);
-        for (size_t region = 2; workload_.under_one_parent && region < record.regions.size(); ++region) {
-            record.regions[region].parent = 1;
-        }
-        if (workload_.under_one_parent) calls_[first_region_column] = simulated_ranks;
-        std::vector<SplitSums::Column> columns = sums_.columns();
-        columns.resize(rates_.size());
-        Split& split = record.split;
-        split.samples = static_cast<double>(sums_.samples());
-        split.calls = calls_;
-        for (const SplitSums::Column& column : columns) {
-            split.seconds.push_back(column.seconds);
-            split.own.push_back(column.own);
-            split.apart.push_back(column.apart);
-            split.thread_seconds.push_back(column.seconds * simulated_ranks);
-        }
-        for (const SplitSums::Pair& pair : sums_.pairs()) {
-            split.mixed.push_back({static_cast<unsigned>(pair.first), static_cast<unsigned>(pair.second), pair.mixed});
-        }
-        for (size_t i = 0; i < totals_.size(); ++i) {
-            Counter counter{
-                .count = static_cast<Count>(totals_[i]), .peak_per_s = peaks_[i], .squares = sums_.squares()[i]};
-            for (const SplitSums::Column& column : columns)
-                counter.shares.push_back(column.shares.empty() ? 0 : column.shares[i]);
-            const CounterKind& kind = kind_of(Timeline::counters[i]);
-            counter.description = record::Description::of(kind);
-            record.counters.emplace(kind.name, counter);
+    void advance(double length, double served) {
+        const double drifted = length * (1 + plan_.drift / 2 * std::sin(1.7 * seconds()));
+        Amounts resting = rates_of(at_rest);
+        resting[2] += plan_.other_bytes_per_s;
+        for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+            const Stretch& stretch = stretch_of(rank);
+            Amounts rates = rates_of(stretch.activity);
+            rates[2] *= served;
+            for (size_t i = 0; i < rates.size(); ++i) {
+                const double amount = (rates[i] + resting[i] / static_cast<double>(ranks_.size())) * drifted;
+                totals_[i] += amount;
+                if (start_) truth_[i][stretch.region] += amount;
+            }
+            for (size_t i = 0; i < Pace::counts; ++i) ranks_[rank].counts[i] += stretch.activity.pace.per_s[i] * length;
         }
     }
 
-    Workload workload_;
+    const Plan& plan_;
     std::mt19937 random_;
-    size_t first_column_, waiting_column_;
-    std::vector<Amounts> rates_;  // by column, of the whole socket
-    std::vector<double> calls_;
-    std::array<std::vector<Visit>, simulated_ranks> visits_;
-    std::map<size_t, std::array<double, simulated_ranks>> spent_;  // in this sample, by column and rank
-    double unseen_energy_ = 0;
-    Amounts steps_{}, totals_{}, peaks_{};
-    SplitSums sums_;
-    Timeline timeline_;
+    std::deque<SimulatedRank> ranks_;
+    std::map<int, SimulatedRank*> rank_of_group_;
+    Nanoseconds start_ = 0;
+    double reads_ = 0;
+    Amounts totals_{}, stepped_{};
+    std::array<std::vector<double>, Timeline::counters.size()> truth_;  // by the plan's region
 };
 
 }  // namespace
 
-Timeline simulate(const Workload& workload, unsigned seed) { return Simulation{workload, seed}.run(); }
+Timeline simulate(const Plan& plan, unsigned seed) { return Simulation{plan, seed}.run(); }
 
 }  // namespace jobmeter::merge::testing

@@ -1,32 +1,52 @@
-// A numerical model of ranks on one socket, sampled as the agent does, for which the truth is known.
+// A numerical model of ranks on one socket, for which the truth is known. The agent's own code samples it.
 #pragma once
 
 #include <array>
+#include <random>
 #include <vector>
 
+#include "agent/sampling/pace.hpp"
 #include "merge/input/record.hpp"
 
 namespace jobmeter::merge::testing {
 
-struct Workload {
-    unsigned regions = 3;
-    double region_ms = 50;      // on average; each region has a length of its own
-    double seconds = 3;         // for which the ranks go round the regions
-    double imbalance = 0;       // the slowest rank takes this much longer, and the others then wait in one more region
-    double drift = 0.2;         // of all rates, over seconds
-    bool saturates = false;     // half of the ranks can take all the bandwidth
-    bool side_by_side = false;  // odd ranks are always one region ahead
-    bool shuffled = false;      // each round has another order
-    bool under_one_parent = false;
+// What one rank takes of the socket, and what its core counts meanwhile.
+struct Activity {
+    double watts = 0, dram_watts = 0, bytes_per_s = 0;
+    Pace pace;
+};
+
+struct Stretch {
+    unsigned region;  // 0 is unmarked
+    Activity activity;
+    double until;
+    bool goes_on = false;  // in the same visit as the stretch before
+};
+
+enum class Cores { uncounted, without_misses, counted };
+
+struct Plan {
+    std::vector<unsigned> parents;            // by region; they come first
+    std::vector<std::vector<Stretch>> ranks;  // each then idles until the last has ended
+    Cores cores = Cores::counted;
+    double read_s = 3e-6;             // what one reading of a rank's counters costs
+    double drift = 0;                 // of the socket's rates, over seconds, which no core counter shows
+    double most_bytes_per_s = 1e100;  // above it, all ranks get the same part of what they ask for
+    double other_bytes_per_s = 0;     // of another job
 };
 
 struct Timeline {
-    static constexpr std::array counters{Quantity::package_energy, Quantity::memory_read};
+    static constexpr std::array counters{Quantity::package_energy, Quantity::dram_energy, Quantity::memory_read};
 
     Record record;
-    std::array<std::vector<double>, counters.size()> truth;  // exclusive counts, by the record's region
+    std::array<std::vector<double>, counters.size()> truth;  // exclusive, by the record's region, in joules and bytes
 };
 
-Timeline simulate(const Workload& workload, unsigned seed);
+Timeline simulate(const Plan& plan, unsigned seed);
+
+// Not a standard distribution, whose numbers differ between libraries.
+inline double between(std::mt19937& random, double low, double high) {
+    return low + (high - low) * static_cast<double>(random()) / 0x1p32;
+}
 
 }  // namespace jobmeter::merge::testing

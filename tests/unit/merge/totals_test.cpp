@@ -150,6 +150,24 @@ TEST_F(Totals, ACounterThatNeverAdvancedIsNullAndAnUnconfirmedOneEstimated) {
     EXPECT_THAT(region({"solve"}), Marks("dram_energy_j"));
 }
 
+TEST_F(Totals, EachSplitFigureHasAnErrorThatIsAboveATenthExactlyIfItIsEstimated) {
+    Json record = lone_record();
+    record["counters"]["package_energy"]["gap_ns"] = second / 10;
+    record["counters"]["dram_energy"]["unconfirmed"] = true;
+    merge({record});
+    const Json &halo = region({"solve", "halo"}), &error = halo["error"];
+    EXPECT_NEAR(error["package_energy_j"], 15, 5);  // the gap at the socket's mean power, and a little noise
+    EXPECT_THAT(error["package_power_w"], IsAbout(error["package_energy_j"].get<double>() / 2));
+    EXPECT_EQ(error["dram_energy_j"], halo["metrics"]["dram_energy_j"]);
+    EXPECT_FALSE(error.contains("time_s") || report["job"].contains("error"));
+    EXPECT_TRUE(error.contains("uncore_frequency_hz") && report["job"]["exclusive_error"].contains("memory_bytes"));
+    for (const auto& [metric, amount] : error.items()) {
+        EXPECT_EQ(::testing::Value(halo, Marks(metric)), amount > 0.1 * halo["metrics"][metric].get<double>())
+            << metric;
+        EXPECT_EQ(std::stod(table("report.csv")[2].at(metric + "_error")), amount) << metric;
+    }
+}
+
 TEST_F(Totals, RatesAboveWhatTheSocketsEverDidAreEstimated) {
     Json record = lone_record();
     record["ranks"][0]["regions"][1][2] = second;  // half of what the socket saw, as when two ranks take turns
@@ -158,13 +176,22 @@ TEST_F(Totals, RatesAboveWhatTheSocketsEverDidAreEstimated) {
     EXPECT_THAT(region({"solve", "halo"}), Not(Marks("package_energy_j")));
 }
 
-TEST_F(Totals, BytesAreEstimatedWhereRanksWereApartForOverAQuarterOfTheTime) {
+// The first example of docs/method.md. Without core counters, only ranks that move together leave no doubt.
+TEST_F(Totals, MixedRegionsGetTheirFittedRatesAndAreEstimatedIfUnknownRanksWereApart) {
     Json record = lone_record();
-    record["split"]["apart"] = {0, 0, 0.9, 0.6};
+    record["split"].update(Json::parse(R"({"seconds": [0, 0, 6, 4], "own": [0, 0, 5, 3], "mixed": [[2, 3, 1]]})"));
+    for (Json& counter : record["counters"]) counter = steady_counter(counter["scale"], {0, 0, 6, 4}, {0, 0, 200, 100});
+    Json& energy = record["counters"]["package_energy"];
+    const double scale = energy["scale"];
+    energy["shares"] = {0, 0, 1100 / scale, 500 / scale};
+    energy["squares"] = (4 * 200 * 200 + 4 * 150 * 150 + 2 * 100 * 100) / scale / scale;
     merge({record});
-    EXPECT_THAT(region({"solve", "halo"}), Marks("memory_read_bytes"));
+    EXPECT_THAT(in_region({"solve", "halo"}, "package_energy_j"), IsAbout(400));
     EXPECT_THAT(region({"solve", "halo"}), Not(Marks("package_energy_j")));
-    EXPECT_THAT(region({"solve"})["exclusive_estimated"], IsEmpty());
+    record["split"]["apart"] = {0, 0, 2, 2};
+    merge({record});
+    EXPECT_THAT(in_region({"solve", "halo"}, "package_energy_j"), IsAbout(400));
+    EXPECT_GT(region({"solve", "halo"})["error"]["package_energy_j"], 200);  // as in the second example
 }
 
 TEST_F(Totals, ARegionIsEstimatedWhenOverATenthOfItsPairsWereLeftOut) {
