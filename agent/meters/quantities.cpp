@@ -10,10 +10,10 @@ namespace {
 
 constexpr UnitField intel_energy_unit{0x606, 8, 0x1f}, intel_time_unit{0x606, 16, 0xf};
 constexpr UnitField amd_energy_unit{0xc0010299, 8, 0x1f};
-constexpr std::uint32_t amd_package_energy = 0xc001029b, throttled_time = 0x613;
+constexpr std::uint32_t throttled_time = 0x613;
 constexpr int clock_bits = 44;  // sources give 44 or 48, and the lower bits are right either way
 
-const EnergyDomain package_domain{"package_energy", "energy-pkg", "", 0x611};
+const EnergyDomain package_domain{"package_energy", "energy-pkg", "", 0x611, 0xc001029b};
 
 Obstacle lacking(std::string reason) { return {std::move(reason), "none on this processor", Cause::unsupported}; }
 
@@ -45,13 +45,14 @@ Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain
         add(quantity, open_perf_energy(kernel, socket, domain));
         std::reverse(quantity.obstacles.begin(), quantity.obstacles.end());  // perf still needs the least privilege
     }
-    if (!row) return quantity;
+    const auto address = is_amd ? domain.amd_register : domain.intel_register;
+    if (!row || !address) return quantity;
     // Two drivers that work here have both found no such domain, so more privilege would not find it either.
     const bool is_absent = quantity.sources.empty() && Pmu::find(kernel, "power") &&
                            !Pmu::find(kernel, "power")->alias(domain.perf_event) &&
                            powercap_range(kernel, socket, package_domain) && !powercap_range(kernel, socket, domain);
     if (Source* source =
-            add(quantity, open_registers(kernel, socket, is_amd ? amd_package_energy : domain.intel_register, 32))) {
+            add(quantity, open_registers(kernel, socket, *address, 32))) {
         if (is_dram && row->energy.dram == DramUnit::fixed) {
             source->scale = 1.0 / (1 << 16);
         } else {

@@ -14,7 +14,7 @@ using Attempt = std::variant<Source, Obstacle>;
 
 struct EnergyDomain {
     std::string counter, perf_event, powercap_zone;  // the zone is empty for the package itself
-    std::uint32_t intel_register;
+    std::optional<std::uint32_t> intel_register, amd_register;  // MSRs
 };
 
 struct PerfEvent {
