@@ -17,7 +17,7 @@ namespace {
 
 Intent intent_of(const SocketAccess& access, const AgentRequest& request) {
     Intent intent{.held = request.held};
-    for (const Quantity& quantity : access.quantities) {
+    for (const CounterSet& quantity : access.quantities) {
         if (quantity.sources.empty() || !quantity.sources[0].meter->needs_programming) continue;
         intent.clock_by_msr |= quantity.is_clock;
         if (quantity.is_mesh) intent.chas_by_msr = access.die->chas;

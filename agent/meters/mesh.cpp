@@ -39,11 +39,11 @@ Attempt open_by_msr(Kernel& kernel, const Socket& socket, const MeshFacts& facts
 }  // namespace
 
 void open_mesh(Kernel& kernel, const Socket& socket, SocketAccess& access) {
-    Quantity& quantity =
-        access.quantities.emplace_back(Quantity{.counters = {"mesh_up", "mesh_down", "mesh_left", "mesh_right"},
-                                                .plausible_per_s = 1e15,
-                                                .may_rest = true,
-                                                .is_mesh = true});
+    CounterSet& quantity =
+        access.quantities.emplace_back(CounterSet{.counters = {"mesh_up", "mesh_down", "mesh_left", "mesh_right"},
+                                                  .plausible_per_s = 1e15,
+                                                  .may_rest = true,
+                                                  .is_mesh = true});
     if (!socket.cpu.row || !socket.cpu.row->uncore.mesh) {
         quantity.obstacles.push_back(
             {"no mesh events are known for this processor", "none on this processor", Cause::unsupported});

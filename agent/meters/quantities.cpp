@@ -30,8 +30,8 @@ Obstacle no_driver(const Socket& socket, std::string_view pmu) {
             Cause::unsupported};
 }
 
-Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
-    Quantity quantity{.counters = {domain.counter}, .plausible_per_s = 3000, .freezes = false, .is_energy = true};
+CounterSet energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
+    CounterSet quantity{.counters = {domain.counter}, .plausible_per_s = 3000, .freezes = false, .is_energy = true};
     const Processor* row = socket.cpu.row;
     const bool is_dram = domain.powercap_zone == "dram", is_amd = socket.cpu.vendor == Vendor::amd;
     if (is_dram && (is_amd || (row && row->energy.dram == DramUnit::no_domain))) {
@@ -51,8 +51,7 @@ Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain
     const bool is_absent = quantity.sources.empty() && Pmu::find(kernel, "power") &&
                            !Pmu::find(kernel, "power")->alias(domain.perf_event) &&
                            powercap_range(kernel, socket, package_domain) && !powercap_range(kernel, socket, domain);
-    if (Source* source =
-            add(quantity, open_registers(kernel, socket, *address, 32))) {
+    if (Source* source = add(quantity, open_registers(kernel, socket, *address, 32))) {
         if (is_dram && row->energy.dram == DramUnit::fixed) {
             source->scale = 1.0 / (1 << 16);
         } else {
@@ -64,8 +63,8 @@ Quantity energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain
     return quantity;
 }
 
-Quantity time_throttled(Kernel& kernel, const Socket& socket) {
-    Quantity quantity{.counters = {"power_limited"}, .plausible_per_s = 1000, .may_rest = true, .freezes = false};
+CounterSet time_throttled(Kernel& kernel, const Socket& socket) {
+    CounterSet quantity{.counters = {"power_limited"}, .plausible_per_s = 1000, .may_rest = true, .freezes = false};
     if (Source* source = add(quantity, open_registers(kernel, socket, throttled_time, 32))) {
         source->unit_field = intel_time_unit;
         source->scale = 1.0 / source->groups.size();
@@ -97,9 +96,9 @@ std::vector<TrafficEvents> described_traffic(Kernel& kernel) {
     return found;
 }
 
-Quantity traffic(Kernel& kernel, const Socket& socket, const std::string& name,
-                 const std::vector<TrafficEvents>& alternatives) {
-    Quantity quantity{
+CounterSet traffic(Kernel& kernel, const Socket& socket, const std::string& name,
+                   const std::vector<TrafficEvents>& alternatives) {
+    CounterSet quantity{
         .counters = {name + "_read", name + "_write"}, .plausible_per_s = 2e13, .may_rest = name == "hbm"};
     for (const TrafficEvents& traffic : alternatives) {
         const std::vector<Pmu> boxes = Pmu::boxes(kernel, traffic.pmu);
@@ -117,10 +116,10 @@ Quantity traffic(Kernel& kernel, const Socket& socket, const std::string& name,
     return quantity;
 }
 
-Quantity memory(Kernel& kernel, const Socket& socket) {
+CounterSet memory(Kernel& kernel, const Socket& socket) {
     const Processor* row = socket.cpu.row;
     const bool has_codes = row && !row->memory.empty();
-    Quantity quantity = traffic(kernel, socket, "memory", has_codes ? row->memory : described_traffic(kernel));
+    CounterSet quantity = traffic(kernel, socket, "memory", has_codes ? row->memory : described_traffic(kernel));
     if (!quantity.sources.empty() || !quantity.obstacles.empty()) return quantity;
     if (row && !has_codes && row->vendor == Vendor::amd) {
         add(quantity, lacking("no memory-controller events are known for this processor"));
@@ -130,8 +129,8 @@ Quantity memory(Kernel& kernel, const Socket& socket) {
     return quantity;
 }
 
-Quantity uncore_clock(Kernel& kernel, const Socket& socket) {
-    Quantity quantity{.counters = {"uncore_clock"}, .plausible_per_s = 2e10, .is_clock = true};
+CounterSet uncore_clock(Kernel& kernel, const Socket& socket) {
+    CounterSet quantity{.counters = {"uncore_clock"}, .plausible_per_s = 2e10, .is_clock = true};
     if (socket.cpu.vendor != Vendor::intel) {
         add(quantity, lacking("this processor has no uncore clock that can be counted"));
         return quantity;
@@ -156,7 +155,7 @@ Quantity uncore_clock(Kernel& kernel, const Socket& socket) {
 
 }  // namespace
 
-Source* add(Quantity& quantity, Attempt attempt) {
+Source* add(CounterSet& quantity, Attempt attempt) {
     if (auto* obstacle = std::get_if<Obstacle>(&attempt)) {
         quantity.obstacles.push_back(std::move(*obstacle));
         return nullptr;
@@ -169,10 +168,10 @@ Source* add(Quantity& quantity, Attempt attempt) {
 SocketAccess open_socket(Kernel& kernel, const Socket& socket) {
     const Processor* row = socket.cpu.row;
     SocketAccess access;
-    std::vector<Quantity>& quantities = access.quantities;
+    std::vector<CounterSet>& quantities = access.quantities;
     quantities.push_back(memory(kernel, socket));
     if (row && row->hbm) {
-        Quantity hbm = traffic(kernel, socket, "hbm", {*row->hbm});
+        CounterSet hbm = traffic(kernel, socket, "hbm", {*row->hbm});
         if (!hbm.sources.empty() || !hbm.obstacles.empty()) quantities.push_back(std::move(hbm));
     }
     quantities.push_back(uncore_clock(kernel, socket));
@@ -190,8 +189,8 @@ void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& re
     const size_t first = access.quantities.size();
     if (request.mesh) open_mesh(kernel, socket, access);
     for (const auto& [name, pmu, terms] : request.events) {
-        Quantity& quantity = access.quantities.emplace_back(
-            Quantity{.counters = {event_prefix + name}, .plausible_per_s = 1e18, .may_rest = true});
+        CounterSet& quantity = access.quantities.emplace_back(
+            CounterSet{.counters = {event_prefix + name}, .plausible_per_s = 1e18, .may_rest = true});
         add(quantity, open_boxes(kernel, socket, Pmu::boxes(kernel, pmu), {{terms}}));
     }
     for (size_t index = first; index < access.quantities.size() && refusal; ++index) {

@@ -13,7 +13,7 @@ namespace jobmeter {
 using Attempt = std::variant<Source, Obstacle>;
 
 struct EnergyDomain {
-    std::string counter, perf_event, powercap_zone;  // the zone is empty for the package itself
+    std::string counter, perf_event, powercap_zone;             // the zone is empty for the package itself
     std::optional<std::uint32_t> intel_register, amd_register;  // MSRs
 };
 
@@ -41,7 +41,7 @@ int register_error(ssize_t moved);
 int read_register(Kernel& kernel, int device, std::uint32_t address, std::uint64_t& value);
 
 // Returns the source, if the attempt gave one, until the next attempt.
-Source* add(Quantity& quantity, Attempt attempt);
+Source* add(CounterSet& quantity, Attempt attempt);
 
 void open_mesh(Kernel& kernel, const Socket& socket, SocketAccess& access);
 

@@ -58,7 +58,7 @@ struct Source {
     bool unconfirmed = false;
 };
 
-struct Quantity {
+struct CounterSet {
     std::vector<std::string> counters;  // as named when no route serves
     double plausible_per_s = 0;         // no socket comes near this, in units
     bool may_rest = false;              // it can rightly stand still while the socket runs
@@ -76,7 +76,7 @@ using LimitsReader = std::function<std::optional<Limits>()>;
 using LimitsReaders = std::map<const Control*, LimitsReader>;
 
 struct SocketAccess {
-    std::vector<Quantity> quantities;
+    std::vector<CounterSet> quantities;
     LimitsReaders limits_readers;
     std::optional<DieLayout> die;  // with the mesh
 };

@@ -13,7 +13,7 @@ namespace {
 constexpr int rounds_before_unfreezing = 2, rounds_of_patience = 6;
 
 // Of the obstacles on all routes to a quantity, the one that the user should hear of.
-Obstacle why_no_route(const Quantity& quantity) {
+Obstacle why_no_route(const CounterSet& quantity) {
     const std::vector<Obstacle>& obstacles = quantity.obstacles;
     const Obstacle& first = obstacles.front();
     // Energy has three equal routes. For the rest, perf is the one to mend, and the MSRs are only a fallback.
@@ -39,8 +39,8 @@ SocketCounters::SocketCounters(Kernel& kernel, SocketAccess access, AskKeeper as
       limits_readers_(std::move(access.limits_readers)),
       die_(std::move(access.die)) {
     // RAPL shows energy up to a millisecond late, so it is read last.
-    std::stable_partition(access.quantities.begin(), access.quantities.end(), std::not_fn(&Quantity::is_energy));
-    for (Quantity& quantity : access.quantities) {
+    std::stable_partition(access.quantities.begin(), access.quantities.end(), std::not_fn(&CounterSet::is_energy));
+    for (CounterSet& quantity : access.quantities) {
         Choice& choice = choices_.emplace_back();
         for (Source& source : quantity.sources) choice.candidates.emplace_back(std::move(source));
         choice.quantity = std::move(quantity);
@@ -141,7 +141,7 @@ Steps SocketCounters::advance(std::vector<Reading> readings) {
     }
     Steps steps;
     for (auto& [choice, step] : taken) {
-        const Quantity* quantity = &choice->quantity;
+        const CounterSet* quantity = &choice->quantity;
         // Where a counter may rightly rest, only the clock shows that it could not count.
         const bool rests =
             quantity->may_rest && std::count(step.counts.begin(), step.counts.end(), 0) == std::ssize(step.counts);

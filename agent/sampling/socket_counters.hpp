@@ -67,7 +67,7 @@ private:
     };
 
     struct Choice {
-        Quantity quantity;
+        CounterSet quantity;
         std::deque<Candidate> candidates;
         size_t trying = 0;
         Candidate* chosen = nullptr;

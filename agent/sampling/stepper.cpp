@@ -28,7 +28,7 @@ std::string describe_read_error(int error) {
 
 }  // namespace
 
-Stepper::Stepper(const Source& source, double unit, const Quantity& quantity, Reading first)
+Stepper::Stepper(const Source& source, double unit, const CounterSet& quantity, Reading first)
     : source_(source),
       scale_(source.scale * unit),
       plausible_per_s_(quantity.plausible_per_s),

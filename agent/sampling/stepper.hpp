@@ -17,7 +17,7 @@ struct Step {
 
 class Stepper {
 public:
-    Stepper(const Source& source, double unit, const Quantity& quantity, Reading first);
+    Stepper(const Source& source, double unit, const CounterSet& quantity, Reading first);
 
     Step advance(Reading reading);
 

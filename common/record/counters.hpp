@@ -16,16 +16,16 @@ constexpr bool is_countable(std::string_view of) { return of == unit::bytes || o
 
 // What it means that a socket's record has no word of a counter.
 enum class Silence {
-    missing,
-    missing_if_others_have_it,
-    nothing_to_count,
+    missing,                    // every socket should have it
+    missing_if_others_have_it,  // only some processors have it
+    nothing_to_count,           // it adds nothing to the job's sum
 };
 
 struct CounterKind {
     std::string_view name, unit;
     Silence silence = Silence::missing_if_others_have_it;
-    bool always_advances = false;
-    // As in Description.
+    bool always_advances = false;  // so a count of 0 means that it is broken
+    // As in Description, in record.hpp.
     uint64_t period_ns = 0;
     std::string_view part_of;
     bool is_level = false;
