@@ -1,7 +1,6 @@
 #include "agent/sampling/kinds.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 namespace jobmeter {
 namespace {
@@ -88,11 +87,12 @@ void Kinds::measured(int slot, size_t column, Visits& visits, const Pace& pace, 
     visits = {true, !whole_visit, sort(column, pace), pace};
     visits.blend.doubt += static_cast<float>(doubt);
 
-    for (Sample& sample : std::views::reverse(waiting_)) {
-        const auto of_rank =
-            std::ranges::equal_range(sample.pieces, slot, {}, [](const Piece& one) { return one.owner.slot; });
-        const auto piece = std::ranges::find(of_rank, column, &Piece::column);
-        if (piece == of_rank.end()) break;
+    for (size_t index = waiting_.size(); index-- > 0;) {
+        std::vector<Piece>& pieces = waiting_[index].pieces;
+        const auto is_of_rank = [&](auto at) { return at != pieces.end() && at->owner.slot == slot; };
+        auto piece = std::ranges::lower_bound(pieces, slot, {}, [](const Piece& one) { return one.owner.slot; });
+        while (is_of_rank(piece) && piece->column != column) ++piece;
+        if (!is_of_rank(piece)) break;
         const bool is_inside = seconds > piece->seconds / 2;
         seconds -= piece->seconds;
         if (!is_inside && (!reaches_back || piece->is_measured)) break;

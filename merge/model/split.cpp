@@ -9,9 +9,9 @@ namespace {
 
 constexpr double shortest_visit_s = 1e-3;  // below it, a region's rate is mostly that of its surroundings
 constexpr double least_doubt = 0.015;      // visits at one pace still differ
-constexpr double heavy = 0.75;             // of the heaviest kind's rate: where traffic may be saturated
+constexpr double heavy_rate = 0.75;        // of the heaviest kind's rate: where traffic may be saturated
 constexpr double per_misfit = 3;
-constexpr double notable = 0.02;        // of a time
+constexpr double notable_time = 0.02;   // of a time
 constexpr double coverage = 2;          // an error is this many standard errors
 constexpr double instant_s = 1e-9;      // stands in for a visit of no length
 constexpr double sums_tolerance = 0.1;  // by which the split's sums may differ from the record's totals
@@ -143,7 +143,7 @@ void Splitter::allow_for_saturation(const Fitted& fitted, double misfit, Excess&
     const std::vector<double>& rates = fitted.rates.rates;
     double top = 0;
     for (size_t kind = 0; kind < rates.size(); ++kind) {
-        if (kinds_.seconds[kind] > notable * sum_of(seconds_))
+        if (kinds_.seconds[kind] > notable_time * sum_of(seconds_))
             top = std::max(top, std::min(rates[kind], fitted.highest_rate));
     }
     std::vector<double> beside_heavy(rates.size());
@@ -151,9 +151,9 @@ void Splitter::allow_for_saturation(const Fitted& fitted, double misfit, Excess&
     for (size_t index = 0; index < apart_.size(); ++index) {
         auto [light, other, seconds] = fit_.pairs()[index];
         if (rates[light] > rates[other]) std::swap(light, other);
-        if (rates[other] < heavy * top || region_of_kind(light) == region_of_kind(other)) continue;
+        if (rates[other] < heavy_rate * top || region_of_kind(light) == region_of_kind(other)) continue;
         beside_heavy[light] += apart_[index];
-        if (rates[light] >= heavy * top && apart_[index] > notable * kinds_.seconds[other])
+        if (rates[light] >= heavy_rate * top && apart_[index] > notable_time * kinds_.seconds[other])
             has_rival[light] = has_rival[other] = true;
     }
     std::vector<bool> is_tied(rates.size());
@@ -164,13 +164,13 @@ void Splitter::allow_for_saturation(const Fitted& fitted, double misfit, Excess&
     // The fit credits what it can explain of that to all their partners, so it is at most the lowest rate among those.
     double lowest = top;
     for (size_t kind = 0; kind < rates.size(); ++kind) {
-        if (beside_heavy[kind] >= std::min(notable * mixed, std::ranges::max(beside_heavy)))
+        if (beside_heavy[kind] >= std::min(notable_time * mixed, std::ranges::max(beside_heavy)))
             lowest = std::min(lowest, rates[kind]);
     }
     // What it cannot explain may all lie in the mixed samples, and is only a part of the excess.
     const double unexplained = per_misfit * misfit * std::sqrt(sum_of(seconds_) / mixed);
     for (size_t kind = 0; kind < rates.size(); ++kind) {
-        if (rates[kind] < heavy * top) continue;
+        if (rates[kind] < heavy_rate * top) continue;
         excess.together[kind] = std::min(rates[kind], is_tied[kind] ? std::hypot(lowest, unexplained) : lowest);
         // Two kinds that each reach the peak may get any part of it when they meet, unless they are the same work.
         const double own = has_rival[kind] ? rates[kind] : std::min(rates[kind], unexplained);

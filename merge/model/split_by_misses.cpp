@@ -6,8 +6,8 @@
 namespace jobmeter::merge {
 namespace {
 
-constexpr double least_error = 0.01;    // of a part: the misses and the traffic are not read at one moment
-constexpr double notably_wrong = 0.01;  // of the total
+constexpr double error_of_timing = 0.01;  // of a part: the misses and the traffic are not read at one moment
+constexpr double notably_wrong = 0.01;    // of the total
 
 }  // namespace
 
@@ -21,7 +21,7 @@ void consult_misses(const Record& record, const Counter& counter, Division& divi
     for (size_t region = 0; region < regions; ++region) {
         const double fraction = other.fractions[region] /= total;
         double& error = other.exclusive_errors[region];
-        error = std::min(1.0, error / total) + least_error * std::min(fraction, 1 - fraction);
+        error = std::min(1.0, error / total) + error_of_timing * std::min(fraction, 1 - fraction);
         const double difference = std::abs(division.fractions[region] - fraction);
         refuted[region] = difference > error ? difference + error : 0;
         all_wrong += std::max(0.0, difference - error);
