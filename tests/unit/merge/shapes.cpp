@@ -106,7 +106,7 @@ private:
             add(region, usual, phases_[0].seconds / 2);
             return add(region, other, length, true);
         case Shape::work_in_the_parent:
-            for (double done = 0; done < (is_odd ? length / 2 : length); done += 0.003) {
+            for (int calls = 0; 0.003 * calls < (is_odd ? length / 2 : length); ++calls) {
                 add(region, is_odd ? other : usual, 0.0028);
                 add(inner, spinning, 0.0002);
             }
