@@ -185,12 +185,21 @@ Excess Splitter::hidden_excess(const Fitted& fitted) const {
     const double misfit = std::sqrt(std::max(0.0, scatter * scatter - steps * steps / 3));
     const size_t kinds = kinds_.seconds.size();
     Excess excess{std::vector<double>(kinds), std::vector<double>(kinds)};
+    std::vector<double> beside_others(kinds);
+    for (size_t index = 0; index < apart_.size(); ++index) {
+        const Mixing& pair = fit_.pairs()[index];
+        if (region_of_kind(pair.first) == region_of_kind(pair.second)) continue;
+        for (const unsigned kind : {pair.first, pair.second}) beside_others[kind] += apart_[index];
+    }
+    const double long_beside = notable_time / 2 * sum_of(seconds_);
     for (size_t kind = 0; kind < kinds; ++kind) {
         if (kinds_.seconds[kind] <= 0) continue;
+        // Unmarked time that no probe reached shares its kind with the idle start-up, and may be the heaviest work.
+        const bool hides_work = record_.split.kinds && region_of_kind(kind) == 0 && beside_others[kind] > long_beside;
         const double rate = fitted.rates.rates[kind];
         const double doubt = std::clamp(kinds_.doubt[kind] / kinds_.seconds[kind], least_doubt, 1.0);
         // The less is known of a kind, the less a low mean says about its visits.
-        const double unknown = doubt * std::lerp(rate, std::max(rate, 1.0), doubt);
+        const double unknown = doubt * std::lerp(rate, std::max(rate, hides_work ? fitted.highest_rate : 1), doubt);
         excess.of_each[kind] = std::hypot(unknown, misfit * std::min(rate, 1.0));
     }
     if (record::is_countable(fitted.counter.unit) && !record_.members.empty())
