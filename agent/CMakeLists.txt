@@ -16,7 +16,7 @@ jobmeter_folder(agent/privileged USES agent/meters LIBRARIES ${LIBCAP_STATIC})
 target_include_directories(agent_privileged SYSTEM PUBLIC ${LIBCAP_INCLUDE_DIR})
 jobmeter_folder(agent/sampling USES agent/meters agent/privileged)
 
-# File capabilities switch off LD_LIBRARY_PATH, and a site may copy this one file to its nodes: it needs only libc.
+# File capabilities switch off LD_LIBRARY_PATH, and a site may copy this one file to its nodes: it needs only glibc.
 add_executable(jobmeter-agent main.cpp)
 target_link_libraries(jobmeter-agent PRIVATE agent_sampling)
 jobmeter_limit_includes(jobmeter-agent ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp ${jobmeter_common} agent/meters

@@ -35,7 +35,7 @@ void MissShares::look_at(double length, std::span<const double> steps) {
 }
 
 double MissShares::Counter::above_rest(double step, double length) const {
-    return step - std::min(step / length, lowest_per_s) * length;
+    return std::max(0.0, step - lowest_per_s * length);
 }
 
 MissShares::Factor::Factor() { update(); }

@@ -1,6 +1,7 @@
 // An agent saves while the job runs, so the text is put together directly, without a JSON document in between.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "common/os/text.hpp"
@@ -72,7 +73,8 @@ private:
         if constexpr (std::is_same_v<Number, bool>) {
             text_ += number ? "true" : "false";
         } else if constexpr (std::is_floating_point_v<Number>) {
-            text_ += std::isfinite(number) ? fmt::to_string(number) : "null";
+            // All are amounts. One that rounding has left below zero would have the reader refuse the whole record.
+            text_ += std::isfinite(number) ? fmt::to_string(std::max<Number>(0, number)) : "null";
         } else if (static_cast<Count>(number) <= largest_plain_count) {
             const fmt::format_int digits{static_cast<uint64_t>(number)};
             text_.append(digits.data(), digits.size());

@@ -17,9 +17,9 @@ def test_without_jobmeter_they_do_nothing_even_with_a_stale_variable():
         assert result.stdout + result.stderr == ""
 
 
-def test_the_agent_needs_only_libc():
+def test_the_agent_needs_only_glibc():
     needed = re.findall(r"NEEDED\s+(\S+)", run(["objdump", "-p", PREFIX / "libexec/jobmeter/jobmeter-agent"]).stdout)
-    assert [name for name in needed if not name.startswith("ld-")] == ["libc.so.6"]
+    assert [name for name in needed if not name.startswith("ld-")] == ["libm.so.6", "libc.so.6"]
 
 
 def test_the_readme_program_and_the_scope_guard_mark_their_regions():

@@ -51,6 +51,12 @@ TEST(RecordText, EveryFieldThatIsReadIsWrittenBack) {
     EXPECT_EQ(Json::diff(given, written), Json::array());
 }
 
+TEST(RecordText, AnAmountThatRoundingLeftBelowZeroDoesNotCostTheRecord) {
+    record::Record record = parse_record(lone_record().dump());
+    record.split.seconds[1] = -1e-29;
+    EXPECT_EQ(parse_record(text_of(record)).split.seconds[1], 0);
+}
+
 TEST(RecordText, AnyBytesAndAnyCountSurvive) {
     std::mt19937_64 random{2};
     record::Record record = parse_record(lone_record().dump());
