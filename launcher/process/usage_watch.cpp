@@ -8,6 +8,8 @@
 namespace jobmeter {
 namespace {
 
+constexpr size_t most_ended_threads = 4096;
+
 // The file has the time on a CPU, the time in its queue, and the number of turns. A kernel that does not keep them
 // lacks the file, or writes zeros.
 std::optional<Nanoseconds> wait_of(Kernel& kernel, pid_t pid, const std::string& thread) {
@@ -34,10 +36,12 @@ void UsageWatch::look(Kernel& kernel, pid_t pid, bool has_ended) {
     if (waits.empty()) return;
     usage_.cpu_wait = std::max<Nanoseconds>(usage_.cpu_wait, 0);
     for (const auto& [thread, wait] : waits) {
-        // A thread may be missed by one look, so none is forgotten. A lower figure is a new thread's with an old id.
+        // A thread may be missed by one look, so they are forgotten only in bulk. A lower figure is a new thread's with
+        // an old id.
         const Nanoseconds before = std::exchange(waits_[thread], wait);
         usage_.cpu_wait += wait >= before ? wait - before : wait;
     }
+    if (waits_.size() > waits.size() + most_ended_threads) waits_ = waits;
     if (!is_restarted_) usage_.kernel_time = std::max(usage_.kernel_time, in_kernel);
     // Of a process that has ended, only the main thread is left to look at.
     if (std::exchange(threads_, waits.size()) <= 1 || !has_ended) usage_.at = clock_ns();

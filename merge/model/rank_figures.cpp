@@ -154,6 +154,7 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
     const double cpu_per_enabled =
         rank.core.empty() ? 0
                           : std::min(run.on_cpu_ns / (to_double(decoder(record, rank).enabled_ns(rank.core)) + 1), 1.0);
+    const std::vector<bool> out_of_step = read_out_of_step(records_[record], rank, rows, decoder(record, rank));
     for (const RegionRow& row : rows) {
         RankRegion& region = regions.emplace_back();
         region.region = row.region;
@@ -172,7 +173,8 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
             if (!run.sums[quantity].known()) {
                 figure = run.sums[quantity];
             } else {
-                const bool doubtful = quality.is_doubtful || (quality.blurs_topdown && is_topdown(quantity));
+                const bool doubtful = quality.is_doubtful || (!out_of_step.empty() && out_of_step[row.region]) ||
+                                      (quality.blurs_topdown && is_topdown(quantity));
                 figure = read ? figure.scaled(quality.factor).estimated_if(doubtful) : Figure::missing(not_read);
             }
         }

@@ -141,10 +141,10 @@ double Splitter::bias_of_short_visits(const Fitted& fitted, size_t region) const
 // Saturated traffic does not fall when ranks leave the heaviest kinds, so those that stay run faster.
 void Splitter::allow_for_saturation(const Fitted& fitted, double misfit, Excess& excess) const {
     const std::vector<double>& rates = fitted.rates.rates;
+    const double notable_s = notable_time * sum_of(seconds_);
     double top = 0;
     for (size_t kind = 0; kind < rates.size(); ++kind) {
-        if (kinds_.seconds[kind] > notable_time * sum_of(seconds_))
-            top = std::max(top, std::min(rates[kind], fitted.highest_rate));
+        if (kinds_.seconds[kind] > notable_s) top = std::max(top, std::min(rates[kind], fitted.highest_rate));
     }
     std::vector<double> beside_heavy(rates.size());
     std::vector<bool> has_rival(rates.size());
@@ -162,10 +162,10 @@ void Splitter::allow_for_saturation(const Fitted& fitted, double misfit, Excess&
     if (!(mixed > 0)) return;
 
     // The fit credits what it can explain of that to all their partners, so it is at most the lowest rate among those.
+    const double least_beside = std::min(notable_time * mixed, std::ranges::max(beside_heavy));
     double lowest = top;
     for (size_t kind = 0; kind < rates.size(); ++kind) {
-        if (beside_heavy[kind] >= std::min(notable_time * mixed, std::ranges::max(beside_heavy)))
-            lowest = std::min(lowest, rates[kind]);
+        if (beside_heavy[kind] >= least_beside) lowest = std::min(lowest, rates[kind]);
     }
     // What it cannot explain may all lie in the mixed samples, and is only a part of the excess.
     const double unexplained = per_misfit * misfit * std::sqrt(sum_of(seconds_) / mixed);

@@ -66,6 +66,25 @@ VisitQuality quality_of(const Rank& rank, const RegionRow& row, const CoreDecode
     return quality;
 }
 
+std::vector<bool> read_out_of_step(const Record& record, const Rank& rank, std::span<const RegionRow> rows,
+                                   const CoreDecoder& decoder) {
+    if (!rank.thread_rows || rank.thread_rows->empty()) return {};
+    double in_turns_ns = to_double(rank.marked_ns);  // in regions, beyond each one's longest thread
+    for (const RegionRow& row : rows) in_turns_ns -= record.regions[row.region].parent ? 0 : to_double(row.time_ns);
+    std::vector<bool> found(record.regions.size());
+    for (const record::ThreadRow& threads : *rank.thread_rows) {
+        const auto row = std::ranges::lower_bound(rows, threads.region + 1, {}, &RegionRow::region);
+        if (row == rows.end() || row->region != threads.region + 1 || row->values.empty()) continue;
+        const double notable_ns = 0.1 * to_double(row->time_ns);
+        const bool others_ran = to_double(decoder.enabled_ns(row->values)) > 1.1 * to_double(row->window_ns);
+        found[row->region] = (threads.threads > 1 && in_turns_ns > notable_ns) ||
+                             (others_ran && to_double(threads.overlap_ns) > notable_ns);
+    }
+    for (size_t region = 1; region < found.size(); ++region)
+        found[region] = found[region] || found[record.regions[region].parent];
+    return found;
+}
+
 bool spots_are_blurred(const Rank& rank, const CoreDecoder& decoder) {
     if (!rank.workers || !decoder.has_fractions()) return false;
     const Rounding rounding{*rank.workers};

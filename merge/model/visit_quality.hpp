@@ -15,6 +15,11 @@ struct VisitQuality {
 VisitQuality quality_of(const Rank& rank, const RegionRow& row, const CoreDecoder& decoder, const Sums& as_read);
 
 // Whether threads that sleep spoil the top-down of the rank's spot reads.
+// Those of the record's regions in which the main thread's readings are not the region's: other threads or processes
+// were in it at other times, or worked in another region meanwhile. Empty if there are none. `rows` are sorted.
+std::vector<bool> read_out_of_step(const Record& record, const Rank& rank, std::span<const RegionRow> rows,
+                                   const CoreDecoder& decoder);
+
 bool spots_are_blurred(const Rank& rank, const CoreDecoder& decoder);
 
 }  // namespace jobmeter::merge

@@ -56,6 +56,25 @@ TEST_F(Shares, ThreadsThatTookTurnsCoverMoreThanTheLongestOfThem) {
     EXPECT_EQ(in_region({"task"}, "thread_imbalance"), 0.5);
 }
 
+TEST_F(Shares, OfThreadsOutOfStepPutTheMainThreadsCountsInDoubt) {
+    const auto is_marked = [&](uint64_t marked_s, uint64_t threads, uint64_t overlap_s, uint64_t enabled_s) {
+        Json record = lone_record();
+        set_regions(record, {"work"});
+        set_core(record, "none", 0, {{"cycles", "instructions"}}, {10 * second, 10 * second, 10 * second, 10 * second});
+        Json& rank = record["ranks"][0];
+        rank["marked_ns"] = marked_s * second;
+        rank["regions"] = Rows{{0, 2, 4 * second}};
+        add_reading(rank["regions"][0], 1, 4 * second, 0, {enabled_s * second, enabled_s * second, second, second});
+        rank["region_threads"] = Rows{{0, threads, 4 * second, overlap_s * second}};
+        merge({record});
+        return ::testing::Value(region({"work"}), Marks("instructions"));
+    };
+    EXPECT_FALSE(is_marked(4, 2, 0, 8));  // two threads at once
+    EXPECT_TRUE(is_marked(8, 2, 0, 4));   // one after the other
+    EXPECT_TRUE(is_marked(4, 1, 2, 8));   // beside another region's work
+    EXPECT_FALSE(is_marked(4, 1, 2, 4));  // beside a thread that sleeps
+}
+
 TEST_F(Shares, AddUpForAnyTimesInAnyTree) {
     std::mt19937_64 random(12);
     for (int round = 0; round < 30; ++round) {
