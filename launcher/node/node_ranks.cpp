@@ -10,7 +10,7 @@ namespace {
 constexpr Nanoseconds end_check_interval = 10 * millisecond, thorough_check_interval = second;
 constexpr Nanoseconds spawn_look_interval = 100 * millisecond;
 constexpr Nanoseconds shortest_survey_interval = 20 * millisecond, longest_survey_interval = 30 * second;
-constexpr Nanoseconds longest_stop_look_interval = 250 * millisecond;
+constexpr Nanoseconds shortest_stop_look_interval = 60 * millisecond, longest_stop_look_interval = 250 * millisecond;
 // No busy node makes a poll this late.
 constexpr Nanoseconds late_when_stopped = 500 * millisecond;
 constexpr Nanoseconds stop_skew = 30 * millisecond;            // between the stops of a job's processes
@@ -228,7 +228,9 @@ Nanoseconds NodeRanks::next_update() const {
 }
 
 void NodeRanks::update(const std::set<int>& readable, Nanoseconds late) {
-    if (!ranks_.empty() && (is_suspended_ || clock_ns() >= next_stop_look_)) look_for_suspension(late);
+    // Along with each survey, since waking costs more than looking.
+    if (!ranks_.empty() && (is_suspended_ || clock_ns() >= std::min(next_stop_look_, next_survey_)))
+        look_for_suspension(late);
     const Nanoseconds now = clock_ns();
     const bool thorough = now >= next_thorough_check_;
     if (thorough) next_thorough_check_ = now + thorough_check_interval;
@@ -269,9 +271,11 @@ void NodeRanks::look_for_suspension(Nanoseconds late) {
         std::ranges::all_of(ranks_, [&](const Rank& rank) { return is_family_stopped(kernel_, rank.watch.pid()); });
     if (std::exchange(is_suspended_, are_stopped) != are_stopped)
         agents_.tell_all(are_stopped ? Message{message::Suspended{}} : message::Continued{});
-    // What is missed of a stop is at most a hundredth of the run.
-    const Nanoseconds now = clock_ns(), interval = are_stopped ? 0 : (now - first_start_) / 100;
-    next_stop_look_ = now + std::clamp(interval, shortest_survey_interval, longest_stop_look_interval);
+    // What is missed of a stop is at most a fiftieth of a long run.
+    const Nanoseconds now = clock_ns();
+    const Nanoseconds usual =
+        std::clamp((now - first_start_) / 50, shortest_stop_look_interval, longest_stop_look_interval);
+    next_stop_look_ = now + (are_stopped ? shortest_survey_interval : usual);
 }
 
 void NodeRanks::end(Rank& rank, Nanoseconds now) {
