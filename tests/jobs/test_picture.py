@@ -8,7 +8,7 @@ from pathlib import Path
 from harness import PREFIX, PROGRAMS, Job, installed, need, new_folder
 from test_page import load
 
-WIDTH, HEIGHT = 1280, 1404
+WIDTH, HEIGHT = 1280, 1450
 RANKS = 2
 
 
