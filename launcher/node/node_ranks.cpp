@@ -296,7 +296,9 @@ void NodeRanks::end(Rank& rank, Nanoseconds now) {
         if (!is_last && !process.watch.has_ended(true))
             note(survivors_.note_marking(process.watch.pid(), rank.arrival.token));
     }
+    vacated_.insert(rank.seen.cpus.begin(), rank.seen.cpus.end());
     if (!is_last) return;
+    vacated_.clear();
     survivors_.look();
     // Only the last one's: the launcher learns that a rank has ended when its output closes.
     last_stderr_ = std::move(rank.arrival.stderr_copy);
@@ -318,7 +320,7 @@ void NodeRanks::read_all_usage() {
 void NodeRanks::survey_all() {
     if (clock_ns() >= next_usage_look_) read_all_usage();
     const Nanoseconds cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    CpuSet taken;
+    CpuSet taken = vacated_;
     bool any_moved = false;
     // The CPU times go together, since waking an agent costs more than telling it of a rank.
     std::vector<message::RanksSeen> times(agents_.size());

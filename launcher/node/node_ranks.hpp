@@ -106,6 +106,7 @@ private:
     Nanoseconds cpu_time_at_pause_ = 0, launched_cpu_time_ = 0;  // the script's, and that of its ranks since
     bool ranks_descend_from_script_ = false, has_dropped_regions_ = false;
     std::list<Rank> ranks_;  // live
+    CpuSet vacated_;         // by ranks that have ended. The agents need not move there
     std::optional<SpawnWatch> spawns_;
     Survivors survivors_;
     std::map<std::string, int> times_started_;  // by label
