@@ -12,6 +12,7 @@
 #include "launcher/dialects/inheritance.hpp"
 #include "launcher/options/control_text.hpp"
 #include "launcher/options/events.hpp"
+#include "launcher/options/labels.hpp"
 #include "launcher/process/installation.hpp"
 #include "launcher/process/program.hpp"
 #include "launcher/rank/wrapper.hpp"
@@ -36,6 +37,7 @@ Settings settings_for_rank(const Settings& own) {
         return own;
     const bool adds_sampling = own.has("functions") && !joined.has("functions");
     joined.regions.insert(own.regions.begin(), own.regions.end());
+    joined.labels = own.labels;
     joined.required.insert(joined.required.end(), own.required.begin(), own.required.end());
     if (adds_sampling ||
         ((own.mesh || !own.events.empty() || !own.held.empty()) &&
@@ -94,6 +96,9 @@ private:
         Settings& settings = job_.settings;
         command.add_option("-o,--output", settings.folder, "The folder [default: a new one, named after the job]")
             ->type_name("FOLDER");
+        command.add_option("--label", label_texts_, "Keep this in the report, to compare runs by; repeatable")
+            ->allow_extra_args(false)
+            ->type_name("KEY=VALUE");
         command.add_option("--require", settings.required, "Refuse to start unless these can be measured")
             ->delimiter(',')
             ->allow_extra_args(false)
@@ -131,6 +136,7 @@ private:
         if (command.empty())
             throw Error("there is no command to measure", fmt::format("give one: jobmeter {} -- ./app", name));
         parse_events(job_.settings.events);
+        job_.settings.labels = parse_labels(label_texts_);
         for (const auto& [control, text] : held_texts_) {
             if (!text.empty()) job_.settings.held[control] = parse_range(*control, text);
         }
@@ -237,7 +243,7 @@ private:
     SweepRequest sweep_;
     std::map<const Control*, std::string> held_texts_;
     std::string settings_word_, load_;
-    std::vector<std::string> paths_;
+    std::vector<std::string> label_texts_, paths_;
     bool as_json_ = false, as_svg_ = false, validate_ = false;
 };
 

@@ -338,6 +338,11 @@ void fields(Is<JobFile> auto& job, auto field) {
     field("run", job.run);
     field("form", AsForm{job.is_outer}, may_lack);
     field("command", job.command);
+    field("start_unix_ns", job.start_unix_ns, only_if_set);
+    field("user", job.user, only_if_set);
+    field("batch_id", job.batch_id, only_if_set);
+    field("account", job.account, only_if_set);
+    field("labels", job.labels, only_if_set);
     field("exit_status", job.exit_status);
     field("spawned_ranks", job.spawned_ranks, only_if_set);
     field("records_removed", job.records_removed, only_if_set);

@@ -44,6 +44,12 @@ size_t columns_of(const Record& record) { return record.regions.size() + 1; }
 // read from `field`, and `record` has the fields that come before that.
 void check(const Field& /*field*/, auto& /*value*/, const Record& /*record*/) {}
 
+void check(const Field& field, Labels& labels, const Record& /*record*/) {
+    for (const auto& label : labels) {
+        if (!is_label_key(label.first)) field.refuse("keyed by the names of labels");
+    }
+}
+
 void check(const Field& field, Machine& machine, const Record& /*record*/) {
     field.each_member([&](const std::string& name, const Field& value) {
         if (value.is_number()) machine.settings[name] = value.amount();

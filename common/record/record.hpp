@@ -16,6 +16,7 @@
 #include "common/record/allocation.hpp"
 #include "common/record/counters.hpp"
 #include "common/record/device_counters.hpp"
+#include "common/record/labels.hpp"
 #include "common/record/missing.hpp"
 #include "common/record/packed_counts.hpp"
 
@@ -31,6 +32,9 @@ struct JobFile {
     std::optional<int> exit_status;
     bool spawned_ranks = false, records_removed = false;
     uint64_t largest_process_bytes = 0;  // of a command without a launcher, as the kernel told its parent
+    std::optional<uint64_t> start_unix_ns;
+    std::string user, batch_id, account;  // empty where they are not known
+    Labels labels;
 };
 
 inline constexpr std::string_view socket_kind = "socket";

@@ -7,6 +7,7 @@
 #include "common/output/say.hpp"
 #include "launcher/dialects/hooks.hpp"
 #include "launcher/dialects/inheritance.hpp"
+#include "launcher/dialects/job_file.hpp"
 #include "launcher/dialects/launch_line.hpp"
 #include "launcher/dialects/strays.hpp"
 #include "launcher/node/election.hpp"
@@ -115,7 +116,7 @@ public:
           launcher_(launcher),
           folder_is_new_(!fs::exists(request_.settings.folder)),
           folder_(open_folder(request_, launcher, environment)),
-          job_{.run = random_hex(16), .is_outer = true, .command = request_.command} {
+          job_(new_job_file(random_hex(16), true, request_.command, request_.settings.labels, environment)) {
         request_.settings.run = job_.run;
         if (!folder_.claim(job_)) throw folder_.already_holds_a_run();
         // The job may replace its working directory.

@@ -8,6 +8,7 @@
 
 #include "common/output/say.hpp"
 #include "common/protocol/tables.hpp"
+#include "launcher/dialects/job_file.hpp"
 #include "launcher/node/attendance.hpp"
 #include "launcher/node/doors.hpp"
 #include "launcher/node/election.hpp"
@@ -49,10 +50,11 @@ Fd pidfd_of_peer(const Channel& channel) {
 // Without -o, the first of "jobmeter-ID", "jobmeter-ID-2" and so on that holds no other run. Throws Error.
 Roster enter_roster(const LeaderTask& task) {
     const std::filesystem::path& chosen = task.settings.folder;
+    const JobFile job = new_job_file(task.run(), false, task.command, task.settings.labels, own_environment());
     for (int attempt = 1;; ++attempt) {
         const std::string name = "jobmeter-" + task.run() + (attempt == 1 ? "" : fmt::format("-{}", attempt));
-        Roster roster(RunFolder(std::filesystem::absolute(chosen.empty() ? name : chosen.native())),
-                      {.run = task.run(), .command = task.command}, task.launch, task.first.world.size);
+        Roster roster(RunFolder(std::filesystem::absolute(chosen.empty() ? name : chosen.native())), job, task.launch,
+                      task.first.world.size);
         if (roster.enter(task.takes_repeats())) return roster;
         if (!chosen.empty()) throw roster.folder().already_holds_a_run();
     }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/protocol/request.hpp"
+#include "common/record/labels.hpp"
 #include "common/record/missing.hpp"
 #include "common/record/region_options.hpp"
 
@@ -24,6 +25,7 @@ struct Settings {
     HeldRanges held;
     std::filesystem::path installation;  // the outer process's, for a `jobmeter` that its launcher has copied
     std::string origin;                  // of settings that travel in the environment: see inheritance.hpp
+    record::Labels labels;               // for whoever writes job.json, so they are not in the word
 
     bool has(std::string_view region_option) const { return regions.contains(find_region_option(region_option)); }
     bool is_outer() const { return !run.empty(); }

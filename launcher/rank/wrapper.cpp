@@ -150,7 +150,7 @@ bool is_already_wrapped(const Environment& environment, const Settings& settings
 // For the options of a second wrapper, which come too late.
 void pass_over(const Settings& settings, int rank) {
     const bool asks_for_more = !settings.folder.empty() || settings.is_binding() || settings.mesh ||
-                               !settings.events.empty() || settings.has("functions");
+                               !settings.events.empty() || settings.has("functions") || !settings.labels.empty();
     if (asks_for_more && rank == 0) {
         say(Error(fmt::format("this rank is already measured, so the options of its 'jobmeter exec' {}",
                               settings.is_binding() ? "cannot be met, and the job is refused" : "have no effect"),
@@ -218,6 +218,8 @@ void wrap_rank(const Settings& settings, const Command& command) {
     if (!settings.is_outer()) task.launch = unique_name_of(kernel, launch_daemon_of(kernel, getpid(), environment));
     const bool is_wrapped = is_already_wrapped(environment, settings, identity);
     if (is_wrapped && !settings.is_outer()) pass_over(settings, task.first.rank);
+    if (settings.is_outer() && !settings.labels.empty() && task.first.rank == 0)
+        say(Error("a --label inside 'jobmeter run' has no effect", "give it to the outermost 'jobmeter run'"));
     const std::string program = program_or_exit(command, task.first);
     prepare_rank(kernel, task, program, is_wrapped);
     if (!identity) exec_program(program, command);

@@ -1,3 +1,4 @@
+#include "merge/model/job_facts.hpp"
 #include "merge/model/usage.hpp"
 #include "merge/output/json_writer.hpp"
 #include "merge/output/reports.hpp"
@@ -50,7 +51,15 @@ void write_figures(JsonWriter& json, const Model& model, const Region& region) {
 
 void write_job(JsonWriter& json, const Model& model) {
     const Run& run = model.run;
+    const auto if_known = [](const std::string& text) { return text.empty() ? std::nullopt : std::optional{text}; };
     json.key("command").array(run.job.command);
+    json.key("started").value(started_text(run));
+    json.key("user").value(if_known(run.job.user));
+    json.key("batch_id").value(if_known(run.job.batch_id));
+    json.key("account").value(if_known(run.job.account));
+    json.key("labels").object([&] {
+        for (const auto& label : run.job.labels) json.key(label.first).value(label.second);
+    });
     json.key("ranks").value(run.ranks.size());
     json.key("nodes").value(model.nodes);
     json.key("exit_status").value(run.job.exit_status);

@@ -38,6 +38,10 @@ std::string job_lines(const Model& model) {
         const std::string command = for_terminal(fmt::to_string(fmt::join(run.job.command, " ")));
         lines = wrapped("Command   ", shortened(command, longest_command));
     }
+    std::vector<std::string> labels;
+    labels.reserve(run.job.labels.size());
+    for (const auto& [key, value] : run.job.labels) labels.push_back(fmt::format("{}={}", key, value));
+    lines += labelled("Labels", labels);
     std::set<std::string> processors;
     for (const Record& record : run.records) processors.insert(record.machine.model.value_or(record.machine.processor));
     processors.erase("");

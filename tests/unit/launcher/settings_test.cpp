@@ -6,6 +6,8 @@
 #include <random>
 
 #include "common/os/error.hpp"
+#include "launcher/dialects/job_file.hpp"
+#include "launcher/options/labels.hpp"
 #include "launcher/store/roster.hpp"
 #include "tests/unit/support/temporary_folder.hpp"
 
@@ -31,6 +33,24 @@ TEST(SettingsWord, CarriesAnyFolderInCharactersThatNoShellTouches) {
         EXPECT_EQ(settings_from_word(word), settings);
     }
     EXPECT_THROW(settings_from_word("run=1,newer=2"), Error);
+}
+
+TEST(LabelText, KeepsItsValueAsTypedAndNeedsAPlainKey) {
+    EXPECT_EQ(parse_labels({" np =08", "flags=-DN=4, größer ", "none=", "np=08"}),
+              (record::Labels{{"np", "08"}, {"flags", "-DN=4, größer "}, {"none", ""}}));
+    for (const char* text : {"nonsense", "=1", "a b=1", "2d=1", "-x=1", "a\"=1"})
+        EXPECT_THROW(parse_labels({text}), Error) << text;
+    EXPECT_THROW(parse_labels({"np=1", "np=2"}), Error);
+}
+
+TEST(JobFile, CarriesTheBatchJobAndAnyBytesOfALabel) {
+    const record::Labels labels{{"case", "100% \"odd\" \xff\n"}};
+    const Environment batch{{"SLURM_JOB_ID", "4711"}, {"SLURM_JOB_ID_HET_GROUP_1", "4712"}, {"PBS_ACCOUNT", "physics"}};
+    const JobFile job = record::parse_job_file(text_of(new_job_file("1f", true, {"app"}, labels, batch)));
+    EXPECT_EQ(job.labels, labels);
+    EXPECT_EQ(job.batch_id + " " + job.account, "4711 physics");
+    EXPECT_TRUE(job.start_unix_ns && !job.user.empty());
+    EXPECT_EQ(new_job_file("1f", true, {"app"}, {}, {}).batch_id, "");
 }
 
 TEST(Requirement, IsUnmetOnlyByItsOwnCounter) {
