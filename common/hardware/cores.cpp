@@ -185,7 +185,7 @@ std::vector<Feature> CoreModel::features() const {
     return all;
 }
 
-CoreModel core_model(std::string_view name, const std::optional<Pmu>& pmu, bool smt) {
+CoreModel core_model(std::string_view name, const std::optional<Pmu>& pmu, bool smt, int) {
     const std::vector<CoreModel> table = core_table(pmu, smt);
     return *std::ranges::find(table.begin(), table.end() - 1, name, &CoreModel::name);
 }

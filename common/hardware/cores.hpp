@@ -21,7 +21,12 @@ struct CoreEvent {
     bool is_generic = false;  // one of PERF_TYPE_HARDWARE, which the kernel maps
     std::uint64_t config1 = 0, config2 = 0;
     const char* other_pmu = nullptr;  // in place of the core's; it counts in the kernel too, which needs a privilege
+    bool always_counts = false;       // in any code with some arithmetic. Arm opens events that it lacks, which stay 0
 };
+
+// Arm counts operations in two events. The second is for SVE, as if vectors had 128 bits, so its name ends with what
+// a count is worth at the thread's vector length. That is 0 where the length is unknown, or changed.
+inline constexpr std::string_view fixed_flops = "fixed_flops", scalable_flops_prefix = "scalable_flops_";
 
 // Events that must be counted at the same time.
 struct Bundle {
@@ -60,7 +65,9 @@ inline constexpr std::string_view formula_events[] = {"cycles",
                                                       "memory_bound",
                                                       "unfed_cycles",
                                                       "incomplete_cycles",
-                                                      "load_cycles"};
+                                                      "load_cycles",
+                                                      "stalled_slots",
+                                                      "mispredictions"};
 
 // One kind of core's counts over one stretch, as if every group had counted all the time.
 struct CoreCounts {
@@ -104,19 +111,20 @@ struct CoreModel {
     Feature topdown, flops;
     std::vector<Bundle> level2;  // where it needs counters of its own
     std::vector<CoreEvent> clock{{"ref_cycles", PERF_COUNT_HW_REF_CPU_CYCLES, true}};  // what gives its frequency
+    std::optional<CoreEvent> cache_misses{{"cache_misses", PERF_COUNT_HW_CACHE_MISSES, true}};  // of the last level
 
     // Beside cycles, the most wanted first.
     std::vector<Feature> features() const;
 };
 
-// The row for a core of Intel's that has none of its own.
-inline constexpr std::string_view other_intel = "other Intel";
+// The rows for the cores of Intel's and of Arm's architecture that have none of their own.
+inline constexpr std::string_view other_intel = "other Intel", other_arm = "other Arm";
 
 CoreEvent cycles_event();
 
 // Some events depend on SMT, and on the core's PMU, where sysfs has one. A core that is not in the table gets only the
-// kernel's generic events.
-CoreModel core_model(std::string_view name, const std::optional<Pmu>& pmu = {}, bool smt = false);
+// kernel's generic events. `sve_bits` is the vector length with which the program starts.
+CoreModel core_model(std::string_view name, const std::optional<Pmu>& pmu = {}, bool smt = false, int sve_bits = 0);
 
 // Without a formula for "none", and for a method of a newer release.
 TopdownMethod topdown_method(std::string_view name);

@@ -88,6 +88,10 @@ std::optional<std::string> Pmu::alias(const std::string& event) const {
     return kernel_->read_text(path("events/" + event));
 }
 
+int Pmu::capability(const std::string& name) const {
+    return static_cast<int>(term_value(kernel_->read_text(path("caps/" + name)).value_or("")).value_or(0));
+}
+
 double Pmu::alias_scale(const std::string& event) const { return leading_real(alias(event + ".scale").value_or("")); }
 
 int read_group(Kernel& kernel, int fd, size_t members, std::vector<std::uint64_t>& values) {

@@ -31,6 +31,9 @@ public:
     std::optional<std::string> alias(const std::string& event) const;
     double alias_scale(const std::string& event) const;  // 0 if it has none
 
+    // A number in the folder `caps`, or 0.
+    int capability(const std::string& name) const;
+
 private:
     Pmu(Kernel& kernel, std::string name, std::uint32_t type) : kernel_(&kernel), name_(std::move(name)), type_(type) {}
 

@@ -13,7 +13,7 @@
 
 namespace jobmeter {
 
-enum class Vendor { intel, amd, other };
+enum class Vendor { intel, amd, arm, other };  // arm is any maker of that architecture
 
 // Where the unit of RAPL's DRAM domain comes from.
 enum class DramUnit {
@@ -108,12 +108,22 @@ const std::vector<Processor>& processors();
 
 struct CpuIdentity {
     Vendor vendor = Vendor::other;
-    int family = 0, model = 0;
+    int family = 0, model = 0;  // on Arm, the implementer and the part
     std::string name;
-    double nominal_hz = 0;           // the rate of the TSC and of reference cycles; 0 if unknown
+    double nominal_hz = 0;           // the rate of reference cycles: the TSC's, or Arm's timer's; 0 if unknown
     const Processor* row = nullptr;  // null for a model that is not in the table
 };
 
 CpuIdentity identify_cpu(Kernel& kernel);
+
+// An Arm CPU's MIDR, which names its core and not its chip.
+struct ArmCore {
+    int implementer = 0, part = 0, variant = 0, revision = 0;
+    std::string name;      // such as "Neoverse V2 r0p1"
+    std::string_view row;  // of cores.cpp
+};
+
+// Of the first of these CPUs that is online. Empty on other architectures.
+std::optional<ArmCore> identify_arm_core(Kernel& kernel, const CpuSet& cpus);
 
 }  // namespace jobmeter

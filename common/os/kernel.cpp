@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -95,6 +96,8 @@ bool Kernel::bind_this_thread(const CpuSet& cpus) {
 }
 
 Nanoseconds Kernel::now() { return clock_ns(); }
+
+int Kernel::sve_setting() { return prctl(PR_SVE_GET_VL, 0, 0, 0, 0); }
 
 void close_descriptors_except(int kept) {
     for (const std::string& name : Kernel().list("/proc/self/fd")) {

@@ -43,6 +43,8 @@ public:
     virtual CpuSet affinity(pid_t thread);
     virtual bool bind_this_thread(const CpuSet& cpus);
     virtual Nanoseconds now();
+    // The answer to PR_SVE_GET_VL: the calling thread's vector length in bytes, and flags. Negative without SVE.
+    virtual int sve_setting();
 
     template <class Integer = long long>
     std::optional<Integer> read_integer(const std::string& path) {

@@ -29,6 +29,14 @@ FakeKernel::FakeKernel(const std::string& vendor, int family, int model, int cpu
     }
 }
 
+FakeKernel::FakeKernel(std::uint32_t midr, int cpus) : FakeKernel("", 0, 0, cpus) {
+    files["/proc/cpuinfo"] = "processor\t: 0\nBogoMIPS\t: 2000.00\nFeatures\t: fp asimd\nCPU architecture: 8\n";
+    for (int cpu = 0; cpu < cpus; ++cpu) {
+        files[fmt::format("/sys/devices/system/cpu/cpu{}/regs/identification/midr_el1", cpu)] =
+            fmt::format("{:#018x}", midr);
+    }
+}
+
 void FakeKernel::add_pmu(const std::string& name, const std::map<std::string, std::string>& pmu_files) {
     const std::uint32_t type = name == "cpu" || name == "cpu_core" ? 4 : 10 + pmu_names_.size();
     pmu_names_[type] = name;

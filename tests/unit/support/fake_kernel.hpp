@@ -20,6 +20,8 @@ public:
 
     // One socket of `cpus` CPUs, with no counters yet.
     FakeKernel(const std::string& vendor, int family, int model, int cpus = 4);
+    // The same with Arm cores, whose timer runs at 1 GHz.
+    explicit FakeKernel(std::uint32_t midr, int cpus = 4);
     FakeKernel(const FakeKernel&) = delete;
     FakeKernel& operator=(const FakeKernel&) = delete;
 
@@ -33,6 +35,7 @@ public:
     static constexpr Nanoseconds start_time = 1000 * second;
     Nanoseconds time = start_time;
     Nanoseconds time_per_look = 0;  // for code that spins
+    int sve = -1;
     CpuSet bound{0}, allowed;
     std::map<std::string, std::string> files;
     std::map<std::string, Counter> live_files;
@@ -58,6 +61,7 @@ public:
     CpuSet affinity(pid_t) override { return bound; }
     bool bind_this_thread(const CpuSet& cpus) override;
     Nanoseconds now() override { return time += time_per_look; }
+    int sve_setting() override { return sve; }
 
 private:
     std::map<std::uint32_t, std::string> pmu_names_;
