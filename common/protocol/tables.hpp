@@ -41,7 +41,8 @@ constexpr Id main_thread = 0;
 
 enum Limit : Id { name_length_limit, names_limit, paths_limit, depth_limit, threads_limit, memory_limit, limits };
 
-// One writer at a time, so relaxed loads and stores suffice, and cost what plain ones do.
+// One writer at a time, so relaxed loads and stores suffice, and cost what plain ones do. On Arm, others may see those
+// in any order: where the order matters, the later store is a `publish` and the earlier load an `acquire`.
 template <class T>
 class Shared {
 public:
@@ -51,6 +52,7 @@ public:
     T acquire() const { return value_.load(std::memory_order_acquire); }
     void publish(T value) { value_.store(value, std::memory_order_release); }
     void add_among_threads(T step) { value_.fetch_add(step, std::memory_order_relaxed); }
+    void set_bits_among_threads(T bits) { value_.fetch_or(bits, std::memory_order_relaxed); }
     T take_among_threads() { return value_.fetch_add(1, std::memory_order_relaxed); }
     void raise_among_threads(T least) {
         for (T seen = get(); seen < least && !value_.compare_exchange_weak(seen, least);) continue;
@@ -141,11 +143,12 @@ struct Trail {
 
     void add(Ticks now, Id path) {
         const std::uint64_t next = count.get();
-        steps[next % length].set(now >> dropped_bits << path_bits | path);
+        // A reader that finds the oldest step overwritten must also find the count that tells it so.
+        steps[next % length].publish(now >> dropped_bits << path_bits | path);
         count.publish(next + 1);
     }
     Step step(std::uint64_t number, Ticks instant) const {
-        const std::uint64_t word = steps[number % length].get(), path = word & (path_capacity - 1);
+        const std::uint64_t word = steps[number % length].acquire(), path = word & (path_capacity - 1);
         const auto after = static_cast<std::int64_t>(word - path - (instant >> dropped_bits << path_bits));
         return {static_cast<Id>(path), after / (1 << (path_bits - dropped_bits))};
     }
@@ -166,7 +169,8 @@ struct Tables {
     Shared<Id> skips_calls;                                // reads the core counters in only some of them
     Shared<std::uint64_t> worker_cpu_ns, worker_switches;  // of all threads but the main one
     Shared<Id> call_site_count;
-    Shared<Id> wants_trails;  // set by the leader; an older one's tables end before `trails`
+    Shared<Id> wants_trails;    // set by the leader; an older one's tables end before `trails`
+    Shared<Id> vector_lengths;  // bit N: a marking thread had SVE vectors of N x 128 bits
     ThreadTable threads[max_threads];
     OpenVisit open_visits[max_depth + 2];
     Name names[first_name + max_names];
@@ -178,11 +182,42 @@ struct Tables {
     Trail trails[Trail::threads];
 };
 
-inline Ticks read_ticks([[maybe_unused]] bool from_tsc) {
-#ifdef __x86_64__
-    if (from_tsc) return __builtin_ia32_rdtsc();
+// Arm's timers run at 25 MHz to 1 GHz. Shifted to between 2.1 and 4.3 GHz, they serve wherever a number of ticks was
+// chosen for a TSC. Linux demands that every CPU states the same rate.
+constexpr Ticks timer_ticks(std::uint64_t count, std::uint32_t timer_hz) {
+    return count << __builtin_clz(timer_hz | 1);
+}
+
+// "TSC" stands for the processor's own clock, which on Arm is the architected timer. The markers use it only where the
+// kernel does, under this name, as it is then steady and the same on every CPU.
+#if defined(__x86_64__)
+constexpr const char* tsc_clocksource = "tsc";
+inline Ticks read_tsc() { return __builtin_ia32_rdtsc(); }
+inline void finish_instructions() { __builtin_ia32_lfence(); }
+#elif defined(__aarch64__)
+constexpr const char* tsc_clocksource = "arch_sys_counter";
+inline Ticks read_tsc() {
+    std::uint64_t count, hz;
+    __asm__("mrs %0, cntfrq_el0" : "=r"(hz));
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
+    return timer_ticks(count, static_cast<std::uint32_t>(hz));
+}
+inline void finish_instructions() { __asm__ volatile("isb" ::: "memory"); }
+#else
+constexpr const char* tsc_clocksource = "none that jobmeter can read";
+inline Ticks read_tsc() { return clock_ns(); }
+inline void finish_instructions() {}
 #endif
-    return clock_ns();
+
+// The processor may read its clock a few hundred instructions early. To wait for those would double a marker's cost.
+inline Ticks read_ticks(bool from_tsc) { return from_tsc ? read_tsc() : clock_ns(); }
+
+// For those who relate the ticks to another clock, or to what they have read from the tables.
+inline Ticks read_tsc_in_order() {
+    finish_instructions();
+    const Ticks ticks = read_tsc();
+    finish_instructions();
+    return ticks;
 }
 
 }  // namespace jobmeter::marker
