@@ -39,6 +39,23 @@ Socket socket_of(Kernel& kernel, int cpu_of_it) {
     return socket;
 }
 
+std::vector<CpuSet> sockets_in_order(Kernel& kernel) {
+    CpuSet left;
+    for (const std::string& name : kernel.list("/sys/devices/system/cpu")) {
+        if (const auto cpu = name.starts_with("cpu") ? parse_integer<int>(name.substr(3)) : std::nullopt)
+            left.insert(*cpu);
+    }
+    std::vector<CpuSet> sockets;
+    while (!left.empty()) {
+        const int first = left.extract(left.begin()).value();
+        CpuSet cpus = kernel.read_cpus(topology_file(first, "core_siblings_list"));
+        if (!cpus.contains(first)) continue;  // it is offline
+        for (const int cpu : cpus) left.erase(cpu);
+        sockets.push_back(std::move(cpus));
+    }
+    return sockets;
+}
+
 std::vector<CpuSet> numa_nodes_of(Kernel& kernel, const Socket& socket) {
     const std::string folder = "/sys/devices/system/node/";
     std::vector<CpuSet> nodes;
