@@ -200,6 +200,21 @@ Id ProcessTables::common_ancestor(Id one, Id other) const {
     return one;
 }
 
+RegionId ProcessTables::open_region(RegionTree& tree) {
+    try {
+        std::optional<Id> shared;
+        for (Id thread = 0, threads = learn_paths(tree) ? thread_count() : 0; thread < threads; ++thread) {
+            const Id path = threads_[thread].current.acquire();
+            if (path < marker::first_path || path >= paths_.size()) continue;
+            shared = common_ancestor(path, shared.value_or(path));
+            if (thread == marker::main_thread) break;
+        }
+        return paths_[shared.value_or(marker::root_path)].region;
+    } catch (const CannotMap&) {
+        return no_region;
+    }
+}
+
 ProcessTables::ThreadSeen ProcessTables::state_of(Id thread) {
     ThreadSeen state{.left_at = threads_[thread].left_at.acquire()};
     state.current = threads_[thread].current.acquire();

@@ -81,6 +81,9 @@ public:
     // By path, and empty once the tables are lost.
     std::vector<RegionId> regions_of_paths(RegionTree& tree);
 
+    // The main thread's innermost. If it has none, the innermost that holds all threads which are in a region.
+    RegionId open_region(RegionTree& tree);
+
     // False unless the window has changed, and nothing is nested in the region.
     bool markers_counts(RegionId region, marker::Ticks known_window, size_t values, MarkersCounts& counts);
 

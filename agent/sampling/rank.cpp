@@ -116,6 +116,14 @@ std::vector<int> Rank::live_processes() const {
     return numbers;
 }
 
+RegionId Rank::open_region(std::optional<int> number, RegionTree& tree) const {
+    for (const ProcessSequence& sequence : sequences_) {
+        if (!sequence.tables || sequence.number != number.value_or(sequence.number)) continue;
+        if (const RegionId region = sequence.tables->open_region(tree); region != no_region) return region;
+    }
+    return no_region;
+}
+
 ProcessTables* Rank::tables_of(int number) const {
     const auto found = std::ranges::find(sequences_, number, &ProcessSequence::number);
     return found == sequences_.end() ? nullptr : found->tables.get();

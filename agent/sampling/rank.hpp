@@ -1,6 +1,7 @@
 // What an agent knows of one rank of its node.
 #pragma once
 
+#include "agent/sampling/ending.hpp"
 #include "agent/sampling/process_tables.hpp"
 #include "agent/sampling/usual_binding.hpp"
 #include "agent/sampling/wait_split.hpp"
@@ -18,6 +19,8 @@ public:
     void process_started(const message::ProcessStarted& process, const Fd& tables);
     void process_ended(int number, marker::Ticks at, RegionTree& tree);
     std::vector<int> live_processes() const;
+    // The innermost region that this process has open, or else the first process that has any.
+    RegionId open_region(std::optional<int> number, RegionTree& tree) const;
     ProcessTables* tables_of(int number) const;  // null once it has ended
     // Of the process whose markers read the core counters. Null, and no pid, while there is none.
     ProcessTables* reading_tables() const { return sequences_.empty() ? nullptr : sequences_.front().tables.get(); }
@@ -52,6 +55,7 @@ public:
     // Now, or for much of its run: not only until it bound itself, or while MPI started up.
     bool lives_on_socket(Nanoseconds now) const;
 
+    RankEnding ending;
     bool is_retired = false;    // its world has ended and another has begun
     bool was_followed = false;  // by this socket, in some sample
     bool was_marking = false;   // in the last sample

@@ -249,6 +249,10 @@ private:
                            .kernel_ns = whole_ns(seen.usage.kernel_time)};
         if (seen.usage.cpu_wait >= 0) entry.cpu_wait = recorded(rank.waits(), seen.usage, end);
         if (rank.ended() && rank.ended()->exit_status >= 0) entry.exit_status = rank.ended()->exit_status;
+        if (const auto ending = rank.ending.result()) {
+            entry.ending = {whole_ns(ending->at), static_cast<unsigned>(std::clamp(ending->signal, 0, 127)),
+                            ending->region == no_region ? 0 : static_cast<unsigned>(ending->region) + 1};
+        }
         if (seen.cpu_time >= 0) {
             entry.cpu_ns = seen.cpu_time;
             entry.cpu_age_ns = whole_ns(end - seen.cpu_time_at);

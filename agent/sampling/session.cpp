@@ -26,6 +26,8 @@ void Session::end_process(Rank& rank, int number, Nanoseconds at) {
 }
 
 void Session::end_rank(Rank& rank, const message::RankEnded& ended) {
+    const RegionId region = rank.started().at_home ? rank.open_region(std::nullopt, tree_) : no_region;
+    rank.ending.rank_ended({ended.at, ended.exit_status, ended.signal, region});
     for (const int number : rank.live_processes()) end_process(rank, number, ended.at);
     rank.end(ended);
 }
@@ -51,7 +53,11 @@ void Session::handle(const Message& message, std::vector<Fd> fds) {
                 with_rank(started.slot, [&](Rank& rank) { rank.process_started(started, fds[0]); });
             },
             [&](const message::ProcessEnded& ended) {
-                with_rank(ended.slot, [&](Rank& rank) { end_process(rank, ended.number, ended.at); });
+                with_rank(ended.slot, [&](Rank& rank) {
+                    const RegionId region = rank.started().at_home ? rank.open_region(ended.number, tree_) : no_region;
+                    rank.ending.process_ended({ended.at, ended.exit_status, ended.signal, region});
+                    end_process(rank, ended.number, ended.at);
+                });
             },
             [&](const message::Note& note) {
                 ++notes_[{note.kind, note.name}];

@@ -15,7 +15,7 @@
 namespace jobmeter {
 
 // Both ends must be of one release and one protocol.
-constexpr const char* protocol_version = JOBMETER_VERSION "/5";
+constexpr const char* protocol_version = JOBMETER_VERSION "/6";
 
 struct World {
     std::string id, launcher;
@@ -134,7 +134,7 @@ struct RanksSeen {
 struct RankEnded {
     int slot = 0;
     Nanoseconds at = 0;
-    int exit_status = -1;
+    int exit_status = -1, signal = 0;  // -1: unknown
 };
 struct ProcessStarted {        // with its tables
     int slot = 0, number = 0;  // by the leader's count, as a pid may be hidden or used again
@@ -143,6 +143,7 @@ struct ProcessStarted {        // with its tables
 struct ProcessEnded {
     int slot = 0, number = 0;
     Nanoseconds at = 0;
+    int exit_status = -1, signal = 0;
 };
 struct CallerNamed {  // the function at a marker::CallSite
     std::uint64_t inode = 0, address = 0;

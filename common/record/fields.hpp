@@ -272,6 +272,12 @@ void fields(Is<Spots> auto& spots, auto field) {
     field("values", spots.values);
 }
 
+void fields(Is<Ending> auto& ending, auto field) {
+    field("at_ns", ending.at_ns);
+    field("signal", ending.signal, only_if_set);
+    field("region", AsParent{ending.region}, may_lack);
+}
+
 void fields(Is<Rank> auto& rank, auto field) {
     field("world", rank.id.world);
     field("rank", rank.id.rank);
@@ -280,6 +286,7 @@ void fields(Is<Rank> auto& rank, auto field) {
     field("time_ns", rank.time_ns);
     field("ended", rank.ended);
     field("exit_status", rank.exit_status);
+    field("ending", rank.ending, only_if_set);
     field("cpu_ns", rank.cpu_ns);
     field("cpu_age_ns", rank.cpu_age_ns);
     field("kernel_ns", rank.kernel_ns, only_if_set);

@@ -175,6 +175,10 @@ void check(const Field& field, Caller& /*caller*/, const Record& record) {
     field["region"].below(record.regions.size() - 1);
 }
 
+void check(const Field& field, Ending& ending, const Record& record) {
+    if (ending.region) field["region"].below(record.regions.size() - 1);
+}
+
 void check(const Field& field, TurnsRow& /*row*/, const Record& record) {
     field.at(0).below(record.regions.size() - 1);
 }

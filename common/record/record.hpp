@@ -311,6 +311,13 @@ struct Spots {
     std::vector<Count> values;
 };
 
+// Of a rank that is not known to have ended well. Where a script ran the program that died, it is that program's.
+struct Ending {
+    uint64_t at_ns = 0;   // on the clock of `start_ns`
+    unsigned signal = 0;  // 0: none, or not known
+    unsigned region = 0;  // the innermost open one; 0 is none
+};
+
 struct Rank {
     RankId id;
     bool provisional = false, ended = false;
@@ -328,6 +335,7 @@ struct Rank {
     std::optional<WorkerThreads> workers;
     std::vector<Spots> spots;
     std::vector<uint64_t> function_us;  // as in Functions::list, or empty
+    std::optional<Ending> ending;
 };
 
 // The rows of `Rank::rows.unpack()`, which must outlive them.

@@ -73,10 +73,11 @@ void NodeRanks::start(Arrival arrival) {
 }
 
 template <class Condition>
-void NodeRanks::end_processes(Rank& rank, Condition is_over) {
+void NodeRanks::end_processes(Rank& rank, Condition is_over, Nanoseconds now) {
     rank.processes.remove_if([&](const Process& process) {
         if (!is_over(process.watch)) return false;
-        agents_.tell_all(message::ProcessEnded{rank.slot, process.number, clock_ns()});
+        const auto [exit_status, signal] = process.watch.end();
+        agents_.tell_all(message::ProcessEnded{rank.slot, process.number, now, exit_status, signal});
         callers_.tell(message::ProcessEnded{rank.slot, process.number});
         return true;
     });
@@ -235,7 +236,7 @@ void NodeRanks::update(const std::set<int>& readable, Nanoseconds late) {
     };
     for (auto rank = ranks_.begin(); rank != ranks_.end();) {
         const bool is_over = has_ended(rank->watch);
-        is_over ? end(*rank, now) : end_processes(*rank, has_ended);
+        is_over ? end(*rank, now) : end_processes(*rank, has_ended, now);
         rank = is_over ? ranks_.erase(rank) : std::next(rank);
     }
     if (now >= next_spawn_look_) {
@@ -272,7 +273,12 @@ void NodeRanks::look_for_suspension(Nanoseconds late) {
 }
 
 void NodeRanks::end(Rank& rank, Nanoseconds now) {
-    const int exit_status = rank.watch.exit_status();
+    const auto [exit_status, signal] = rank.watch.end();
+    // A script may end in the same moment as the program that it ran, which alone tells of a signal.
+    const auto is_ended_child = [&](const ProcessWatch& one) {
+        return one.pid() != rank.watch.pid() && one.has_ended(true);
+    };
+    end_processes(rank, is_ended_child, now);
     const bool is_last = ranks_.size() == 1, has_failed = exit_status > 0;
     rank.seen.usage = usage_.end(rank.slot);
     survey(rank, true);
@@ -280,7 +286,7 @@ void NodeRanks::end(Rank& rank, Nanoseconds now) {
     // A rank's script may choose which ranks run the program that it is given.
     if (!rank.has_marked && rank.markers.has_found(!has_failed && processes_admitted_ == 0))
         note({{"tables_unreadable", out_of_reach}});
-    agents_.tell_all(message::RankEnded{rank.slot, now, exit_status});
+    agents_.tell_all(message::RankEnded{rank.slot, now, exit_status, signal});
     callers_.tell(message::RankEnded{rank.slot});
     if (paused_script_) paused_script_->rank_ended(rank.seen.cpu_time);
     // What a failed rank leaves behind is about to be killed.

@@ -74,7 +74,7 @@ private:
     Rank* with_token(const std::string& token);
     bool is_script(const std::string& token) const { return script_ && token == script_->token(); }
     template <class Condition>
-    void end_processes(Rank& rank, Condition is_over);
+    void end_processes(Rank& rank, Condition is_over, Nanoseconds now = clock_ns());
     void end(Rank& rank, Nanoseconds now);
     bool survey(Rank& rank, bool has_ended);
     void survey_all();

@@ -91,11 +91,14 @@ bool ProcessWatch::has_ended(bool thorough) const {
     return now ? now->has_ended() || now->started != started_ : kill(pid_, 0) != 0 && errno == ESRCH;
 }
 
-int ProcessWatch::exit_status() const {
-    if (const auto zombie = status(); zombie && zombie->has_ended()) return exit_status_from(zombie->wait_status);
+ProcessWatch::End ProcessWatch::end() const {
+    const auto end_of = [](int wait_status) {
+        return End{exit_status_from(wait_status), WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0};
+    };
+    if (const auto zombie = status(); zombie && zombie->has_ended()) return end_of(zombie->wait_status);
     PidfdInfo info{.mask = pidfd_info_exit};
     const bool known = ioctl(pidfd_.get(), pidfd_get_info, &info) == 0 && info.mask & pidfd_info_exit;
-    return known ? exit_status_from(info.wait_status) : -1;
+    return known ? end_of(info.wait_status) : End{};
 }
 
 }  // namespace jobmeter

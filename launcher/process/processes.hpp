@@ -39,8 +39,11 @@ public:
 
     // While it lives, and after its end until the parent collects it.
     std::optional<ProcessStatus> status() const;
-    // -1 if the parent was quicker, on a kernel before 6.15.
-    int exit_status() const;
+    struct End {
+        int exit_status = -1, signal = 0;
+    };
+    // Not known if the parent was quicker, on a kernel before 6.15.
+    End end() const;
 
 private:
     Kernel* kernel_;

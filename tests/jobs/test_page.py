@@ -81,7 +81,7 @@ def test_a_full_run_has_findings_regions_charts_and_dies():
     assert dom.sections() == ["findings", "regions", "timeline", "intensity", "ranks", "sockets", "mesh"]
     copy = dom.regions()["copy"]
     assert copy["Finding"] == "memory-bound" and {"Mesh left", "read_cas"} <= copy.keys()
-    assert float(copy["Power"].split()[0]) == pytest.approx(job.metric("solve/copy", "package_power_w"), rel=0.01)
+    assert float(copy["Package power"].split()[0]) == pytest.approx(job.metric("solve/copy", "package_power_w"), 0.01)
     assert re.search(r"J +±\d%", copy["Package energy"]) and "±" not in copy["Time"]
     assert "solve / copy on n1 socket 1" in text_of(dom.section("timeline"))
     for figure, socket in zip(dom.section("mesh").iter("figure"), job.sockets, strict=True):
@@ -130,6 +130,6 @@ def test_times_alone_make_a_useful_page_that_sorts_by_keyboard_and_fits_a_narrow
     assert seen["overflow"] == 0
     # Whether so short a job has a finding depends on its timing.
     has_finding = bool(job.json["findings"])
-    assert list(dom.regions()["c"]) == ["Region", "Calls", "Time", "Share", "Shortest", "Longest", "On rank",
-                                        "Imbalance", *["Finding"] * has_finding]
+    assert list(dom.regions()["c"]) == ["Region", "Calls", "Time", "Share", "Shortest", "Longest",
+                                        "Slowest rank", "Imbalance", *["Finding"] * has_finding]
     assert job.why_missing("package_energy_j")["remedy"] in text_of(dom.section("missing"))
