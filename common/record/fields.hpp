@@ -349,6 +349,8 @@ void fields(Is<JobFile> auto& job, auto field) {
     field("user", job.user, only_if_set);
     field("batch_id", job.batch_id, only_if_set);
     field("account", job.account, only_if_set);
+    field("cluster", job.cluster, only_if_set);
+    field("partition", job.partition, only_if_set);
     field("labels", job.labels, only_if_set);
     field("exit_status", job.exit_status);
     field("spawned_ranks", job.spawned_ranks, only_if_set);

@@ -35,6 +35,7 @@ struct JobFile {
     std::optional<uint64_t> start_unix_ns;
     std::string user, batch_id, account;  // empty where they are not known
     Labels labels;
+    std::string cluster, partition;  // of the batch system; empty too where they are not known
 };
 
 inline constexpr std::string_view socket_kind = "socket";

@@ -9,7 +9,12 @@
 namespace jobmeter {
 namespace {
 
-constexpr const char* account_variables[] = {"SLURM_JOB_ACCOUNT", "PBS_ACCOUNT", "LSB_PROJECT_NAME"};
+constexpr std::pair<std::string record::JobFile::*, const char*> batch_variables[] = {
+    {&record::JobFile::account, "SLURM_JOB_ACCOUNT"},     {&record::JobFile::account, "PBS_ACCOUNT"},
+    {&record::JobFile::account, "LSB_PROJECT_NAME"},      {&record::JobFile::cluster, "SLURM_CLUSTER_NAME"},
+    {&record::JobFile::partition, "SLURM_JOB_PARTITION"}, {&record::JobFile::partition, "PBS_QUEUE"},
+    {&record::JobFile::partition, "LSB_QUEUE"},
+};
 
 // Not $USER, which su and containers leave as it was.
 std::string own_user_name() {
@@ -28,8 +33,8 @@ record::JobFile new_job_file(std::string run, bool is_outer, Command command, re
     for (const std::string& id : batch_ids(environment)) {
         if (job.batch_id.empty()) job.batch_id = id;
     }
-    for (const char* variable : account_variables) {
-        if (job.account.empty()) job.account = value_of(environment, variable);
+    for (const auto& [fact, variable] : batch_variables) {
+        if ((job.*fact).empty()) job.*fact = value_of(environment, variable);
     }
     return job;
 }
