@@ -1,5 +1,5 @@
-// Sources: Intel's perfmon event lists and TMA 5.2, and Linux 6.12's tools/perf for AMD. On x86, config is
-// event | umask << 8 | edge << 18 | any << 21 | cmask << 24, and AMD has more event bits at 32.
+// Sources: Intel's perfmon event lists and TMA 5.2, and Linux 6.12's tools/perf for AMD and Arm. On x86, config
+// is event | umask << 8 | edge << 18 | any << 21 | cmask << 24, and AMD has more event bits at 32.
 #include "common/hardware/cores.hpp"
 
 #include <utility>
@@ -66,6 +66,26 @@ Slots on_zen(const CoreCounts& c) {
     return s;
 }
 
+// The slots that did not stall issued an operation. Each misprediction also wastes some cycles that were counted as
+// stalls of the front and of the back end. Early N2s count one stall of the front end too many in each cycle.
+template <int front_cycles, int back_cycles, int surplus_stalls = 0>
+Slots on_arm(const CoreCounts& c) {
+    const double all = c.width * c["cycles"];
+    const double front = c["frontend_bound"] - surplus_stalls * c["cycles"], back = c["backend_bound"];
+    // No code runs without a stall, so such counts are of events that the core or a hypervisor lacks.
+    if (all > 0 && c["frontend_bound"] + back == 0) return {};
+    const double per_cycle = front_cycles + back_cycles ? c.width * c["mispredictions"] : 0;
+    Slots s{all, (all - front - back) * quotient(c["uops_retired"], c["uops_issued"], all), 0,
+            front - front_cycles * per_cycle, back - back_cycles * per_cycle};
+    s.bad_speculation = rest_of(s);
+    // Of an unknown core it is not certain that every stall is of one end or of the other.
+    if (c.has("stalled_slots") && std::abs(c["stalled_slots"] - front - back) > 0.04 * all)
+        s.doubt = Slots::every_share;
+    return s;
+}
+
+constexpr TopdownMethod arm_slots{"arm_slots", on_arm<0, 0>}, arm_v1{"arm_v1", on_arm<4, 0>},
+    arm_v2{"arm_v2", on_arm<1, 3>}, arm_early_n2{"arm_early_n2", on_arm<1, 3, 1>};
 constexpr TopdownMethod intel_cycles{"intel_cycles", by_cycles}, intel_knights{"intel_knights", on_knights},
     intel_slots{"intel_slots", by_fractions, true}, intel_atom{"intel_atom", on_atom}, amd_slots{"amd_slots", on_zen};
 
@@ -113,16 +133,21 @@ Feature slot_events(const std::optional<Pmu>& pmu, std::initializer_list<CoreEve
     return together(events);
 }
 
+constexpr const char *for_good = "none on this processor", *for_now = "try a newer jobmeter";
+
+Feature no_topdown() { return {"topdown", {}, "this processor has no top-down events", for_good}; }
+Feature no_flops() { return {"flops", {}, "this core has no event for floating-point operations", for_good}; }
+Feature unknown_flops() { return {"flops", {}, "jobmeter knows no floating-point events for this processor", for_now}; }
+
 // The last row is for a core that has none.
-std::vector<CoreModel> core_table(const std::optional<Pmu>& pmu, bool smt) {
-    const char *for_good = "none on this processor", *for_now = "try a newer jobmeter";
-    const Feature no_topdown{"topdown", {}, "this processor has no top-down events", for_good};
+std::vector<CoreModel> x86_cores(const std::optional<Pmu>& pmu, bool smt) {
     const Feature unknown_topdown{"topdown", {}, "jobmeter knows no top-down events for this processor", for_now};
     const Feature before_skylake = cycle_events(0x0100030d, smt), skylake = cycle_events(0x010d, smt);
     const Feature knights =
         each_of("topdown", {{"uops_retired", 0x10c2}, {"fetch_stall_cycles", 0x90ca}, {"mispredict_cycles", 0x04ca}});
     const Feature ice_lake = slot_events(pmu, {{"uop_dropping", 0x100d}, {"clears", 0x0104010d}});
     const Feature plain_slots = slot_events(pmu, {});
+    const Feature any_slots = plain_slots.bundles.empty() ? unknown_topdown : plain_slots;
     const CoreEvent front{"frontend_bound", 0x71}, back{"backend_bound", 0x74}, wasted{"bad_speculation", 0x73};
     const Feature skymont =
         together({{"retiring", 0x02c2}, {"frontend_bound", 0x019c}, {"backend_bound", 0x02a4}, wasted});
@@ -146,54 +171,121 @@ std::vector<CoreModel> core_table(const std::optional<Pmu>& pmu, bool smt) {
     const Feature as_issued{
         "flops", {}, "this core counts floating-point operations as issued, several times too many", for_good};
     const Feature widthless{"flops", {}, "this core counts vector instructions without their width", for_good};
-    const Feature no_flops{"flops", {}, "this core has no event for floating-point operations", for_good};
-    const Feature unknown_flops{"flops", {}, "jobmeter knows no floating-point events for this processor", for_now};
 
     // clang-format off
     return {
         {"Sandy Bridge", 4, intel_cycles,  before_skylake,                                      as_issued},
-        {"Haswell",      4, intel_cycles,  before_skylake,                                      no_flops},
+        {"Haswell",      4, intel_cycles,  before_skylake,                                      no_flops()},
         {"Broadwell",    4, intel_cycles,  before_skylake,                                      avx2},
         {"Skylake",      4, intel_cycles,  skylake,                                             avx2},
         {"Skylake-SP",   4, intel_cycles,  skylake,                                             avx512},
         {"Knights",      2, intel_knights, knights,                                             widthless},
         {"Sunny Cove",   5, intel_slots,   ice_lake,                                            avx512},
         {"Golden Cove",  6, intel_slots,   slot_events(pmu, {{"uop_dropping", 0x10ad}}),        avx512},
-        {"Lion Cove",    8, intel_slots,   plain_slots,                                         unknown_flops},
-        {"Gracemont",    5, intel_atom,    together({{"retiring", 0xc2}, front, back}),         no_flops},
+        {"Lion Cove",    8, intel_slots,   plain_slots,                                         unknown_flops()},
+        {"Gracemont",    5, intel_atom,    together({{"retiring", 0xc2}, front, back}),         no_flops()},
         {"Crestmont",    6, intel_atom,    together({{"retiring", 0x72}, front, back, wasted}), flops(0x03c8)},
-        {"Skymont",      8, intel_atom,    skymont,                                             unknown_flops},
-        {other_intel,    0, intel_slots,   plain_slots.bundles.empty() ? unknown_topdown : plain_slots, unknown_flops},
-        {"Zen 2",        0, {},            no_topdown, flops(0xff03), {},            clock_registers},
+        {"Skymont",      8, intel_atom,    skymont,                                             unknown_flops()},
+        {other_intel,    0, intel_slots,   any_slots,                                           unknown_flops()},
+        {"Zen 2",        0, {},            no_topdown(), flops(0xff03), {},          clock_registers},
         {"Zen 4",        6, amd_slots,     zen,        flops(0x1f03), zen_level2(6), zen_clock},
         {"Zen 5",        8, amd_slots,     zen,        flops(0x0f03), zen_level2(8), zen_clock},
-        {"",             0, {},            unknown_topdown, unknown_flops},
+        {"",             0, {},            unknown_topdown, unknown_flops()},
     };
     // clang-format on
+}
+
+CoreEvent never_zero(std::string name, std::uint64_t config) {
+    return {.name = std::move(name), .config = config, .always_counts = true};
+}
+
+// Arm's formulas have the sum of all stalls. Without that, the instructions fit on Neoverse's six counters too.
+Feature arm_slot_events(const std::optional<Pmu>& pmu, bool is_known_core) {
+    const auto listed = [&](const char* event) { return pmu && pmu->alias(event); };
+    const auto needed = {"stall_slot_frontend", "stall_slot_backend", "op_retired", "op_spec",
+                         is_known_core ? "br_mis_pred" : "stall_slot"};
+    if (!std::ranges::all_of(needed, listed) || pmu->capability("slots") == 0) {
+        return {"topdown",
+                {},
+                "the kernel lists no issue slots or no top-down events for this core",
+                "use Linux 5.10 or later, on bare metal or in a virtual machine that has all of the core's events"};
+    }
+    const CoreEvent front = never_zero("frontend_bound", 0x3e), back = never_zero("backend_bound", 0x3d);
+    const Bundle operations{{never_zero("uops_retired", 0x3a), never_zero("uops_issued", 0x3b)}};
+    if (is_known_core) return topdown({operations, {{front, back}}, {{{"mispredictions", 0x10}}}});
+    return topdown({operations, {{front, back, never_zero("stalled_slots", 0x3f)}}});
+}
+
+std::vector<CoreModel> arm_cores(const std::optional<Pmu>& pmu, bool smt, int sve_bits) {
+    const Feature known = arm_slot_events(pmu, true);
+    const Feature shared_slots{
+        "topdown", {}, "jobmeter cannot tell which slots of this core were the thread's", for_now};
+    const Feature spoilt{"topdown", {}, "an erratum spoils this core's count of stalls", for_good};
+    // The kernel lists neither, so only a probe shows whether they count.
+    const CoreEvent scalable{std::string(scalable_flops_prefix) + std::to_string(sve_bits / 128), 0x80c0};
+    const Feature flops{"flops", {{{never_zero(std::string(fixed_flops), 0x80c1), scalable}}}};
+
+    // clang-format off
+    std::vector<CoreModel> table{
+        {"Neoverse N1",       0, {},           no_topdown(), no_flops()},
+        {"Neoverse V1",       0, arm_v1,       known,        flops},
+        {"early Neoverse N2", 0, arm_early_n2, known,        flops},
+        {"Neoverse N2",       0, arm_v2,       known,        flops},
+        {"Neoverse V2",       0, arm_v2,       known,        flops},
+        {"A64FX",             0, {},           no_topdown(), flops},
+        {"AmpereOne",         0, {},           spoilt,       unknown_flops()},
+        {other_arm,           0, arm_slots,    smt ? shared_slots : arm_slot_events(pmu, false), unknown_flops()},
+    };
+    // clang-format on
+    // What the kernel describes. Its generic event for cache misses is of the first level.
+    const int width = pmu ? pmu->capability("slots") : 0;
+    std::vector<CoreEvent> clock;
+    std::optional<CoreEvent> misses;
+    if (pmu && pmu->alias("cnt_cycles")) clock = {never_zero("ref_cycles", 0x4004)};
+    if (pmu && pmu->alias("ll_cache_miss_rd")) misses = {"cache_misses", 0x37};
+    for (CoreModel& core : table) {
+        core.width = width;
+        core.clock = clock;
+        core.cache_misses = misses;
+    }
+    return table;
 }
 
 }  // namespace
 
 CoreEvent cycles_event() { return {"cycles", PERF_COUNT_HW_CPU_CYCLES, true}; }
 
+std::optional<unsigned> flops_per_count(std::string_view event) {
+    if (event == fixed_flops) return 1;
+    for (const std::string_view prefix : {std::string_view{"flops_"}, scalable_flops_prefix}) {
+        if (event.starts_with(prefix)) return parse_integer<unsigned>(event.substr(prefix.size()));
+    }
+    return std::nullopt;
+}
+
 std::vector<Feature> CoreModel::features() const {
-    std::vector<Feature> all{topdown,
-                             each_of("cycles", {{"instructions", PERF_COUNT_HW_INSTRUCTIONS, true}}),
-                             {"ref_cycles", {{clock}}},
-                             flops};
+    const Feature no_clock{"ref_cycles", {}, "this core has no event that counts at a constant rate", for_good};
+    std::vector<Feature> all{topdown, each_of("cycles", {{"instructions", PERF_COUNT_HW_INSTRUCTIONS, true}}),
+                             clock.empty() ? no_clock : Feature{"ref_cycles", {{clock}}}, flops};
     if (!level2.empty()) all.push_back({"topdown_level2", level2});
     return all;
 }
 
-CoreModel core_model(std::string_view name, const std::optional<Pmu>& pmu, bool smt, int) {
-    const std::vector<CoreModel> table = core_table(pmu, smt);
-    return *std::ranges::find(table.begin(), table.end() - 1, name, &CoreModel::name);
+CoreModel core_model(std::string_view name, const std::optional<Pmu>& pmu, bool smt, int sve_bits) {
+    const std::vector<CoreModel> x86 = x86_cores(pmu, smt);
+    if (const auto row = std::ranges::find(x86, name, &CoreModel::name); row != x86.end()) return *row;
+    const std::vector<CoreModel> arm = arm_cores(pmu, smt, sve_bits);
+    const auto row = std::ranges::find(arm, name, &CoreModel::name);
+    return row != arm.end() ? *row : x86.back();
 }
 
 TopdownMethod topdown_method(std::string_view name) {
-    static const std::vector<CoreModel> table = core_table({}, false);
-    const auto found = std::ranges::find(table, name, [](const CoreModel& core) { return core.method.name; });
-    return found == table.end() ? TopdownMethod{} : found->method;
+    static const std::vector<CoreModel> tables[] = {x86_cores({}, false), arm_cores({}, false, 0)};
+    for (const std::vector<CoreModel>& table : tables) {
+        const auto found = std::ranges::find(table, name, [](const CoreModel& core) { return core.method.name; });
+        if (found != table.end()) return found->method;
+    }
+    return {};
 }
 
 }  // namespace jobmeter

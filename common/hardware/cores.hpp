@@ -28,6 +28,9 @@ struct CoreEvent {
 // a count is worth at the thread's vector length. That is 0 where the length is unknown, or changed.
 inline constexpr std::string_view fixed_flops = "fixed_flops", scalable_flops_prefix = "scalable_flops_";
 
+// The operations that one count of this event stands for. Empty if it counts none.
+std::optional<unsigned> flops_per_count(std::string_view event);
+
 // Events that must be counted at the same time.
 struct Bundle {
     std::vector<CoreEvent> events;

@@ -23,6 +23,8 @@ constexpr ArmPart arm_parts[] = {
     {0x6d, 0xd49, "Cobalt 100", "early Neoverse N2"},  // an N2 r0p0 under another name
     {0x41, 0xd4f, "Neoverse V2", "Neoverse V2"},
     {0x46, 0x001, "A64FX", "A64FX"},
+    {0xc0, 0xac3, "AmpereOne", "AmpereOne"},
+    {0xc0, 0xac4, "AmpereOne", "AmpereOne"},
 };
 
 ArmCore core_of_midr(std::uint64_t midr) {
