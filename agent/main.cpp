@@ -30,7 +30,7 @@ Intent intent_of(const SocketAccess& access, const AgentRequest& request) {
     Kernel kernel;
     const Socket socket = own_socket(kernel);
     SocketAccess access = open_socket(kernel, socket);
-    access.limits_readers = open_limits_readers(kernel, socket);
+    access.limits_readers = open_limits_readers(kernel, socket, request.held);
     const Refusal events_refusal = refusal_by_policy(policy_path, real_caller(), events_right);
     if (!events_refusal) open_requested(kernel, socket, request, events_refusal, access);
     Keeper keeper(kernel, socket, intent_of(access, request));
@@ -46,7 +46,8 @@ int print_obstacles(const Control& control) {
     const std::vector<Obstacle> obstacles = obstacles_to_holding(control, kernel, own_socket(kernel));
     drop_privilege();
     std::string text = check_argument;
-    for (const Obstacle& obstacle : obstacles) text += '\n' + obstacle.reason + '\n' + obstacle.remedy;
+    for (const Obstacle& obstacle : obstacles)
+        text += '\n' + std::string(cause_name(obstacle.cause)) + '\n' + obstacle.reason + '\n' + obstacle.remedy;
     return write(STDOUT_FILENO, text.data(), text.size()) < 0;
 }
 

@@ -22,12 +22,11 @@ Attempt open_by_msr(Kernel& kernel, const Socket& socket, const MeshFacts& facts
     if (dies.size() > 1 || chas == 0 || chas > facts.cha_bases.size()) {
         return Obstacle{"the kernel has no PMU uncore_cha", "load the kernel module intel_uncore", Cause::unsupported};
     }
-    const std::string device = msr_device(kernel, socket.cpus);
     for (size_t cha = 0; cha < chas; ++cha) {
         for (std::uint32_t link = 0; link < links_per_cha; ++link) {
             const std::uint32_t base = facts.cha_bases[cha];
             source->groups.push_back(
-                {.fd = kernel.open(device, O_RDONLY).fd,
+                {.fd = open_msr_device(kernel, socket.cpus, O_RDONLY).fd,
                  .feeds = {link},
                  .address = base + cha_counter_offset + link,
                  .control = RegisterValue{base + cha_control_offset + link, facts.links[link] | counter_enabled}});

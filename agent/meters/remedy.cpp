@@ -38,12 +38,18 @@ std::string capability_remedy(Kernel& kernel, std::string_view wanted) {
     return fmt::format("ask an administrator to run: setcap {}=ep {}", capabilities, agent);
 }
 
-std::string remedy_for_writing(Kernel& kernel, bool to_msr) {
+bool has_capability(int capability) {
     cap_t own = cap_get_proc();
-    cap_flag_value_t has_rawio = CAP_CLEAR;  // which setcap must not take away
-    cap_get_flag(own, CAP_SYS_RAWIO, CAP_PERMITTED, &has_rawio);
+    cap_flag_value_t value = CAP_SET;
+    cap_get_flag(own, capability, CAP_PERMITTED, &value);
     cap_free(own);
-    const char* wanted = to_msr || has_rawio == CAP_SET ? "cap_sys_rawio,cap_dac_override" : "cap_dac_override";
+    return value == CAP_SET;
+}
+
+std::string remedy_for_writing(Kernel& kernel, bool to_msr) {
+    // setcap must not take that capability away.
+    const char* wanted =
+        to_msr || has_capability(CAP_SYS_RAWIO) ? "cap_sys_rawio,cap_dac_override" : "cap_dac_override";
     if (getuid() != 0) return capability_remedy(kernel, wanted);
     return fmt::format("run it where root has {}: outside a container, or a service that limits them", wanted);
 }

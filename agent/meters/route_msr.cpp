@@ -20,6 +20,7 @@ int read_counter(Kernel& kernel, const CounterGroup& group, std::vector<std::uin
 }  // namespace
 
 const Meter msr_meter{.route = "msr", .read = read_counter, .needs_programming = true};
+const Meter msr_safe_meter{.route = "msr-safe", .read = read_counter, .needs_programming = true};
 
 int register_error(ssize_t moved) {
     return moved == sizeof(std::uint64_t) ? 0 : moved < 0 ? static_cast<int>(-moved) : EIO;
@@ -30,16 +31,28 @@ int read_register(Kernel& kernel, int device, std::uint32_t address, std::uint64
 }
 
 // An access interrupts that CPU. The job's last one is the least likely to hold a rank, and is not another job's.
-std::string msr_device(Kernel& kernel, const CpuSet& die) {
-    const CpuSet own = intersection(kernel.affinity(0), die);
-    return fmt::format("/dev/cpu/{}/msr", !own.empty() ? *own.rbegin() : die.empty() ? 0 : *die.rbegin());
+MsrDevice open_msr_device(Kernel& kernel, const CpuSet& cpus, int flags) {
+    const CpuSet own = intersection(kernel.affinity(0), cpus);
+    const int cpu = !own.empty() ? *own.rbegin() : cpus.empty() ? 0 : *cpus.rbegin();
+    Opened raw = kernel.open(fmt::format("/dev/cpu/{}/msr", cpu), flags);
+    if (raw.fd) return {std::move(raw)};
+    Opened safe = kernel.open(fmt::format("/dev/cpu/{}/msr_safe", cpu), flags);
+    if (safe.fd || (raw.error == ENOENT && safe.error != ENOENT)) return {std::move(safe), true};
+    return {std::move(raw)};
+}
+
+Obstacle no_access_to_msr_safe() {
+    return {"msr-safe's device is closed to this user",
+            "ask an administrator to add you to the group of /dev/cpu/*/msr_safe", Cause::denied};
 }
 
 Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits) {
     const std::uint64_t range = std::uint64_t{1} << bits;
     Source source{.meter = &msr_meter, .mask = range - 1, .range = range};
     for (const auto& [id, die] : socket.dies) {
-        Opened opened = kernel.open(msr_device(kernel, die), O_RDONLY);
+        MsrDevice opened = open_msr_device(kernel, die, O_RDONLY);
+        if (opened.is_safe && !opened.fd) return no_access_to_msr_safe();
+        if (opened.is_safe) source.meter = &msr_safe_meter;
         if (opened.error == EACCES || opened.error == EPERM) {
             return Obstacle{"the agent may not read MSRs",
                             capability_remedy(kernel, "cap_sys_rawio,cap_dac_read_search"), Cause::denied};

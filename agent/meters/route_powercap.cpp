@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "agent/meters/hsmp.hpp"
 #include "agent/meters/routes.hpp"
 
 namespace jobmeter {
@@ -60,17 +61,40 @@ std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const
     return range ? std::optional(*range / 1e6) : std::nullopt;
 }
 
-std::map<std::string, double> power_limits(Kernel& kernel, const Socket& socket) {
-    std::map<std::string, double> watts;
+std::vector<PowerConstraint> lasting_constraints(Kernel& kernel, const Socket& socket) {
+    constexpr int most_constraints = 3;
+    std::vector<PowerConstraint> found;
     for (const Zone& zone : find_zones(kernel, socket, {})) {
-        const std::string constraint = zone.path + "/constraint_0_";
-        if (kernel.read_text(constraint + "name") != "long_term") continue;
-        // What powercap calls the maximum of this limit is the processor's thermal design power.
-        for (const auto& [key, file] :
-             {std::pair{"power_limit_w", "power_limit_uw"}, {"default_power_limit_w", "max_power_uw"}}) {
-            if (const auto microwatts = kernel.read_integer<std::uint64_t>(constraint + file); microwatts > 0U)
+        for (int index = 0; index < most_constraints; ++index) {
+            const std::string files = fmt::format("{}/constraint_{}_", zone.path, index);
+            if (kernel.read_text(files + "name") != "long_term") continue;
+            found.push_back({zone.path, files});
+            break;
+        }
+    }
+    return found.size() == socket.dies.size() ? found : std::vector<PowerConstraint>{};
+}
+
+std::map<std::string, double> power_limits(Kernel& kernel, const Socket& socket) {
+    struct Limit {
+        const char *key, *file;
+        HsmpMessage message;
+    };
+    // What powercap calls the maximum of this limit is the processor's thermal design power.
+    constexpr Limit limits[] = {{find_control("power-cap")->max_key, "power_limit_uw", HsmpMessage::power_limit},
+                                {"default_power_limit_w", "max_power_uw", HsmpMessage::highest_power_limit}};
+    const std::vector<PowerConstraint> constraints = lasting_constraints(kernel, socket);
+    const Fd hsmp =
+        constraints.empty() && socket.cpu.vendor == Vendor::amd ? kernel.open(hsmp_device, O_RDONLY).fd : Fd();
+    std::map<std::string, double> watts;
+    for (const auto& [key, file, message] : limits) {
+        for (const PowerConstraint& constraint : constraints) {
+            if (const auto microwatts = kernel.read_integer<std::uint64_t>(constraint.files + file); microwatts > 0U)
                 watts[key] += static_cast<double>(*microwatts) / 1e6;
         }
+        std::uint64_t milliwatts = 0;
+        if (hsmp && !exchange_with_hsmp(kernel, hsmp.get(), socket.package, message, milliwatts) && milliwatts > 0)
+            watts[key] = static_cast<double>(milliwatts) / 1e3;
     }
     return watts;
 }

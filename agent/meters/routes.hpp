@@ -30,12 +30,22 @@ Attempt open_perf_energy(Kernel& kernel, const Socket& socket, const EnergyDomai
 Attempt open_powercap(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
 // In joules: where powercap's counter of this domain wraps. Anyone may read that.
 std::optional<double> powercap_range(Kernel& kernel, const Socket& socket, const EnergyDomain& domain);
-// The package's lasting limit and its default, as far as powercap tells them, by their keys in a record's "machine".
+// The package's lasting limit in powercap, for each die. `files` is how the paths of its files start.
+struct PowerConstraint {
+    std::string zone, files;
+};
+std::vector<PowerConstraint> lasting_constraints(Kernel& kernel, const Socket& socket);
+// That limit and its default, as far as powercap or HSMP tell them, by their keys in a record's "machine".
 std::map<std::string, double> power_limits(Kernel& kernel, const Socket& socket);
 
 // A register of each die, of which the low `bits` count.
 Attempt open_registers(Kernel& kernel, const Socket& socket, std::uint32_t address, int bits);
-std::string msr_device(Kernel& kernel, const CpuSet& die);
+struct MsrDevice : Opened {
+    bool is_safe = false;  // msr-safe's, which serves only what its allow list names
+};
+// For one of these CPUs: the kernel's own device, or else msr-safe's.
+MsrDevice open_msr_device(Kernel& kernel, const CpuSet& cpus, int flags);
+Obstacle no_access_to_msr_safe();
 // These return errno. `moved` is what a read or a write of one register returned.
 int register_error(ssize_t moved);
 int read_register(Kernel& kernel, int device, std::uint32_t address, std::uint64_t& value);
@@ -53,6 +63,8 @@ void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& re
 // Every usual counter set that this socket may have, with all routes that open.
 SocketAccess open_socket(Kernel& kernel, const Socket& socket);
 
+// In the permitted set. True where that cannot be told.
+bool has_capability(int capability);
 // "ask an administrator to run: setcap ...", or what stands in the way of that here.
 std::string capability_remedy(Kernel& kernel, std::string_view wanted);
 // The same for what a write needs: to an MSR, or else to sysfs and the saved folder.

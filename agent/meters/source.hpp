@@ -35,7 +35,7 @@ struct Meter {
     bool needs_programming = false;  // no driver sets its counters up, so the keeper must
 };
 
-extern const Meter perf_meter, powercap_meter, msr_meter;
+extern const Meter perf_meter, powercap_meter, msr_meter, msr_safe_meter;
 
 // A scale of 2^-n, with n in a register.
 struct UnitField {

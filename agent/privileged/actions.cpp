@@ -17,8 +17,11 @@ Actions::Actions(Kernel& kernel, const Socket& socket, const Intent& intent, std
       intent_(intent),
       writer_(kernel, socket, std::move(folder),
               !intent.held.empty() || intent.clock_by_msr || intent.chas_by_msr > 0) {
-    for (const Control& control : controls)
-        drivers_.emplace_back(driver_for(control, kernel, socket))->open(writer_, intent.held.contains(&control));
+    const Purpose otherwise = intent.restores_all_cpus ? Purpose::restore_all : Purpose::restore_own;
+    for (const Control& control : controls) {
+        drivers_.emplace_back(driver_for(control, kernel, socket))
+            ->open(writer_, intent.held.contains(&control) ? Purpose::hold : otherwise);
+    }
     if (facts_.registers) add_clock();
     if (facts_.mesh && !writer_.devices().empty()) add_mesh();
 }
@@ -79,17 +82,21 @@ Refusal Actions::act(Action action) {
     if (action == Action::unfreeze) return unfreeze();
     if (action == Action::program_mesh) return program_mesh();
     for (const auto& [control, range] : intent_.held) {
-        if (action != action_to_hold(*control)) continue;
+        if (action != action_to_vet(*control) && action != action_to_hold(*control)) continue;
         ControlDriver& driver = *drivers_[row_of(*control)];
-        const Refusal closed = driver.obstacle(writer_);
-        return closed ? closed : driver.hold(writer_, range);
+        if (Refusal closed = driver.obstacle(writer_)) return closed;
+        if (Refusal unfit = driver.unfit(writer_, range)) return unfit;
+        return action == action_to_hold(*control) ? driver.hold(writer_, range) : driver.probe(writer_);
     }
     return std::nullopt;
 }
 
-LimitsReaders open_limits_readers(Kernel& kernel, const Socket& socket) {
+LimitsReaders open_limits_readers(Kernel& kernel, const Socket& socket, const HeldRanges& held) {
     LimitsReaders readers;
-    for (const Control& control : controls) readers[&control] = driver_for(control, kernel, socket)->open_reader();
+    for (const Control& control : controls) {
+        if (LimitsReader reader = driver_for(control, kernel, socket)->open_reader(held.contains(&control)))
+            readers[&control] = std::move(reader);
+    }
     return readers;
 }
 

@@ -5,13 +5,18 @@
 
 namespace jobmeter {
 
-// Three set up counters for which the kernel has no driver. Then comes one to hold each control.
+// Three set up counters for which the kernel has no driver. Then come two for each control.
 enum class Action : unsigned char { enable_clock, unfreeze, program_mesh, first_control };
 
-constexpr size_t action_count = static_cast<size_t>(Action::first_control) + controls.size();
+constexpr size_t action_count = static_cast<size_t>(Action::first_control) + 2 * controls.size();
+
+// It tells what would refuse the control, and changes nothing.
+constexpr Action action_to_vet(const Control& control) {
+    return static_cast<Action>(static_cast<size_t>(Action::first_control) + 2 * row_of(control));
+}
 
 constexpr Action action_to_hold(const Control& control) {
-    return static_cast<Action>(static_cast<size_t>(Action::first_control) + row_of(control));
+    return static_cast<Action>(static_cast<size_t>(action_to_vet(control)) + 1);
 }
 
 // What the agent will ask for, with all values. It is fixed before the drop.
@@ -19,6 +24,7 @@ struct Intent {
     bool clock_by_msr = false;
     size_t chas_by_msr = 0;
     HeldRanges held;
+    bool restores_all_cpus = false;  // and not only the caller's
 };
 
 class Actions {
@@ -44,6 +50,6 @@ private:
 };
 
 // For the record: a way to read each control's present limits. Opening them needs privilege.
-LimitsReaders open_limits_readers(Kernel& kernel, const Socket& socket);
+LimitsReaders open_limits_readers(Kernel& kernel, const Socket& socket, const HeldRanges& held = {});
 
 }  // namespace jobmeter

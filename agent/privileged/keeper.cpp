@@ -19,10 +19,14 @@ bool is_readable_soon(int fd) {
     return TEMP_FAILURE_RETRY(poll(&watched, 1, keeper_patience_ms)) > 0;
 }
 
-Refusal policy_against_holding(const Control& control, Kernel& kernel, const std::string& policy) {
+Refusal policy_against_holding(const Control& control, Kernel& kernel, const std::string& policy, bool has_own_rights) {
     Caller caller = real_caller();
     if (caller.uid != 0 && control.scope == ControlScope::whole_socket) caller.partial_socket = partial_socket(kernel);
-    return refusal_by_policy(policy, caller, control.right);
+    Refusal refusal = refusal_by_policy(policy, caller, control.right);
+    // An allow list does not say that a job may slow the others on its socket.
+    if (refusal && has_own_rights)
+        return refusal_by_rules(std::string("allow ") + control.right + " everyone", caller, control.right);
+    return refusal;
 }
 
 bool has_anything_to_write(Kernel& kernel, const Socket& socket) {
@@ -48,10 +52,12 @@ Refusal refusal_in(const std::string& text) {
 std::vector<Obstacle> obstacles_to_holding(const Control& control, Kernel& kernel, const Socket& socket) {
     const auto driver = driver_for(control, kernel, socket);
     if (Refusal lacking = driver->lacking()) return {*lacking};
-    const Refusal by_policy = policy_against_holding(control, kernel, policy_path);
-    SocketWriter writer(kernel, socket, saved_folder, false);
-    driver->open(writer, false);
-    Refusal by_hardware = driver->obstacle(writer), by_folder = SavedFolder(kernel).obstacle();
+    const bool has_own_rights = writes_with_own_rights(kernel, socket);
+    const std::string folder = has_own_rights ? own_saved_folder() : saved_folder;
+    const Refusal by_policy = policy_against_holding(control, kernel, policy_path, has_own_rights);
+    SocketWriter writer(kernel, socket, folder, false);
+    driver->open(writer, Purpose::check);
+    Refusal by_hardware = driver->obstacle(writer), by_folder = SavedFolder(kernel, folder).obstacle();
     if (!by_policy && !by_hardware) by_hardware = driver->probe(writer);
     // The capability that opens the hardware opens the folder too.
     if (by_hardware && by_folder && by_hardware->cause == Cause::denied && by_folder->cause == Cause::denied)
@@ -67,15 +73,19 @@ std::vector<Obstacle> obstacles_to_holding(const Control& control, Kernel& kerne
 Keeper::Keeper(Kernel& kernel, const Socket& socket, const Intent& intent, const std::string& policy,
                const std::string& folder)
     : intent_(intent) {
+    const bool has_own_rights = writes_with_own_rights(kernel, socket);
     const auto refusal_for = [&](std::string_view right) { return refusal_by_policy(policy, real_caller(), right); };
-    refusal_of(Action::enable_clock) = refusal_of(Action::unfreeze) = refusal_for(clock_right);
+    const auto refuse = [this](const Control& control, const Refusal& refusal) {
+        refusal_of(action_to_vet(control)) = refusal_of(action_to_hold(control)) = refusal;
+    };
+    if (!has_own_rights) refusal_of(Action::enable_clock) = refusal_of(Action::unfreeze) = refusal_for(clock_right);
     refusal_of(Action::program_mesh) = refusal_for(events_right);
-    for (const Control& control : controls) refusal_of(action_to_hold(control)) = refusal_for(control.right);
+    for (const Control& control : controls) refuse(control, refusal_for(control.right));
     // Whoever has any right gets a keeper, since it also restores what a killed job has left.
     const bool may_write = !std::all_of(refusals_.begin(), refusals_.end(), std::mem_fn(&Refusal::has_value));
     for (const auto& [control, range] : intent.held) {
         const Refusal lacking = driver_for(*control, kernel, socket)->lacking();
-        refusal_of(action_to_hold(*control)) = lacking ? lacking : policy_against_holding(*control, kernel, policy);
+        refuse(*control, lacking ? lacking : policy_against_holding(*control, kernel, policy, has_own_rights));
     }
 
     int ends[2];
@@ -84,7 +94,7 @@ Keeper::Keeper(Kernel& kernel, const Socket& socket, const Intent& intent, const
         return;
     connection_ = Fd(ends[0]);
     const Fd agent(ends[1]);
-    if (fork() == 0) serve(agent, kernel, socket, folder);
+    if (fork() == 0) serve(agent, kernel, socket, has_own_rights ? own_saved_folder() : folder);
 }
 
 void Keeper::serve(const Fd& agent, Kernel& kernel, const Socket& socket, const std::string& folder) {
@@ -118,6 +128,19 @@ Refusal Keeper::ask(Action action) {
     }
     connection_.reset();
     return Obstacle{"the write did not return", "try again, and see the kernel's log", Cause::stalled};
+}
+
+std::vector<Missing> Keeper::hold_controls() {
+    std::vector<Missing> refused;
+    for (const auto& [control, range] : intent_.held) {
+        if (const Refusal refusal = ask(action_to_vet(*control))) refused.push_back(refusal->of(control->name));
+    }
+    for (const auto& [control, range] : intent_.held) {
+        if (!refused.empty()) break;
+        if (const Refusal refusal = ask(action_to_hold(*control))) refused.push_back(refusal->of(control->name));
+    }
+    if (!refused.empty() && finish()) may_hold_settings_ = false;
+    return refused;
 }
 
 bool Keeper::finish() {

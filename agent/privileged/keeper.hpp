@@ -19,6 +19,8 @@ public:
 
     // Empty when done.
     Refusal ask(Action action);
+    // All of the intent's or none. Returns those that cannot be held, under their names; the keeper has then ended.
+    std::vector<Missing> hold_controls();
 
     // These return once the process has restored what it must, and ended. False if a setting may be left.
     bool finish();

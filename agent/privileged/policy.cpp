@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/capability.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 #include <cerrno>
 #include <sstream>
 
-#include "common/os/kernel.hpp"
+#include "agent/meters/routes.hpp"
 #include "common/protocol/controls.hpp"
 
 namespace jobmeter {
@@ -50,12 +51,12 @@ std::optional<bool> covers(const std::vector<std::string>& words, const Caller& 
     return std::nullopt;
 }
 
-bool is_roots_without(int fd, mode_t permissions) {
+bool is_owned_without(int fd, uid_t owner, mode_t permissions) {
     struct stat status {};
-    return fstat(fd, &status) == 0 && status.st_uid == 0 && !(status.st_mode & permissions);
+    return fstat(fd, &status) == 0 && status.st_uid == owner && !(status.st_mode & permissions);
 }
 
-bool only_root_can_change(int fd) { return is_roots_without(fd, S_IWGRP | S_IWOTH); }
+bool only_root_can_change(int fd) { return is_owned_without(fd, 0, S_IWGRP | S_IWOTH); }
 
 }  // namespace
 
@@ -98,7 +99,15 @@ Refusal refusal_by_rules(std::string_view rules, const Caller& caller, std::stri
                   "run as root, or ask an administrator for a privileged agent and " + line);
 }
 
-bool only_root_can_enter(int fd) { return is_roots_without(fd, S_IRWXG | S_IRWXO); }
+bool only_owner_can_enter(int fd, uid_t owner) { return is_owned_without(fd, owner, S_IRWXG | S_IRWXO); }
+
+bool writes_with_own_rights(Kernel& kernel, const Socket& socket) {
+    if (getuid() == 0 || geteuid() != getuid() || getegid() != getgid() || socket.cpu.vendor != Vendor::intel ||
+        has_capability(CAP_DAC_OVERRIDE) || has_capability(CAP_SYS_RAWIO))
+        return false;
+    const MsrDevice device = open_msr_device(kernel, socket.cpus, O_RDWR);
+    return device.fd && device.is_safe;
+}
 
 Refusal refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right) {
     if (caller.uid == 0) return std::nullopt;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/hardware/socket.hpp"
 #include "common/record/missing.hpp"
 
 namespace jobmeter {
@@ -29,7 +30,11 @@ Refusal refusal_by_rules(std::string_view rules, const Caller& caller, std::stri
 // The same for the rules in a file, which counts only if root alone can change it.
 Refusal refusal_by_policy(const std::string& path, const Caller& caller, std::string_view right);
 
-// Whether the folder behind this descriptor is root's alone. Files in it may then belong to whoever ran the agent.
-bool only_root_can_enter(int fd);
+// Whether the folder behind this descriptor is this user's alone. Files in it may then belong to whoever ran the agent.
+bool only_owner_can_enter(int fd, uid_t owner);
+
+// Whether msr-safe lets the caller write, and the agent has no power to write that the caller lacks. Its allow list
+// then stands for the policy, which could forbid nothing that the user cannot do by hand.
+bool writes_with_own_rights(Kernel& kernel, const Socket& socket);
 
 }  // namespace jobmeter

@@ -3,18 +3,19 @@
 #include <algorithm>
 
 #include "agent/privileged/actions.hpp"
+#include "agent/privileged/policy.hpp"
 #include "common/output/say.hpp"
 
 namespace jobmeter {
 namespace {
 
 // On every socket, as an epilog's cpuset may lack the one that the job had. Returns the first failure.
-Refusal restore_sockets(Kernel& kernel, const std::vector<SavedFolder::Change>& changes) {
+Refusal restore_sockets(Kernel& kernel, const std::string& folder, const std::vector<SavedFolder::Change>& changes) {
     Refusal failure;
     for (CpuSet left = kernel.read_cpus("/sys/devices/system/cpu/online"); !left.empty();) {
         const Socket socket = socket_of(kernel, left.extract(left.begin()).value());
         for (const int cpu : socket.cpus) left.erase(cpu);
-        Actions actions(kernel, socket, {});
+        Actions actions(kernel, socket, {.restores_all_cpus = true}, folder);
         const Refusal refusal = actions.writer().restore();
         const std::string prefix = fmt::format("socket{}.", socket.package);
         for (const SavedFolder::Change& change : changes) {
@@ -28,15 +29,16 @@ Refusal restore_sockets(Kernel& kernel, const std::vector<SavedFolder::Change>& 
 }  // namespace
 
 void restore_settings() {
-    if (getuid() != 0) throw Error("only root can see what was saved", "run it as root, as an epilog does");
     Kernel kernel;
-    const SavedFolder folder(kernel);
-    if (const Opened opened = kernel.open(saved_folder, 0); !opened.fd && opened.error != ENOENT) {
-        throw Error(fmt::format("{} cannot be read ({})", saved_folder, error_text(opened.error)),
-                    fmt::format("run: install -d -m 700 -o root {}", saved_folder));
+    if (getuid() != 0 && !writes_with_own_rights(kernel, own_socket(kernel)))
+        throw Error("only root can see what was saved", "run it as root, as an epilog does");
+    const SavedFolder folder(kernel, getuid() == 0 ? saved_folder : own_saved_folder());
+    if (const Opened opened = kernel.open(folder.path(), 0); !opened.fd && opened.error != ENOENT) {
+        throw Error(fmt::format("{} cannot be read ({})", folder.path(), error_text(opened.error)),
+                    fmt::format("run: install -d -m 700 -o {} {}", getuid() == 0 ? "root" : "$USER", folder.path()));
     }
     const std::vector<SavedFolder::Change> before = folder.changes();
-    const Refusal failure = before.empty() ? Refusal() : restore_sockets(kernel, before);
+    const Refusal failure = before.empty() ? Refusal() : restore_sockets(kernel, folder.path(), before);
     folder.tidy();
 
     std::vector<std::string> held, failed, files;

@@ -24,14 +24,17 @@ struct stat status_of_file(const Fd& file) {
 
 }  // namespace
 
+std::string own_saved_folder() { return fmt::format("/dev/shm/jobmeter-saved-{}", getuid()); }
+
 SavedFolder::SavedFolder(Kernel& kernel, std::string path)
     : kernel_(kernel),
       path_(std::move(path)),
-      prefix_(kernel.read_text("/proc/sys/kernel/random/boot_id").value_or("") + ".") {}
+      prefix_(kernel.read_text("/proc/sys/kernel/random/boot_id").value_or("") + "."),
+      owner_(path_ == own_saved_folder() ? getuid() : 0) {}
 
 Fd SavedFolder::open_folder() const {
     Fd folder(open(path_.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    return only_root_can_enter(folder.get()) ? std::move(folder) : Fd();
+    return only_owner_can_enter(folder.get(), owner_) ? std::move(folder) : Fd();
 }
 
 Refusal SavedFolder::obstacle() const {
@@ -41,8 +44,11 @@ Refusal SavedFolder::obstacle() const {
                                         : fmt::format("make {} a writable folder on the node itself", path_),
                         error == EACCES ? Cause::denied : Cause::unsupported};
     };
-    if (getuid() == 0 && mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) return not_writable(errno);
+    if (getuid() == owner_ && mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) return not_writable(errno);
     const Fd folder = open_folder();
+    if (!folder && owner_ != 0)
+        return Obstacle{path_ + " is not a folder that only you can enter", "remove it, or have it removed",
+                        Cause::unsupported};
     if (!folder) {
         struct stat status {};
         const bool exists = lstat(path_.c_str(), &status) == 0;

@@ -8,6 +8,8 @@
 namespace jobmeter {
 
 constexpr const char* saved_folder = "/run/jobmeter";
+// In place of that, for a user who writes with their own rights.
+std::string own_saved_folder();
 
 class SavedFolder {
 public:
@@ -18,7 +20,9 @@ public:
 
     explicit SavedFolder(Kernel& kernel, std::string path = saved_folder);
 
-    // Why nothing can be saved here. For root, this makes the folder.
+    const std::string& path() const { return path_; }
+
+    // Why nothing can be saved here. For its owner, this makes the folder.
     Refusal obstacle() const;
 
     // For a SavedSetting. The file stays in the folder for as long as it is open.
@@ -35,6 +39,7 @@ private:
 
     Kernel& kernel_;
     std::string path_, prefix_;
+    uid_t owner_;
 };
 
 }  // namespace jobmeter

@@ -65,7 +65,7 @@ int SavedSetting::restore() {
     // Where the write fails, the file stays for the next attempt.
     const Values values = saved();
     const bool is_due = !values.empty() && turn.alone();
-    int error = is_due ? write_(values) : 0;
+    int error = is_due ? write_back_(values) : 0;
     if (is_due && !error && ftruncate(file_.get(), 0) != 0) error = errno;
     turn.stay(false);
     return error;

@@ -16,8 +16,13 @@ public:
     using Write = std::function<int(const Values& values)>;
 
     // `file` holds the original's `count` values, and the locks by which jobs know of each other.
-    SavedSetting(Fd file, size_t count, Read read, Write write)
-        : file_(std::move(file)), count_(count), read_(std::move(read)), write_(std::move(write)) {}
+    // `write_back` is for the original, where that differs from another write.
+    SavedSetting(Fd file, size_t count, Read read, const Write& write, const Write& write_back = {})
+        : file_(std::move(file)),
+          count_(count),
+          read_(std::move(read)),
+          write_(write),
+          write_back_(write_back ? write_back : write) {}
 
     // Returns errno; EBUSY where another job holds other values.
     int hold(const Values& values);
@@ -34,7 +39,7 @@ private:
     Fd file_;
     size_t count_;
     Read read_;
-    Write write_;
+    Write write_, write_back_;
 };
 
 // The locks in such a file, which the kernel frees with the descriptor. The last one fails at once if the file is open.

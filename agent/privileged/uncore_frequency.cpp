@@ -48,10 +48,10 @@ public:
             Cause::unsupported};
     }
 
-    LimitsReader open_reader() const override {
+    LimitsReader open_reader(bool) const override {
         const auto device = std::make_shared<Fd>();
         if (has_register_ && !socket_.dies.empty())
-            *device = kernel_.open(msr_device(kernel_, socket_.dies.begin()->second), O_RDONLY).fd;
+            *device = open_msr_device(kernel_, socket_.dies.begin()->second, O_RDONLY).fd;
         const std::string folder = fmt::format("{}package_{:02}_die_00/", sysfs_root, socket_.package);
         return [&kernel = kernel_, device, folder]() -> std::optional<Limits> {
             const auto min_khz = kernel.read_integer(folder + "min_freq_khz");
@@ -65,7 +65,8 @@ public:
         };
     }
 
-    void open(SocketWriter& writer, bool will_hold) override {
+    void open(SocketWriter& writer, Purpose purpose) override {
+        const bool will_hold = purpose == Purpose::hold;
         if (const int error = open_files()) {
             no_files_ = describe_open_error(kernel_, "the uncore's limits in sysfs", "intel_uncore_frequency", error);
             files_.clear();
@@ -86,21 +87,27 @@ public:
     }
 
     Refusal probe(const SocketWriter& writer) const override {
-        return no_files_ && has_register_ ? writer.probe_lockdown(limit_register) : Refusal();
+        return no_files_ && has_register_ ? writer.probe(limit_register, ratio_bits) : Refusal();
     }
 
-    Refusal hold(SocketWriter& writer, StepRange wanted) override {
-        Values khz;
+    Refusal unfit(const SocketWriter& writer, StepRange wanted) const override {
         for (const LimitFiles& files : files_) {
             if (Refusal fault = outside(wanted, files.widest)) return fault;
-            khz.insert(khz.end(), {wanted.min * khz_per_ratio, wanted.max * khz_per_ratio});
         }
-        if (!no_files_) return writer.hold(by_sysfs, khz);
+        if (!no_files_) return writer.unready(by_sysfs);
         // The firmware's own limits cannot be read back, so those found before any job's change stand for them.
         for (const std::uint64_t original : writer.original(by_msr)) {
             if (Refusal fault = outside(wanted, ratios_in(original))) return fault;
         }
-        return writer.hold(by_msr, Values(writer.devices().size(), wanted.min << 8 | wanted.max));
+        return writer.unready(by_msr);
+    }
+
+    Refusal hold(SocketWriter& writer, StepRange wanted) override {
+        if (no_files_) return writer.hold(by_msr, Values(writer.devices().size(), wanted.min << 8 | wanted.max));
+        Values khz;
+        for (size_t index = 0; index < files_.size(); ++index)
+            khz.insert(khz.end(), {wanted.min * khz_per_ratio, wanted.max * khz_per_ratio});
+        return writer.hold(by_sysfs, khz);
     }
 
 private:
@@ -150,10 +157,7 @@ private:
     }
 
     int write_files(const Values& values) {
-        const auto put = [this](const Fd& into, std::uint64_t khz) {
-            const std::string text = std::to_string(khz);
-            return static_cast<int>(-std::min<ssize_t>(kernel_.write_at(into.get(), text.data(), text.size(), 0), 0));
-        };
+        const auto put = std::bind_front(write_integer, std::ref(kernel_));
         for (size_t index = 0; index < files_.size(); ++index) {
             // A minimum above the maximum is refused, so one of the two orders fails; the third write mends that.
             put(files_[index].max, values[2 * index + 1]);

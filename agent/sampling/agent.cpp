@@ -30,15 +30,6 @@ Fd catch_warnings() {
     return Fd(signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
-// Returns those that cannot be held. The leader tells them from missing counters by their names.
-std::vector<Missing> hold_controls(Keeper& keeper) {
-    std::vector<Missing> refused;
-    for (const auto& [control, range] : keeper.intent().held) {
-        if (const Refusal refusal = keeper.ask(action_to_hold(*control))) refused.push_back(refusal->of(control->name));
-    }
-    return refused;
-}
-
 class Agent {
 public:
     Agent(Kernel& kernel, const Socket& socket, SocketAccess access, Keeper keeper, Channel leader,
@@ -48,7 +39,7 @@ public:
           keeper_(std::move(keeper)),
           leader_(std::move(leader)),
           warnings_(catch_warnings()),
-          refused_controls_(hold_controls(keeper_)),
+          refused_controls_(keeper_.hold_controls()),
           ticks_(kernel, start.ticks_from_tsc),
           // Two readings of the clock, and about as much again for the rest.
           heading_{start,

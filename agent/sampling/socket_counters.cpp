@@ -64,7 +64,11 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
     if (choice.trying == choice.candidates.size()) return decide(choice, choice.resting);
     Candidate& candidate = choice.candidates[choice.trying];
     const Source& source = candidate.source;
-    const auto give_up = [&](const std::string& why, const std::string& remedy = "", Cause cause = Cause::stalled) {
+    const auto give_up = [&](const std::string& why, std::string remedy = "", Cause cause = Cause::stalled) {
+        if (remedy.empty() && source.meter == &msr_safe_meter) {
+            remedy = "ask an administrator to add the registers that jobmeter's manual lists to /dev/cpu/msr_allowlist";
+            cause = Cause::denied;
+        }
         choice.set.obstacles.push_back({fmt::format("by {}, {}", source.meter->route, why), remedy, cause});
         ++choice.trying;
         try_next_round(choice, watch);

@@ -67,14 +67,19 @@ std::vector<CpuSet> numa_nodes_of(Kernel& kernel, const Socket& socket) {
     return nodes;
 }
 
-std::string partial_socket(Kernel& kernel) {
+CpuSet own_cpuset(Kernel& kernel) {
     // Anyone can change a binding, but the kernel cuts the widest one down to the cpuset.
     const CpuSet bound = kernel.affinity(0);
     CpuSet all;
     for (int cpu = 0; cpu < max_cpus; ++cpu) all.insert(all.end(), cpu);
     kernel.bind_this_thread(all);
-    CpuSet left = kernel.affinity(0);
+    CpuSet widest = kernel.affinity(0);
     kernel.bind_this_thread(bound);
+    return widest;
+}
+
+std::string partial_socket(Kernel& kernel) {
+    CpuSet left = own_cpuset(kernel);
     do {
         const int first = left.empty() ? 0 : *left.begin();
         const CpuSet cpus = kernel.read_cpus(topology_file(first, "core_siblings_list"));

@@ -28,6 +28,9 @@ std::vector<CpuSet> sockets_in_order(Kernel& kernel);
 // The CPUs of each NUMA node that lies in the socket.
 std::vector<CpuSet> numa_nodes_of(Kernel& kernel, const Socket& socket);
 
+// All CPUs that the caller may run on, however it is bound.
+CpuSet own_cpuset(Kernel& kernel);
+
 // Empty if the caller's cpuset has every online CPU of each socket that it touches; otherwise what it has of one.
 std::string partial_socket(Kernel& kernel);
 

@@ -78,6 +78,10 @@ void Kernel::enable_group(int fd, bool enabled) {
     ioctl(fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+int Kernel::control_device(int fd, unsigned long request, void* argument) {
+    return TEMP_FAILURE_RETRY(ioctl(fd, request, argument)) < 0 ? errno : 0;
+}
+
 CpuSet Kernel::affinity(pid_t thread) {
     AffinityMask mask{};
     CpuSet cpus;
@@ -96,6 +100,11 @@ bool Kernel::bind_this_thread(const CpuSet& cpus) {
 }
 
 Nanoseconds Kernel::now() { return clock_ns(); }
+
+void Kernel::sleep_for(Nanoseconds time) {
+    const timespec span{time / second, time % second};
+    nanosleep(&span, nullptr);
+}
 
 int Kernel::sve_setting() { return prctl(PR_SVE_GET_VL, 0, 0, 0, 0); }
 

@@ -38,11 +38,14 @@ public:
     virtual ssize_t read_at(int fd, void* buffer, size_t size, off_t offset);
     virtual ssize_t write_at(int fd, const void* buffer, size_t size, off_t offset);
     virtual void enable_group(int fd, bool enabled);
+    // An ioctl. Returns errno.
+    virtual int control_device(int fd, unsigned long request, void* argument);
 
     // Thread 0 is the caller. Empty where the thread is gone.
     virtual CpuSet affinity(pid_t thread);
     virtual bool bind_this_thread(const CpuSet& cpus);
     virtual Nanoseconds now();
+    virtual void sleep_for(Nanoseconds time);
     // The answer to PR_SVE_GET_VL: the calling thread's vector length in bytes, and flags. Negative without SVE.
     virtual int sve_setting();
 

@@ -37,6 +37,7 @@ std::optional<AgentRequest> parse_arguments(std::span<const std::string> words) 
             const unsigned min = parse_integer<unsigned>(words[1]).value_or(0),
                            max = parse_integer<unsigned>(words[2]).value_or(0);
             if (min == 0 || min > max || max > control->most_steps) return std::nullopt;
+            if (control->is_ceiling && min != max) return std::nullopt;
             request.held[control] = {min, max};
         } else if (words[0] == "mesh") {
             request.mesh = true;

@@ -15,10 +15,10 @@ namespace jobmeter {
 constexpr size_t most_events = 16;
 using record::event_prefix;
 
-// With this and a control's name, the agent prints this word, and then a line each for the reason and the remedy of all
-// that would refuse the control.
+// With this and a control's name, the agent prints this word, and then a line each for the cause, the reason and the
+// remedy of all that would refuse the control.
 constexpr const char* check_argument = "check";
-// With this alone, and for root only, it undoes what killed jobs have left on the node.
+// With this alone, it undoes what killed jobs have left on the node.
 constexpr const char* restore_argument = "restore";
 
 struct UserEvent {

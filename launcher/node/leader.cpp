@@ -1,4 +1,5 @@
 #include "launcher/node/leader.hpp"
+#include "launcher/dialects/batch_controls.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -220,9 +221,10 @@ private:
         std::vector<Missing> missing = agents_->missing();
         for (const Missing& entry : missing) {
             const Control* control = find_control(entry.counter);
-            if (!control) continue;
-            return Error(fmt::format("the {} cannot be held on {}: {}", control->title, host_name(), entry.reason),
-                         entry.remedy);
+            if (!task_.settings.held.contains(control)) continue;
+            return Error(
+                fmt::format("the {} cannot be held on {}: {}", control->title, host_name(), entry.reason),
+                batch_remedy(own_environment(), *control, task_.settings.held.at(control), entry.cause) + entry.remedy);
         }
         missing.insert(missing.end(), plan.unavailable.begin(), plan.unavailable.end());
         std::ranges::copy(agents_->devices().missing(), std::back_inserter(missing));

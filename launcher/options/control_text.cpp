@@ -37,6 +37,9 @@ StepRange parse_range(const Control& control, std::string_view text) {
     const StepRange range{parse_steps(control, text.substr(0, colon)), parse_steps(control, text.substr(colon + 1))};
     if (range.min > range.max)
         throw Error(fmt::format("the range {} runs backwards", text), "give the lower value first");
+    if (control.is_ceiling && range.min != range.max)
+        throw Error(fmt::format("a {} is one value, and no range such as {}", control.title, text),
+                    control.how_to_write);
     return range;
 }
 
@@ -51,8 +54,7 @@ std::vector<unsigned> parse_series(const Control& control, std::string_view text
     }
     if (values.empty()) {
         throw Error(fmt::format("'{}' gives no {} to sweep", text, control.title),
-                    fmt::format("write FIRST:LAST:STEP, as in {}:{}:{}", value_text(control, 12),
-                                value_text(control, 24), value_text(control, 2)));
+                    fmt::format("write FIRST:LAST:STEP, as in {}", control.example_series));
     }
     return {values.begin(), values.end()};
 }

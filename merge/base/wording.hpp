@@ -46,6 +46,11 @@ inline std::string range_text(const Control& control, double low, double high) {
     return fmt::format("{}{} {}", number(low) == number(high) ? "" : number(low) + " to ", number(high), unit);
 }
 
+// The same, or "at most 150.0 W".
+inline std::string request_text(const Control& control, double low, double high) {
+    return (control.is_ceiling ? "at most " : "") + range_text(control, low, high);
+}
+
 inline std::string socket_name(std::string_view host, unsigned socket) {
     return fmt::format("{} socket {}", host, socket);
 }

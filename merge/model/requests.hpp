@@ -12,7 +12,8 @@ namespace jobmeter::merge {
 struct Request {
     const Record* record;
     double low, high;
-    Figure achieved;  // does not exist for a socket without ranks
+    Figure achieved;           // does not exist for a socket without ranks
+    double set_low, set_high;  // the limits in force, or those asked for where the record has none
 };
 
 // `sockets` are the sums of the run's.
@@ -23,9 +24,10 @@ inline std::vector<Request> requests_of(const Control& control, const Run& run, 
         const Record& record = run.first_record(run.sockets[i]);
         const auto low = record.machine.setting(requested(control.min_key)),
                    high = record.machine.setting(requested(control.max_key));
-        if (low && high)
-            requests.push_back(
-                {&record, *low, *high, run.sockets[i].members.empty() ? Figure{} : metric.of(sockets[i])});
+        if (!low || !high) continue;
+        requests.push_back({&record, *low, *high, run.sockets[i].members.empty() ? Figure{} : metric.of(sockets[i]),
+                            record.machine.setting(control.min_key).value_or(*low),
+                            record.machine.setting(control.max_key).value_or(*high)});
     }
     return requests;
 }

@@ -255,14 +255,18 @@ void warn_of_missed_requests(const Control& control, const std::vector<Request>&
     Concerned astray;
     double farthest = 0;
     std::string example;
-    for (const auto& [record, low, high, achieved] : requests) {
-        const double distance = std::max(1 - achieved.value() / low, achieved.value() / high - 1);
-        if (!achieved.known() || !(distance > tolerance)) continue;
+    for (const auto& [record, low, high, achieved, set_low, set_high] : requests) {
+        if (!achieved.exists()) continue;
+        // Where nothing measured it, the limits in force tell where it may have run.
+        const double least = achieved.known() ? achieved.value() : set_low,
+                     most = achieved.known() ? achieved.value() : set_high;
+        const double distance = std::max(control.is_ceiling ? 0 : 1 - least / low, most / high - 1);
+        if (!(distance > tolerance)) continue;
         astray.add(record->host, record->socket);
         if (distance <= farthest) continue;
         farthest = distance;
-        example = fmt::format("at {} where {} was asked for", range_text(control, achieved.value(), achieved.value()),
-                              range_text(control, low, high));
+        example = fmt::format("{} {} where {} was asked for", achieved.known() ? "at" : "under limits of",
+                              range_text(control, least, most), request_text(control, low, high));
     }
     if (!astray) return;
     warnings.push_back({control.missed_warning,

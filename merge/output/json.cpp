@@ -133,9 +133,8 @@ void write_socket(JsonWriter& json, const Model& model, size_t index) {
     json.key("cpus").value(record.machine.cpus);
     json.key("job_cpus").value(record.machine.job_cpus);
     for (const Control& control : controls) {
-        const std::string keys[] = {control.min_key, control.max_key, requested(control.min_key),
-                                    requested(control.max_key)};
-        for (const std::string& key : keys) json.key(key).value(record.machine.setting(key));
+        for (const char* key : keys_of(control)) json.key(key).value(record.machine.setting(key));
+        for (const char* key : keys_of(control)) json.key(requested(key)).value(record.machine.setting(requested(key)));
     }
     json.key("routes").object([&] {
         for (const Quantity quantity : model.run.quantities.counters) {

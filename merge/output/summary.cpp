@@ -250,16 +250,22 @@ std::vector<MissingTopics> missing_topics(const Model& model, Scope narrowest) {
 }
 
 std::vector<std::string> control_phrases(const Model& model, const Control& control) {
-    std::set<std::string> asked;
+    std::set<std::string> asked, set_otherwise;
     std::set<double> achieved;
     for (const Request& request : requests_of(control, model.run, model.sockets)) {
-        asked.insert(range_text(control, request.low, request.high));
+        const std::string wanted = request_text(control, request.low, request.high),
+                          set = request_text(control, request.set_low, request.set_high);
+        asked.insert(wanted);
+        if (set != wanted) set_otherwise.insert(set);
         if (request.achieved.known()) achieved.insert(request.achieved.value());
     }
     if (asked.empty()) return {};
-    if (achieved.empty()) return {"asked for " + listed(asked), "what it achieved was not measured"};
+    std::vector<std::string> phrases{"asked for " + listed(asked) + (control.is_ceiling ? " a socket" : "")};
+    if (!set_otherwise.empty()) phrases.push_back("set to " + listed(set_otherwise));
     const char* lead = metric_named(control.metric).of(model.job().inclusive).estimated() ? "achieved ~" : "achieved ";
-    return {"asked for " + listed(asked), lead + range_text(control, *achieved.begin(), *achieved.rbegin())};
+    phrases.push_back(achieved.empty() ? "what it achieved was not measured"
+                                       : lead + range_text(control, *achieved.begin(), *achieved.rbegin()));
+    return phrases;
 }
 
 std::string summary(const Model& model) {

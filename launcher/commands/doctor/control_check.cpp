@@ -6,6 +6,7 @@
 #include "common/os/kernel.hpp"
 #include "common/protocol/channel.hpp"
 #include "common/protocol/request.hpp"
+#include "launcher/dialects/batch_controls.hpp"
 #include "launcher/process/host.hpp"
 #include "launcher/process/installation.hpp"
 
@@ -31,8 +32,11 @@ std::vector<Obstacle> ask_for_obstacles(const Control& control, bool node_agent_
     if (lines.empty() || lines[0] != check_argument)
         return {{fmt::format("the agent {} does not say what it may do", command[0]), "install it again"}};
     std::vector<Obstacle> obstacles;
-    for (size_t at = 1; at + 1 < lines.size(); at += 2)
-        obstacles.push_back({std::string(lines[at]), std::string(lines[at + 1])});
+    for (size_t at = 1; at + 2 < lines.size(); at += 3) {
+        Obstacle& obstacle = obstacles.emplace_back(
+            Obstacle{std::string(lines[at + 1]), std::string(lines[at + 2]), cause_named(lines[at])});
+        if (at == 1) obstacle.remedy = batch_remedy(own_environment(), control, {}, obstacle.cause) + obstacle.remedy;
+    }
     return obstacles;
 }
 

@@ -72,9 +72,10 @@ void print_node(const json& report) {
         for (const Control& control : controls) {
             if (!socket.at(control.max_key).is_number()) continue;
             const auto& [unit, size] = control.units.front();
-            text += fmt::format("; {0} limits {1:.{3}f} to {2:.{3}f} {4}", control.subject,
-                                socket[control.min_key].get<double>() / size,
-                                socket[control.max_key].get<double>() / size, control.decimals, unit);
+            std::vector<std::string> values;
+            for (const char* key : keys_of(control))
+                values.push_back(fmt::format("{:.{}f}", socket[key].get<double>() / size, control.decimals));
+            text += fmt::format("; {} {} {}", control.limits, fmt::join(values, " to "), unit);
         }
         print_line("Socket " + socket["socket"].dump(), text);
     }
