@@ -111,9 +111,6 @@ inline constexpr std::array controls{
         .why_missed = "a cap bounds the mean over about a second, and cannot go below what the slowest clocks take"},
 };
 
-// The one that `jobmeter sweep` varies.
-inline constexpr const Control& swept_control = controls[0];
-
 // The key of what was asked for, from that of what was found.
 inline std::string requested(const char* key) { return std::string("requested_") + key; }
 
