@@ -9,6 +9,9 @@ target_link_libraries(marking PRIVATE jobmeter::jobmeter vnode_header Threads::T
 add_executable(hard_counts hard_counts.c)
 target_link_libraries(hard_counts PRIVATE jobmeter::jobmeter vnode_header Threads::Threads)
 
+add_executable(paced paced.c)
+target_link_libraries(paced PRIVATE jobmeter::jobmeter vnode_header)
+
 add_executable(unmarked unmarked.c)
 target_link_libraries(unmarked PRIVATE vnode_header Threads::Threads ${CMAKE_DL_LIBS})
 add_library(unmarked_plugin MODULE unmarked.c)
