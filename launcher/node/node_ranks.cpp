@@ -8,7 +8,8 @@ namespace jobmeter {
 namespace {
 
 constexpr Nanoseconds end_check_interval = 10 * millisecond, thorough_check_interval = second;
-constexpr Nanoseconds spawn_look_interval = 100 * millisecond;
+// Waking costs more than looking, so the looks keep to one beat, and one that is due soon is taken along.
+constexpr Nanoseconds beat = SuspensionWatch::shortest_interval;
 constexpr Nanoseconds shortest_survey_interval = 20 * millisecond, longest_survey_interval = 30 * second;
 constexpr Nanoseconds stop_skew = 30 * millisecond;  // between the stops of a job's processes
 
@@ -217,16 +218,20 @@ void NodeRanks::watch(std::vector<pollfd>& watched) const {
     }
 }
 
+Nanoseconds NodeRanks::next_look() const {
+    return std::min({next_survey_, suspension_.due(), spawns_->has_work() ? next_spawn_look_ : next_survey_});
+}
+
 Nanoseconds NodeRanks::next_update() const {
     if (ranks_.empty()) return clock_ns() + longest_survey_interval;
-    const Nanoseconds next =
-        std::min({next_survey_, suspension_.due(), spawns_->has_work() ? next_spawn_look_ : next_survey_});
-    return ranks_.front().watch.fd() < 0 ? std::min(next, clock_ns() + end_check_interval) : next;
+    return ranks_.front().watch.fd() < 0 ? std::min(next_look(), clock_ns() + end_check_interval) : next_look();
 }
 
 void NodeRanks::update(const std::set<int>& readable, Nanoseconds late) {
-    // Along with each survey, since waking costs more than looking.
-    if (!ranks_.empty() && (suspension_.is_suspended() || clock_ns() >= std::min(suspension_.due(), next_survey_)))
+    const Nanoseconds woke_at = clock_ns();
+    const bool is_beat = !suspension_.is_suspended() && woke_at >= next_look();
+    const Nanoseconds soon = woke_at + (is_beat ? std::min(beat / 2, (woke_at - first_start_) / 8) : 0);
+    if (!ranks_.empty() && (suspension_.is_suspended() || soon >= std::min(suspension_.due(), next_survey_)))
         look_for_suspension(late);
     const Nanoseconds now = clock_ns();
     const bool thorough = now >= next_thorough_check_;
@@ -239,11 +244,11 @@ void NodeRanks::update(const std::set<int>& readable, Nanoseconds late) {
         is_over ? end(*rank, now) : end_processes(*rank, has_ended, now);
         rank = is_over ? ranks_.erase(rank) : std::next(rank);
     }
-    if (now >= next_spawn_look_) {
+    if (soon >= next_spawn_look_) {
         spawns_->look();
-        next_spawn_look_ = now + spawn_look_interval;
+        next_spawn_look_ = now + beat;
     }
-    if (!ranks_.empty() && now >= next_survey_) survey_all();
+    if (!ranks_.empty() && soon >= next_survey_) survey_all();
     usage_.glance_at_all();
     if (readable.contains(callers_.fd())) callers_.hear();
     note(survivors_.take_notes(false));
@@ -324,8 +329,11 @@ void NodeRanks::survey_all() {
     }
     agents_.keep_clear_of(taken);
     // Often enough for CPU times within 2%, unless that takes more than a five-hundredth of a core.
-    const Nanoseconds cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before, now = clock_ns();
-    const Nanoseconds usual = std::max((now - first_start_) / 50, std::min(500 * cost, now - first_start_));
+    const Nanoseconds cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before, now = clock_ns(), age = now - first_start_;
+    // Perf's clock outlasts its rank, so there the beat will do. But a script's launchers may be short.
+    const Arrival& first = ranks_.front().arrival;
+    const Nanoseconds on_the_beat = first.cpu_clock && !is_script(first.token) ? std::min(age / 4, beat) : 0;
+    const Nanoseconds usual = std::max({age / 50, on_the_beat, std::min(500 * cost, age)});
     // A new binding is looked at again soon: it may be that of a library which visits each CPU for a moment.
     const Nanoseconds wanted = any_moved ? std::min(usual, 50 * cost) : usual;
     next_survey_ = now + std::clamp(wanted, shortest_survey_interval, longest_survey_interval);

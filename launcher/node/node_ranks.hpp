@@ -78,6 +78,7 @@ private:
     void end(Rank& rank, Nanoseconds now);
     bool survey(Rank& rank, bool has_ended);
     void survey_all();
+    Nanoseconds next_look() const;
     bool has_rested(Rank& rank, Nanoseconds time);
     void look_for_suspension(Nanoseconds late);
     void note_spawned_ranks();

@@ -9,8 +9,7 @@
 namespace jobmeter {
 namespace {
 
-constexpr Nanoseconds shortest_stop_look_interval = 60 * millisecond, longest_stop_look_interval = 250 * millisecond;
-constexpr Nanoseconds look_interval_while_stopped = 20 * millisecond;
+constexpr Nanoseconds longest_stop_look_interval = 250 * millisecond, look_interval_while_stopped = 20 * millisecond;
 // No busy node makes a poll this late.
 constexpr Nanoseconds late_when_stopped = 500 * millisecond;
 
@@ -19,13 +18,6 @@ constexpr std::int64_t fewest_sleeps_of_a_stop = 2, most_sleeps_of_a_stop = 4;
 constexpr double steady_within = 2;  // the factor by which a thread's sleeps in a second may change
 constexpr Nanoseconds deep_sleep = 2 * second;
 constexpr int busy_beyond_one_in = 4;  // of a core
-
-std::string_view value_in(std::string_view status, std::string_view key) {
-    const size_t at = status.find(key);
-    if (at == std::string_view::npos) return {};
-    status.remove_prefix(at + key.size());
-    return trim(status.substr(0, status.find('\n')));
-}
 
 }  // namespace
 
@@ -44,12 +36,12 @@ SuspensionWatch::Witness SuspensionWatch::next_witness(pid_t pid) const {
     Witness next{.pid = pid,
                  .seen_at = now,
                  .moved_at = now,
-                 .sleeps = parse_integer<std::int64_t>(value_in(status, "\nvoluntary_ctxt_switches:")).value_or(-1),
-                 .is_asleep = value_in(status, "\nState:").starts_with('S')};
+                 .sleeps = number_after(status, "\nvoluntary_ctxt_switches:").value_or(-1),
+                 .is_asleep = status.find("\nState:\tS") != std::string::npos};
     if (pid != witness_.pid) return next;
     if (next.sleeps == witness_.sleeps) next.moved_at = witness_.moved_at;
     // Two looks may follow each other at once, and one sleep between them is no rate. The earlier rate fills the time.
-    const Nanoseconds since = now - witness_.seen_at, span = std::max(since, shortest_stop_look_interval);
+    const Nanoseconds since = now - witness_.seen_at, span = std::max(since, shortest_interval);
     const double earlier = witness_.sleeps_per_ns * static_cast<double>(span - since);
     next.sleeps_per_ns = (static_cast<double>(next.sleeps - witness_.sleeps) + earlier) / static_cast<double>(span);
     return next;
@@ -93,7 +85,7 @@ std::vector<Message> SuspensionWatch::look(const Ranks& ranks, Delay delay) {
     if (std::exchange(is_suspended_, are_stopped) != are_stopped)
         news.push_back(are_stopped ? Message{message::Suspended{}} : message::Continued{});
     // What is missed of a stop is at most a fiftieth of a long run.
-    const Nanoseconds usual = std::clamp(ranks.age / 50, shortest_stop_look_interval, longest_stop_look_interval);
+    const Nanoseconds usual = std::clamp(ranks.age / 50, shortest_interval, longest_stop_look_interval);
     due_ = kernel_.now() + (are_stopped ? look_interval_while_stopped : usual);
     return news;
 }

@@ -29,6 +29,8 @@ public:
         bool may_be_alone = false;  // unlike in a frozen cgroup, which holds the ranks as well
     };
 
+    static constexpr Nanoseconds shortest_interval = 100 * millisecond;  // between two looks that it asks for
+
     explicit SuspensionWatch(Kernel& kernel) : kernel_(kernel) {}
 
     // Returns what the agents must be told.
@@ -44,7 +46,7 @@ private:
         pid_t pid = 0;
         Nanoseconds seen_at = 0, moved_at = 0;
         std::int64_t sleeps = -1;  // how often it gave up its CPU; -1 if that is not known
-        double sleeps_per_ns = 0;  // between the last two looks
+        double sleeps_per_ns = 0;  // since the look before, or over the shortest interval if that is longer
         bool is_asleep = false;
     };
 
