@@ -1,4 +1,5 @@
 """Ranks in namespaces of their own, or with a cleaned environment."""
+import subprocess
 import sys
 from pathlib import Path
 
@@ -89,8 +90,9 @@ def test_jobs_that_nothing_tells_apart_but_their_directories_stay_apart():
     need("mpiexec.hydra")
     for name in "ab":
         Path(name).mkdir()
-    for job in [start(["mpiexec.hydra", "-n", "2", *OWN_PIDS, *EXEC, MARKING, f"+{name}", "500", f"-{name}"], cwd=name)
-                for name in "ab"]:
+    # Hydra fails if its input ends just as its job does.
+    for job in [start(["mpiexec.hydra", "-n", "2", *OWN_PIDS, *EXEC, MARKING, f"+{name}", "500", f"-{name}"], cwd=name,
+                      stdin=subprocess.DEVNULL) for name in "ab"]:
         finish(job)
     assert [Report(f"{name}/out").calls() for name in "ab"] == [{"a": 2}, {"b": 2}]
 
