@@ -30,6 +30,9 @@ install(TARGETS jobmeter-agent RUNTIME DESTINATION libexec/jobmeter)
 
 jobmeter_helper(jobmeter-devices agent/devices)
 
+jobmeter_folder(agent/capture USES agent/meters agent/sampling common/capture)
+jobmeter_helper(jobmeter-capture agent/capture)
+
 jobmeter_folder(agent/profiler USES agent/sampling common/symbols)
 jobmeter_helper(jobmeter-profiler agent/profiler)
 

@@ -17,6 +17,8 @@ jobmeter_folder(common/hardware USES common/os common/record)
 jobmeter_folder(common/protocol USES common/os common/record LIBRARIES nlohmann_json::nlohmann_json)
 jobmeter_folder(common/devices USES common/os common/record common/protocol)
 
+jobmeter_folder(common/capture USES common/os LIBRARIES nlohmann_json::nlohmann_json)
+
 # Not for everyone, as it brings libelf.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libelf REQUIRED IMPORTED_TARGET GLOBAL libelf)

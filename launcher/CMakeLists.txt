@@ -29,7 +29,7 @@ set(parts ${basics} launcher/dialects launcher/store launcher/node launcher/rank
 jobmeter_folder(launcher/commands USES ${parts})
 set(verbs launcher/commands/doctor launcher/commands/mesh launcher/commands/sweep)
 foreach(verb ${verbs})
-    jobmeter_folder(${verb} USES ${parts} launcher/commands)
+    jobmeter_folder(${verb} USES ${parts} launcher/commands common/capture)
 endforeach()
 
 add_executable(jobmeter_command main.cpp)
@@ -42,7 +42,7 @@ target_link_options(jobmeter_command PRIVATE -static-libstdc++ -static-libgcc)
 set_target_properties(jobmeter_command PROPERTIES OUTPUT_NAME jobmeter)
 add_dependencies(jobmeter_command jobmeter-agent jobmeter jobmeter-mpi jobmeter-likwid jobmeter-nvtx jobmeter-kokkos
                  jobmeter-callers jobmeter-starter jobmeter-topology jobmeter-devices jobmeter-sensors
-                 jobmeter-profiler)
+                 jobmeter-profiler jobmeter-capture)
 install(TARGETS jobmeter_command RUNTIME DESTINATION bin)
 # For a copy that a launcher makes of it: see installation.cpp.
 install(CODE [[

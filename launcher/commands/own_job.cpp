@@ -18,7 +18,7 @@ namespace jobmeter {
 namespace {
 
 std::string contents_of(const Fd& memory) {
-    return Kernel().read_text(fmt::format("/proc/self/fd/{}", memory.get())).value_or("");
+    return Kernel().read_text(fmt::format("/proc/self/fd/{}", memory.get()), 64 << 20).value_or("");
 }
 
 // Eight times the last cache, which some processors have of over half a gigabyte, if the memory allows.
@@ -28,10 +28,7 @@ size_t large_array_words() {
     return std::max(std::min(8 * last_cache_bytes(kernel), memory / 4), size_t{256} << 20) / sizeof(std::uint64_t);
 }
 
-struct Finished {
-    int exit_status;
-    std::string output;
-};
+}  // namespace
 
 // Not by fork, which would copy the page tables of a large array.
 Finished run_captured(const Command& command) {
@@ -42,13 +39,14 @@ Finished run_captured(const Command& command) {
     pid_t child = 0;
     const int error = posix_spawn(&child, command[0].c_str(), &actions, nullptr, as_argv(command).data(), environ);
     posix_spawn_file_actions_destroy(&actions);
-    if (error) throw Error(fmt::format("cannot start a process ({})", error_text(error)), "raise ulimit -u");
+    if (error) {
+        throw Error(fmt::format("cannot start {} ({})", command[0], error_text(error)),
+                    error == ENOENT ? "install jobmeter again" : "raise ulimit -u");
+    }
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
     return {exit_status_from(status), contents_of(output)};
 }
-
-}  // namespace
 
 nlohmann::json read_json(const std::filesystem::path& path) {
     nlohmann::json json = nlohmann::json::parse(std::ifstream(path), nullptr, false);

@@ -11,6 +11,13 @@ namespace jobmeter {
 // Throws Error.
 nlohmann::json read_json(const std::filesystem::path& path);
 
+struct Finished {
+    int exit_status;
+    std::string output;
+};
+// The program is named by its path. Throws Error.
+Finished run_captured(const Command& command);
+
 // The job has told the user on stderr why it failed.
 struct AlreadySaid {};
 

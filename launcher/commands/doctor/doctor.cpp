@@ -5,11 +5,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <set>
 
+#include "common/os/error.hpp"
 #include "common/os/text.hpp"
 #include "common/output/terminal.hpp"
+#include "launcher/commands/doctor/capture.hpp"
 #include "launcher/commands/doctor/control_check.hpp"
+#include "launcher/commands/doctor/peers.hpp"
 #include "launcher/commands/doctor/validation.hpp"
 #include "launcher/commands/own_job.hpp"
 #include "launcher/options/control_text.hpp"
@@ -136,7 +140,10 @@ void print_control(const Control& control, const std::vector<Obstacle>& obstacle
     }
 }
 
-const char* outcome_of(const Check& check) { return !check.value ? "not measured" : check.fails() ? "MISMATCH" : "ok"; }
+const char* outcome_of(const Check& check) {
+    if (!check.value) return check.is_against_a_peer ? "that tool gave no figure" : "not measured";
+    return check.fails() ? "MISMATCH" : check.is_outside() ? "DIFFERS" : "ok";
+}
 
 void print_checks(const std::vector<Check>& checks) {
     fmt::print("\nKnown load, on one core of an otherwise idle node\n");
@@ -145,6 +152,13 @@ void print_checks(const std::vector<Check>& checks) {
         fmt::print("  {:<32}{:<14}expected {:<14}{}\n", check.name, value,
                    fmt::format("{} to {}", check.low, check.high), outcome_of(check));
     }
+    if (std::ranges::any_of(checks, [](const Check& check) { return check.is_against_a_peer && check.is_outside(); }))
+        fmt::print(
+            "\nWhere two tools differ, either may be wrong, or the node's load may have changed between them.\n");
+}
+
+Error cannot_write_capture(const std::string& file) {
+    return {fmt::format("cannot write {} ({})", file, error_text(errno)), "give --capture another file"};
 }
 
 json as_json(const json& report, const ObstaclesByControl& refusals, const std::vector<Check>& checks) {
@@ -173,6 +187,9 @@ json as_json(const json& report, const ObstaclesByControl& refusals, const std::
 }  // namespace
 
 int run_doctor(const DoctorRequest& request) {
+    // Before the work, and without emptying the file yet.
+    if (!request.capture.empty() && !std::ofstream(request.capture, std::ios::app))
+        throw cannot_write_capture(request.capture);
     const OwnJob brief({}, {"doctor", "--load", "brief"});
     const json& warnings = brief.report()["warnings"];
     const bool node_agent_is_passed_over = std::any_of(warnings.begin(), warnings.end(), [](const json& warning) {
@@ -181,9 +198,14 @@ int run_doctor(const DoctorRequest& request) {
     ObstaclesByControl refusals;
     for (const Control& control : controls) refusals[&control] = ask_for_obstacles(control, node_agent_is_passed_over);
     std::vector<Check> checks;
-    if (request.validate) {
+    if (request.validate || !request.capture.empty()) {
         const OwnJob known({}, {"doctor", "--load", "known"});
         checks = validate(known.report(), json::parse(known.output()).get<KnownWork>());
+        std::ranges::move(compare_with_peers(brief.report()), std::back_inserter(checks));
+        if (!request.capture.empty()) {
+            const std::string text = capture_text(as_json(brief.report(), refusals, checks), known);
+            if (!(std::ofstream(request.capture) << text << std::flush)) throw cannot_write_capture(request.capture);
+        }
     }
     const bool fails = std::any_of(checks.begin(), checks.end(), [](const Check& check) { return check.fails(); });
     if (request.json) {
@@ -196,9 +218,12 @@ int run_doctor(const DoctorRequest& request) {
     print_devices(brief.report());
     for (const auto& [control, obstacles] : refusals) print_control(*control, obstacles);
     for (const json& warning : warnings) print_line("Note", shown(warning["message"]));
-    if (request.validate) print_checks(checks);
-    if (fails)
-        fmt::print("\nDo not trust the figures that mismatch. If the node was idle, report this output as a fault.\n");
+    if (!checks.empty()) print_checks(checks);
+    if (fails) {
+        fmt::print(
+            "\nDo not trust the figures that mismatch. If the node was idle, report that as a fault, with the "
+            "file of --capture.\n");
+    }
     return fails;
 }
 

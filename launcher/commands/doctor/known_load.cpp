@@ -47,6 +47,7 @@ double repeat_for(Nanoseconds time, Step step) {
 
 int run_known_load(const std::string& kind) {
     if (kind == "rest") return usleep(100 * millisecond / microsecond);
+    if (kind == "pause") return usleep(300 * millisecond / microsecond);
     if (kind == "brief") return repeat_for(brief_time, compute_a_little) > 0 ? 0 : 1;
 
     Kernel kernel;

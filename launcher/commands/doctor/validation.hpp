@@ -18,8 +18,10 @@ struct Check {
     std::string name, unit;
     std::optional<double> value;  // empty: not measured
     double low, high;
+    bool is_against_a_peer = false;  // which may be the one that is wrong
 
-    bool fails() const { return value && !(*value >= low && *value <= high); }
+    bool is_outside() const { return value && !(*value >= low && *value <= high); }
+    bool fails() const { return is_outside() && !is_against_a_peer; }
 };
 
 std::vector<Check> validate(const nlohmann::json& report, const KnownWork& work);
