@@ -6,6 +6,7 @@
 #include "common/output/say.hpp"
 #include "launcher/commands/doctor/doctor.hpp"
 #include "launcher/commands/mesh/survey.hpp"
+#include "launcher/commands/monitoring.hpp"
 #include "launcher/commands/own_job.hpp"
 #include "launcher/commands/run.hpp"
 #include "launcher/commands/sweep/sweep.hpp"
@@ -66,6 +67,7 @@ public:
         app_.footer("Examples:\n  jobmeter doctor\n  jobmeter run -o out -- mpirun -np 8 ./app\n  jobmeter merge out");
         add_measuring_commands();
         add_report_commands();
+        add_monitoring_commands();
         add_node_commands();
     }
 
@@ -192,14 +194,16 @@ private:
 
     void add_report_commands() {
         const auto merge = [this] {
-            fmt::print("{}",
-                       merge::write_reports({paths_.begin(), paths_.end()}, {.progress = isatty(STDERR_FILENO) == 1}));
+            const merge::Options options{.progress = isatty(STDERR_FILENO) == 1, .output = merge_output_};
+            fmt::print("{}", merge::write_reports({paths_.begin(), paths_.end()}, options));
             return 0;
         };
-        add("merge", "Write the reports from a run's records, and print the summary",
-            "Examples:\n  jobmeter merge out\n  jobmeter merge out copied-from-node2 copied-from-node3", merge)
-            .add_option("FOLDER", paths_, "Folders of one run; the reports go into the first")
-            ->required();
+        CLI::App& merging =
+            add("merge", "Write the reports from a run's records, and print the summary",
+                "Examples:\n  jobmeter merge out\n  jobmeter merge out copied-from-node2 copied-from-node3", merge);
+        merging.add_option("FOLDER", paths_, "Folders of one run")->required();
+        merging.add_option("-o,--output", merge_output_, "For the reports [default: the first folder]")
+            ->type_name("FOLDER");
 
         CLI::App& diff = add("diff", "Show two runs side by side, region by region",
                              "Example:\n  jobmeter diff before after", [this] {
@@ -210,15 +214,45 @@ private:
         diff.add_flag("--json", as_json_, "As JSON");
     }
 
+    void add_monitoring_commands() {
+        CLI::App& watch = add("watch", "Show a running job's regions, present power and findings so far",
+                              "It only reads the folder, and ends with the job. Example:\n  jobmeter watch out",
+                              [this] { return run_watch(watch_); });
+        watch.add_option("FOLDER", watch_.folder, "The run's folder")->required();
+        watch.add_flag("--once", watch_.once, "Look once");
+        watch.add_flag("--json", watch_.json, "As report.json");
+        watch.add_option("--interval", watch_.interval_s, "Seconds between two looks [default: 2]")
+            ->check(CLI::Range(0.1, 86400.0));
+
+        CLI::App& exporting = add("export", "Write a run for a monitoring system",
+                                  "The options after --format are for ClusterCockpit. Examples:\n"
+                                  "  jobmeter export --format prometheus out > job.prom\n"
+                                  "  jobmeter export --format clustercockpit --subcluster main -o archived out",
+                                  [this] { return run_export(export_); });
+        exporting.add_option("FOLDER", export_.folder, "The run's folder")->required();
+        exporting.add_option("--format", export_.format)
+            ->required()
+            ->check(CLI::IsMember({"prometheus", "clustercockpit"}));
+        exporting.add_option("-o,--output", export_.output, "For meta.json and data.json")->type_name("FOLDER");
+        for (const ArchiveOption& row : archive_options) {
+            CLI::Option* option = exporting.add_option(row.option, export_.facts[row.key], row.help);
+            const std::vector<std::string_view> choices = split(row.choices, ' ');
+            if (!choices.empty())
+                option->check(CLI::IsMember(std::vector<std::string>(choices.begin(), choices.end())));
+        }
+    }
+
     void add_node_commands() {
         CLI::App& doctor =
             add("doctor", "Tell what this node lets you measure, and what to do about the rest",
                 "Run it where the job will run. Examples:\n  srun -n 1 jobmeter doctor\n  jobmeter doctor --validate",
                 [this] {
-                    return load_.empty() ? run_doctor({as_json_, validate_}) : run_known_load(load_);
+                    return load_.empty() ? run_doctor({as_json_, validate_, capture_}) : run_known_load(load_);
                 });
         doctor.add_flag("--json", as_json_, "As JSON");
         doctor.add_flag("--validate", validate_, "Also run a known load, and compare the counters with it");
+        doctor.add_option("--capture", capture_, "Validate, and save all that was read, for a report of a fault")
+            ->type_name("FILE");
         doctor.add_option("--load", load_)->group("");
 
         CLI::App& mesh =
@@ -240,6 +274,9 @@ private:
     const CLI::App* chosen_ = nullptr;
     Command after_dashes_;  // with the dashes
     RunRequest job_;
+    WatchRequest watch_;
+    ExportRequest export_;
+    std::string merge_output_, capture_;
     SweepRequest sweep_;
     std::map<const Control*, std::string> held_texts_;
     std::string settings_word_, load_;

@@ -1,17 +1,15 @@
 #include "merge/merge.hpp"
 
-#include <sched.h>
-
 #include <list>
 
 #include "common/os/error.hpp"
+#include "common/record/job_lock.hpp"
 #include "merge/diff/diff.hpp"
 #include "merge/output/reports.hpp"
+#include "merge/resources.hpp"
 
 namespace jobmeter::merge {
 namespace {
-
-constexpr int most_threads = 16;  // beyond, writing the files is what takes the time
 
 struct ReportKind {
     const char* file_name;
@@ -24,14 +22,16 @@ constexpr ReportKind report_kinds[] = {
     {"report.html", write_report_html}, {"report.json", write_report_json},
 };
 
-Error out_of_memory() {
-    return {"there is not enough memory for a run of this size",
-            "the records are unharmed: raise ulimit -v, or run jobmeter merge or diff on a node with more memory"};
-}
-
-unsigned own_cpus() {
-    cpu_set_t cpus;
-    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? std::min(CPU_COUNT(&cpus), most_threads) : most_threads;
+// Throws Error.
+void prepare_output(const std::filesystem::path& output, const std::vector<std::filesystem::path>& folders) {
+    std::error_code ignored;
+    const auto is_output = [&](const auto& folder) { return std::filesystem::equivalent(folder, output, ignored); };
+    if (std::filesystem::exists(output / "records", ignored) && std::ranges::none_of(folders, is_output)) {
+        throw Error(
+            fmt::format("the folder {} holds a run of its own, whose reports would be replaced", output.string()),
+            "choose another with -o");
+    }
+    make_output_folder(output);
 }
 
 MetricInView describe(const Shown& shown) {
@@ -74,18 +74,28 @@ std::vector<MetricInView> doctor_bytes() { return describe_all(view::doctor_byte
 
 std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) try {
     Workers workers{options.threads ? options.threads : own_cpus(), options.progress ? stderr : nullptr};
-    const Model model = build_model(take_stock(read_folders(folders, workers)), workers);
+    const Model model = build_model(take_stock(read_folders(folders, workers, {options.job_has_ended})), workers);
+    if (!options.output.empty()) prepare_output(options.output, folders);
+    const std::filesystem::path& output = options.output.empty() ? folders.front() : options.output;
 
     // All are written before any is replaced, so that a full disk leaves the old ones, which belong together.
     std::list<StagedFile> files;
     for (const ReportKind& kind : report_kinds) {
-        StagedFile& file = files.emplace_back(folders.front() / kind.file_name);
+        StagedFile& file = files.emplace_back(output / kind.file_name);
         kind.write(model, file, workers);
         file.close();
     }
     std::string text = summary(model);
     for (StagedFile& file : files) file.replace_target();
-    return text;
+
+    // A job that has ended meanwhile may have written its last reports, which these have just replaced.
+    const auto is_free = [](const auto& folder) {
+        return record::job_lock_state(folder / "records") == record::LockState::free;
+    };
+    if (!model.run.running || !std::ranges::all_of(folders, is_free)) return text;
+    Options at_the_end = options;
+    at_the_end.job_has_ended = true;
+    return write_reports(folders, at_the_end);
 } catch (const std::bad_alloc&) {
     throw out_of_memory();
 }

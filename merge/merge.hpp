@@ -9,8 +9,10 @@
 namespace jobmeter::merge {
 
 struct Options {
-    unsigned threads = 0;   // 0: as many as this process has CPUs, within reason
-    bool progress = false;  // on stderr, once the merge has taken two seconds
+    unsigned threads = 0;          // 0: as many as this process has CPUs, within reason
+    bool progress = false;         // on stderr, once the merge has taken two seconds
+    bool job_has_ended = false;    // the caller knows that, whatever the folders show
+    std::filesystem::path output;  // for the reports, in place of the first folder
 };
 
 // Merges the records of these run folders, replaces the reports in the first, and returns the summary for a

@@ -57,10 +57,10 @@ void StagedFile::replace_target() {
 void StagedFile::fail() const {
     const int error = errno;
     // A limit of this process would follow it to any other folder.
-    const char* otherwise = error == EFBIG || error == EMFILE ? "" : ", or copy the run folder to where you may write";
+    const char* otherwise = error == EFBIG || error == EMFILE ? "" : ", whose -o writes the reports elsewhere";
     throw Error(
         fmt::format("cannot write {}: {}", for_terminal(target_.string()), std::generic_category().message(error)),
-        fmt::format("{}{}, and run `jobmeter merge` on the run folder", remedy_for(error), otherwise));
+        fmt::format("{}, and give the run folder to `jobmeter merge`{}", remedy_for(error), otherwise));
 }
 
 }  // namespace jobmeter

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "common/output/say.hpp"
+#include "common/record/job_lock.hpp"
 #include "launcher/dialects/hooks.hpp"
 #include "launcher/dialects/inheritance.hpp"
 #include "launcher/dialects/job_file.hpp"
@@ -138,6 +139,7 @@ public:
         });
         leave_streams_to_the_job();
         if (collector_) collector_->start();
+        const record::JobLock lock(folder_.records());
         Kernel kernel;
         HydraWatch hydra(kernel, child.pid());
         const int wait_status =
@@ -230,7 +232,8 @@ private:
                         "before the program; without a shared folder, use --no-shared-fs, or copy the nodes' folders "
                         "together and run: jobmeter merge FOLDER...");
         }
-        const std::string summary = merge::write_reports({folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1});
+        const std::string summary =
+            merge::write_reports({folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1, .job_has_ended = true});
         if (request_.is_quiet || request_.is_own_job) return;
         print_on_stderr("\n" + summary);
         say(fmt::format("reports are in {}", shown_folder_.string()));

@@ -9,6 +9,7 @@
 
 #include "common/output/say.hpp"
 #include "common/protocol/tables.hpp"
+#include "common/record/job_lock.hpp"
 #include "launcher/dialects/job_file.hpp"
 #include "launcher/node/attendance.hpp"
 #include "launcher/node/doors.hpp"
@@ -91,6 +92,7 @@ public:
     void serve() {
         [[maybe_unused]] const int left_the_jobs_directory = chdir("/");
         attendance_ = Attendance(clock_ns());
+        record::JobLock lock = agents_ && writes_to_folder_ ? record::JobLock(folder_.records()) : record::JobLock();
         do {
             while (!is_over()) wait_and_handle();
         } while (go_on_with_script());
@@ -101,6 +103,7 @@ public:
             make_good_removed_records();
             agents_->finish(ranks_->started() > 0);
         }
+        lock = {};
         if (roster_) report_if_last(*roster_, ranks_ ? ranks_->started() : 0);
     }
 
@@ -126,6 +129,7 @@ private:
             }
         }
         folder_.create();
+        writes_to_folder_ = true;
         return store_in_folder(folder_, contents_);
     }
 
@@ -301,7 +305,7 @@ private:
     std::optional<NodeRanks> ranks_;
     std::optional<Error> problem_;
     Stage stage_ = Stage::checking_events;
-    bool has_complained_ = false, is_too_late_ = false;
+    bool has_complained_ = false, is_too_late_ = false, writes_to_folder_ = false;
     bool must_end_ = false;  // with its container, although ranks still run
     std::string advice_;
     std::list<Client> clients_;

@@ -182,10 +182,15 @@ bool Collector::store(const Parcel& parcel, int connection) {
     const auto [stored, number] = make_room(stem, parcel);
     if (!stored) return false;
     const std::string working = stem + working_suffixes[0], settled = stem + settled_suffix;
+    const std::string previous = stem + working_suffixes[1];  // by which a watcher tells the present power
     const std::string arriving = folder_.records() / fmt::format(".arriving-{}", number);
     const auto put_in_place = [&, stored = stored] {
+        if (parcel.state == Parcel::working) {
+            rename(working.c_str(), previous.c_str());
+            return rename(arriving.c_str(), working.c_str()) == 0;
+        }
+        unlink(previous.c_str());
         if (parcel.state == Parcel::discarded) return unlink(working.c_str()) == 0 || errno == ENOENT;
-        if (parcel.state == Parcel::working) return rename(arriving.c_str(), working.c_str()) == 0;
         // An agent that died while it wrote has no last record, and its last checkpoint stands.
         if (rename((parcel.size > 0 ? arriving : working).c_str(), settled.c_str()) != 0) return false;
         stored->is_on_disk = true;

@@ -45,7 +45,7 @@ void report_if_last(const Roster& roster, size_t ranks) {
     // A node that started late may finish during this merge, and its fuller report must not be replaced by this one.
     for (;;) {
         try {
-            merge::write_reports({roster.folder().path()});
+            merge::write_reports({roster.folder().path()}, {.job_has_ended = true});
         } catch (const Error& error) {
             return say(error);
         }

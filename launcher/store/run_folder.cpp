@@ -9,6 +9,7 @@
 
 #include "common/os/error.hpp"
 #include "common/os/kernel.hpp"
+#include "common/record/job_lock.hpp"
 
 namespace jobmeter {
 namespace {
@@ -84,7 +85,7 @@ bool RunFolder::shows_the_end_of(const std::string& run) const {
 }
 
 void RunFolder::release() const {
-    unlink((records() / job_file).c_str());
+    for (const char* name : {job_file, record::unlocked_file_name}) unlink((records() / name).c_str());
     rmdir(records().c_str());
 }
 

@@ -1,28 +1,25 @@
 #include "merge/input/folders.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <cerrno>
-#include <fstream>
 #include <map>
 #include <set>
 #include <variant>
 
 #include "common/os/error.hpp"
+#include "common/os/kernel.hpp"
 #include "common/os/text.hpp"
 #include "common/record/file_names.hpp"
 #include "merge/base/wording.hpp"
+#include "merge/input/progress.hpp"
 
 namespace jobmeter::merge {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct RecordFile {
-    fs::path path;
-    record::RecordName name;
-    bool beside_job_file = false;
-};
 
 struct Saved {
     Record record;
@@ -38,6 +35,47 @@ std::string shown(const fs::path& path) { return for_terminal(path.string()); }
 
 class FolderReader {
 public:
+    FolderReader(const std::vector<fs::path>& folders, bool job_has_ended)
+        : first_folder_(folders.front()), job_has_ended_(job_has_ended) {
+        for (const fs::path& folder : folders) list(folder);
+        std::ranges::sort(files_, {}, &RecordFile::path);
+        if (found_.job.exit_status) lock_ = record::LockState::free;
+    }
+
+    bool may_be_running() const { return lock_ != record::LockState::free; }
+    const std::vector<RecordFile>& files() const { return files_; }
+
+    // A job that may be running needs a cache, which must have been given these files.
+    Found read(Workers& workers, const RecordCache* cache) {
+        if (files_.empty() && !may_be_running()) {
+            throw Error(fmt::format("no rank was measured: {} holds no socket's record", shown(first_folder_)),
+                        "put jobmeter after the launcher, as in `mpirun ... jobmeter exec -o DIR -- ./app`, with DIR "
+                        "on a file system that all nodes share");
+        }
+        cache ? take_from(*cache) : read_files(workers);
+        report_damage();
+        report_other_devices();
+        if (newest_.empty() && (!may_be_running() || !found_.warnings.empty())) {
+            std::vector<std::string> causes;
+            causes.reserve(found_.warnings.size());
+            for (const Warning& warning : found_.warnings) causes.push_back(for_terminal(warning.message));
+            throw Error(fmt::format("no record in {} can be used: {}", shown(first_folder_), listed(causes, 3)),
+                        "restore the records from a copy, or run the job again");
+        }
+        report_duplicates();
+        found_.job.run = run_.value_or("");
+        for (auto& [agent, saved] : newest_) found_.records.push_back(std::move(saved.record));
+        for (auto& [device, saved] : newest_of_devices_) found_.device_records.push_back(std::move(saved.record));
+        if (cache && may_be_running()) judge_progress(found_, lock_, *cache);
+        if (found_.progress) found_.progress->earlier = std::move(earlier_);
+        if (found_.records.empty()) {
+            throw NothingSavedYet(fmt::format("the job of {} has saved no record yet", shown(first_folder_)),
+                                  "try again once its ranks have run for a second");
+        }
+        return std::move(found_);
+    }
+
+private:
     void list(const fs::path& folder) {
         std::error_code error;
         if (!fs::is_directory(folder, error)) {
@@ -46,6 +84,8 @@ public:
                         "name the folder that `jobmeter run` or `jobmeter exec` wrote with -o");
         }
         const fs::path records = folder / "records";
+        // Before job.json is read: the job writes its exit status there before it gives up the lock.
+        if (!job_has_ended_) lock_ = std::max(lock_, record::job_lock_state(records));
         const bool has_job_file = fs::exists(records / record::job_file_name, error);
         const bool knows_its_run = has_job_file && read_job_file(records / record::job_file_name);
         const size_t before = files_.size();
@@ -63,13 +103,7 @@ public:
         }
     }
 
-    Found read(const fs::path& first_folder, Workers& workers) {
-        if (files_.empty()) {
-            throw Error(fmt::format("no rank was measured: {} holds no socket's record", shown(first_folder)),
-                        "put jobmeter after the launcher, as in `mpirun ... jobmeter exec -o DIR -- ./app`, with DIR "
-                        "on a file system that all nodes share");
-        }
-        std::sort(files_.begin(), files_.end(), [](const auto& a, const auto& b) { return a.path < b.path; });
+    void read_files(Workers& workers) {
         workers.in_order(
             "reading records", files_.size(), [&](size_t i) { return read_record(files_[i]); },
             [&](size_t i, std::variant<Saved, DamagedFile>& result) {
@@ -79,23 +113,19 @@ public:
                     damaged_.push_back(std::get<DamagedFile>(result));
                 }
             });
-        report_damage();
-        report_other_devices();
-        if (newest_.empty()) {
-            std::vector<std::string> causes;
-            causes.reserve(found_.warnings.size());
-            for (const Warning& warning : found_.warnings) causes.push_back(for_terminal(warning.message));
-            throw Error(fmt::format("no record in {} can be used: {}", shown(first_folder), listed(causes, 3)),
-                        "restore the records from a copy, or run the job again");
-        }
-        report_duplicates();
-        found_.job.run = *run_;
-        for (auto& [agent, saved] : newest_) found_.records.push_back(std::move(saved.record));
-        for (auto& [device, saved] : newest_of_devices_) found_.device_records.push_back(std::move(saved.record));
-        return std::move(found_);
     }
 
-private:
+    void take_from(const RecordCache& cache) {
+        std::set<const RecordCache::Saves*> taken;
+        for (const RecordFile& file : files_) {
+            if (const std::string& cause = cache.damage_of(file); !cause.empty()) damaged_.push_back({&file, cause});
+            const RecordCache::Saves* saves = cache.saves_of(file);
+            if (!saves || !taken.insert(saves).second) continue;
+            keep_newest(file, {saves->newest});
+            if (saves->earlier) earlier_.emplace(file.owner(), *saves->earlier);
+        }
+    }
+
     static std::variant<Saved, DamagedFile> read_record(const RecordFile& file) {
         try {
             const std::string text = read_text(file.path);
@@ -168,12 +198,14 @@ private:
                 const bool replaced = kept != newest_.end();
                 if (replaced && is_working) continue;  // a kill tears one of the two, which is why there are two
                 if (!replaced) unusable.insert({host, *socket, leader});
+                if (is_working && may_be_running()) continue;  // it has yet to save
                 found_.damage = found_.damage || (replaced && !kept->second.record.finished);
             } else if (record::Device{device.kind}.has_sensors()) {
                 const DeviceId id{host, device.kind, device.id, leader};
                 const bool replaced = newest_of_devices_.contains(id);
                 if (replaced && is_working) continue;
                 if (!replaced) found_.unusable_devices.push_back(id);
+                if (is_working && may_be_running()) continue;
                 found_.damage = found_.damage || !replaced;
             }
             messages.emplace(fmt::format("records/{} {}", file->path.filename().string(), cause), host);
@@ -198,11 +230,15 @@ private:
                                    duplicated_.hosts()});
     }
 
+    fs::path first_folder_;
+    bool job_has_ended_;
+    record::LockState lock_ = record::LockState::free;
     std::vector<RecordFile> files_;
     std::optional<std::string> run_;
     fs::path run_known_from_;
     std::map<AgentId, Saved> newest_;
     std::map<DeviceId, Saved> newest_of_devices_;
+    std::map<DeviceId, Record> earlier_;
     std::set<std::pair<AgentId, Count>> saves_;
     Concerned duplicated_;
     std::set<std::string> other_kinds_, hosts_with_other_kinds_;
@@ -212,26 +248,46 @@ private:
 
 }  // namespace
 
+// The kind is checked on the open file, as whoever owns the folder may put a pipe in its place at any moment.
 std::string read_text(const fs::path& path, size_t most_bytes) {
+    Kernel kernel;
     std::error_code error;
-    const bool regular = fs::is_regular_file(path, error);
-    if (!regular && !error) throw Damage("is not a regular file");
-    const uintmax_t size = fs::file_size(path, error);
-    if (error) throw Damage("cannot be read: " + error.message());
-    if (size > most_bytes) throw Damage(fmt::format("is larger than {} MiB", most_bytes >> 20));
-    std::string text(size, '\0');
-    std::ifstream file{path, std::ios::binary};
-    file.read(text.data(), static_cast<std::streamsize>(size));
-    if (!file && !file.eof()) throw Damage("cannot be read: " + std::generic_category().message(errno));
-    text.resize(file.gcount());
+    if (!fs::is_regular_file(path, error) && !error) throw Damage("is not a regular file");
+    const Opened file = kernel.open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    if (!file.fd) throw Damage("cannot be read: " + error_text(file.error));
+    struct stat facts {};
+    if (fstat(file.fd.get(), &facts) != 0 || !S_ISREG(facts.st_mode)) throw Damage("is not a regular file");
+    if (static_cast<size_t>(facts.st_size) > most_bytes)
+        throw Damage(fmt::format("is larger than {} MiB", most_bytes >> 20));
+    std::string text(facts.st_size, '\0');
+    for (size_t filled = 0; filled < text.size();) {
+        const ssize_t size = kernel.read(file.fd.get(), text.data() + filled, text.size() - filled);
+        if (size < 0) throw Damage("cannot be read: " + error_text(static_cast<int>(-size)));
+        filled += size;
+        if (size == 0) text.resize(filled);
+    }
     return text;
 }
 
-Found read_folders(const std::vector<fs::path>& folders, Workers& workers) {
+Found read_folders(const std::vector<fs::path>& folders, Workers& workers, const HowToRead& how) {
+    constexpr int most_attempts = 5;
     if (folders.empty()) throw Error("no run folder was named", "name one, as in `jobmeter merge out`");
-    FolderReader reader;
-    for (const fs::path& folder : folders) reader.list(folder);
-    return reader.read(folders.front(), workers);
+    FolderReader reader{folders, how.job_has_ended};
+    if (!how.cache && !reader.may_be_running()) return reader.read(workers, nullptr);
+
+    // The job empties, renames and removes its files while they are listed and read.
+    RecordCache own_cache;
+    RecordCache& cache = how.cache ? *how.cache : own_cache;
+    for (int attempt = 1;; ++attempt) {
+        const bool has_all = cache.update(reader.files(), workers);
+        if (attempt == most_attempts) break;
+        FolderReader again{folders, how.job_has_ended};
+        const bool is_same =
+            std::ranges::equal(again.files(), reader.files(), {}, &RecordFile::path, &RecordFile::path);
+        if (is_same && (has_all || attempt > 1)) break;
+        reader = std::move(again);
+    }
+    return reader.read(workers, &cache);
 }
 
 }  // namespace jobmeter::merge

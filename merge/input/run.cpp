@@ -11,6 +11,7 @@
 #include "merge/base/wording.hpp"
 #include "merge/input/further_counters.hpp"
 #include "merge/input/launches.hpp"
+#include "merge/input/progress.hpp"
 #include "merge/input/script.hpp"
 #include "merge/input/steps.hpp"
 
@@ -191,6 +192,13 @@ void account_for_ranks(Run& run) {
                  ambiguous.size() == 1 ? "" : "s", listed(ambiguous, 12))});
     }
     if (!missing && !run.ranks.empty()) return;
+    if (run.running && !run.lost_sockets) {
+        return lose_ranks(
+            run, "ranks_not_saved_yet",
+            {missing ? fmt::format("there is no record yet of rank{} {}", missing == 1 ? "" : "s", listed(spans, 12))
+                     : "there is no record yet of any rank",
+             "look again in a moment, and if it stays so, check that every node has jobmeter and shares the folder"});
+    }
     lose_ranks(
         run, "missing_ranks",
         {missing ? fmt::format("there is no record of rank{} {}", missing == 1 ? "" : "s", listed(spans, 12))
@@ -266,9 +274,11 @@ void account_for_time(Run& run) {
     const bool script_ended_first = run.has_script && run.job.exit_status == 0;
     run.warnings.push_back(
         {"cut_short",
-         fmt::format(
-             "measuring ended before the job did, so the figures go up to the last save of {}{}", cut_short.names(),
-             script_ended_first ? "; if the script left a launch in the background, let it 'wait' for that" : ""),
+         fmt::format("measuring ended before the job did, so the figures go up to the last save of {}{}",
+                     cut_short.names(),
+                     script_ended_first     ? "; if the script left a launch in the background, let it 'wait' for that"
+                     : run.may_be_suspended ? "; or else the job is suspended, which this file system does not show"
+                                            : ""),
          cut_short.hosts()});
 }
 
@@ -285,6 +295,9 @@ std::optional<int> exit_status_of(std::span<const RunRank> ranks) {
 
 Run take_stock(Found found) {
     Run run{.job = std::move(found.job), .records = std::move(found.records), .warnings = std::move(found.warnings)};
+    run.running = found.progress.has_value();
+    if (run.running) run.progress = std::move(*found.progress);
+    run.may_be_suspended = found.may_be_suspended;
     const bool has_real_ranks = set_script_apart(run);
     tell_launches_apart(run.records, found.device_records);
     number_worlds(run, has_real_ranks);
@@ -296,10 +309,10 @@ Run take_stock(Found found) {
     account_for_ranks(run);
     account_for_notes(run, has_real_ranks);
     find_steps(run);
-    account_for_time(run);
+    run.running ? account_for_progress(run) : account_for_time(run);
     if (found.damage || run.lost_sockets) run.complete = false;
     const std::optional<int> status = exit_status_of(run.ranks);
-    if (!run.job.exit_status && (status != 0 || !run.lost_ranks)) run.job.exit_status = status;
+    if (!run.running && !run.job.exit_status && (status != 0 || !run.lost_ranks)) run.job.exit_status = status;
     return run;
 }
 

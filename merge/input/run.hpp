@@ -79,8 +79,12 @@ struct Run {
     double unmeasured_node_s = 0;
     Quantities quantities;
     std::vector<Warning> warnings;
-    bool complete = true;
-    bool uneven = false;  // some records tell of much less of the run than others do
+    bool complete = true;  // nothing is lost, so far
+    bool running = false;
+    Progress progress;                 // while it runs
+    std::vector<size_t> open_records;  // which it still adds to; in ascending order
+    bool may_be_suspended = false;     // and is taken for ended
+    bool uneven = false;               // some records tell of much less of the run than others do
     bool has_script = false, has_separate_launches = false;
     bool lacks_scripts_work = false;  // in CPU time and core counts
     std::unique_ptr<Absent> lost_sockets, lost_ranks;

@@ -185,7 +185,7 @@ void add_device_warnings(Model& model) {
                 return std::ranges::count(part.record.notes, "power_cap_changed", &Note::kind) > 0;
             }))
             capped.push_back(&device);
-        if (any_part([&](const DevicePart& part) {
+        if (!run.running && any_part([&](const DevicePart& part) {
                 return !part.lack && !part.record.finished && run.records[part.leader].finished;
             }))
             cut_short.push_back(&device);

@@ -15,11 +15,14 @@ std::optional<uint64_t> start_unix_ns(const Run& run) {
 
 std::optional<std::string> started_text(const Run& run) {
     const std::optional<uint64_t> start = start_unix_ns(run);
-    if (!start) return std::nullopt;
-    const auto seconds = static_cast<time_t>(*start / 1'000'000'000);
+    return start ? std::optional{utc_text(*start)} : std::nullopt;
+}
+
+std::string utc_text(uint64_t unix_ns) {
+    const auto seconds = static_cast<time_t>(unix_ns / 1'000'000'000);
     tm utc{};
     char text[32];
-    return std::string(text, strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc)));
+    return {text, strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc))};
 }
 
 }  // namespace jobmeter::merge

@@ -12,5 +12,6 @@ std::optional<uint64_t> start_unix_ns(const Run& run);
 
 // The same, as in "2026-12-31T09:19:41Z".
 std::optional<std::string> started_text(const Run& run);
+std::string utc_text(uint64_t unix_ns);
 
 }  // namespace jobmeter::merge

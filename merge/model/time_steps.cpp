@@ -8,21 +8,6 @@ namespace {
 
 const Absent no_timeline{"the record has no timeline of it", ""};
 
-// Those whose timelines add up to the quantity's; none if one of them is lacking.
-std::vector<const Counter*> counters_of(const Run& run, const Record& record, Quantity quantity) {
-    if (is_of_devices(quantity) && !device_quantity(quantity).counter) return {};
-    std::vector counters{record.counter(is_of_devices(quantity) ? device_quantity(quantity).counter->name
-                                                                : counter_name(run.quantities, quantity))};
-    if (!counters[0]) {
-        counters.clear();
-        for (const Quantity part : parts_of(quantity)) counters.push_back(record.counter(kind_of(part).name));
-    }
-    for (const Counter* counter : counters) {
-        if (!counter || counter->timeline.size() != record.timeline.columns.size()) return {};
-    }
-    return counters;
-}
-
 // Per second, from step `first` up to `end`.
 Figure rate_in_steps(const std::vector<const Counter*>& counters, size_t first, size_t end, uint64_t time_ns) {
     Figure amount = counters.empty() ? Figure::missing(no_timeline) : Figure{};
@@ -70,6 +55,20 @@ void add_time_steps(const Model& model, const Stretch& stretch, std::span<const 
 }
 
 }  // namespace
+
+std::vector<const Counter*> counters_of(const Run& run, const Record& record, Quantity quantity) {
+    if (is_of_devices(quantity) && !device_quantity(quantity).counter) return {};
+    std::vector counters{record.counter(is_of_devices(quantity) ? device_quantity(quantity).counter->name
+                                                                : counter_name(run.quantities, quantity))};
+    if (!counters[0]) {
+        counters.clear();
+        for (const Quantity part : parts_of(quantity)) counters.push_back(record.counter(kind_of(part).name));
+    }
+    for (const Counter* counter : counters) {
+        if (!counter || counter->timeline.size() != record.timeline.columns.size()) return {};
+    }
+    return counters;
+}
 
 std::vector<TimeStep> time_steps(const Model& model, size_t socket, std::span<const Shown> series) {
     std::vector<TimeStep> steps;

@@ -13,6 +13,9 @@ struct TimeStep {
     std::vector<Figure> rates;           // one for each of the series; of a sum, per second
 };
 
+// Those whose timelines add up to the quantity's; none if one of them is lacking.
+std::vector<const Counter*> counters_of(const Run& run, const Record& record, Quantity quantity);
+
 // In order, and each stretch once. Rates are missing and estimated as the socket's totals are.
 std::vector<TimeStep> time_steps(const Model& model, size_t socket, std::span<const Shown> series);
 std::vector<TimeStep> time_steps_of_device(const Model& model, size_t device, std::span<const Shown> series);

@@ -1,6 +1,7 @@
 #include "merge/model/job_facts.hpp"
 #include "merge/model/usage.hpp"
 #include "merge/output/json_writer.hpp"
+#include "merge/output/progress.hpp"
 #include "merge/output/reports.hpp"
 
 namespace jobmeter::merge {
@@ -63,7 +64,8 @@ void write_job(JsonWriter& json, const Model& model) {
     json.key("ranks").value(run.ranks.size());
     json.key("nodes").value(model.nodes);
     json.key("exit_status").value(run.job.exit_status);
-    json.key("complete").value(run.complete);
+    json.key("complete").value(run.complete && !run.running);
+    write_progress(json, model);
     json.key("unmeasured_node_s").value(run.unmeasured_node_s);
     if (!model.devices.plan.scope.empty()) json.key("energy_scope").value(model.devices.plan.scope);
     json.key("worlds").array(run.worlds, [&](const World& world) {
@@ -239,6 +241,26 @@ std::string report_head(const Model& model) {
     return text;
 }
 
+template <class File>
+void write_report(const Model& model, File& file, Workers& workers) {
+    const auto stream = [&](std::string_view key, size_t first, size_t end, auto write) {
+        file.write(fmt::format(",\n \"{}\": [", key));
+        write_each(file, workers, "writing report.json", end - first, 256, [&](std::string& text, size_t i) {
+            text += i ? ",\n  " : "\n  ";
+            JsonWriter json{text};
+            json.object([&] { write(json, model, first + i); });
+        });
+        file.write("]");
+    };
+    file.write(report_head(model));
+    stream("steps", 0, model.steps.size(), write_step);
+    stream("regions", 1, model.regions.size(), write_region);
+    stream("sockets", 0, model.sockets.size(), write_socket);
+    stream("devices", 0, model.run.devices.size(), write_device);
+    stream("ranks", 0, model.run.ranks.size(), write_rank);
+    file.write("}\n");
+}
+
 }  // namespace
 
 void write_metrics(JsonWriter& json, const Model& model, std::string_view key, std::string_view estimated_key,
@@ -287,23 +309,15 @@ void write_mesh(JsonWriter& json, const Model& model, size_t socket) {
     });
 }
 
-void write_report_json(const Model& model, StagedFile& file, Workers& workers) {
-    const auto stream = [&](std::string_view key, size_t first, size_t end, auto write) {
-        file.write(fmt::format(",\n \"{}\": [", key));
-        write_each(file, workers, "writing report.json", end - first, 256, [&](std::string& text, size_t i) {
-            text += i ? ",\n  " : "\n  ";
-            JsonWriter json{text};
-            json.object([&] { write(json, model, first + i); });
-        });
-        file.write("]");
-    };
-    file.write(report_head(model));
-    stream("steps", 0, model.steps.size(), write_step);
-    stream("regions", 1, model.regions.size(), write_region);
-    stream("sockets", 0, model.sockets.size(), write_socket);
-    stream("devices", 0, model.run.devices.size(), write_device);
-    stream("ranks", 0, model.run.ranks.size(), write_rank);
-    file.write("}\n");
+void write_report_json(const Model& model, StagedFile& file, Workers& workers) { write_report(model, file, workers); }
+
+std::string report_json(const Model& model, Workers& workers) {
+    struct Text {
+        void write(std::string_view part) { all += part; }
+        std::string all;
+    } text;
+    write_report(model, text, workers);
+    return std::move(text.all);
 }
 
 }  // namespace jobmeter::merge

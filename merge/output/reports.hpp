@@ -19,6 +19,7 @@ void write_report_csv(const Model& model, StagedFile& file, Workers& workers);
 void write_ranks_csv(const Model& model, StagedFile& file, Workers& workers);
 void write_timeline_csv(const Model& model, StagedFile& file, Workers& workers);
 void write_report_html(const Model& model, StagedFile& file, Workers& workers);
+std::string report_json(const Model& model, Workers& workers);
 std::string summary(const Model& model);
 // The totals by library, or where --functions would help, a line that says so.
 std::string function_lines(const Model& model);
@@ -66,9 +67,8 @@ inline void append_number(std::string& text, const Figure& figure) {
 }
 
 // Writes what append(text, i) makes of each i in turn, a few to a thread at a time.
-template <class Append>
-void write_each(StagedFile& file, Workers& workers, std::string_view activity, size_t count, size_t batch,
-                Append append) {
+template <class File, class Append>
+void write_each(File& file, Workers& workers, std::string_view activity, size_t count, size_t batch, Append append) {
     std::atomic<size_t> last_size = 0;  // which saves each text from growing step by step
     workers.in_order(
         activity, (count + batch - 1) / batch,

@@ -10,6 +10,7 @@
 #include "merge/model/device_remarks.hpp"
 #include "merge/model/requests.hpp"
 #include "merge/model/usage.hpp"
+#include "merge/output/progress.hpp"
 #include "merge/output/region_table.hpp"
 #include "merge/output/reports.hpp"
 
@@ -52,8 +53,9 @@ std::string job_lines(const Model& model) {
     if (const std::string placement = placement_phrase(run); !placement.empty()) job.push_back(placement);
     if (run.steps.size() > 1) job.push_back(counted(run.steps.size(), "step"));
     if (run.job.exit_status) job.push_back(fmt::format("exit status {}", *run.job.exit_status));
-    if (!run.complete) job.emplace_back("INCOMPLETE (see the warnings)");
-    return lines + labelled("Job", job);
+    if (run.running) job.push_back(running_phrase(run));
+    if (!run.running && !run.complete) job.emplace_back("INCOMPLETE (see the warnings)");
+    return lines + labelled("Job", job) + labelled("Now", recent_phrases(model));
 }
 
 std::string headline_phrase(const Model& model, const Shown& shown, const Figure& figure) {

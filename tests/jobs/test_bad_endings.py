@@ -55,6 +55,7 @@ def test_after_sigkill_to_everything_the_records_say_so(folder):
         for pid in victims:
             os.kill(pid, number)
     finish(process, status=-signal.SIGKILL)
+    wait_until(lambda: not processes_in(folder))
     run([JOBMETER, "merge", "out"])
     assert not Report().job["complete"] and Report().calls()["step"] >= 4 and "cut_short" in Report().warnings
     assert_nothing_is_left(folder)

@@ -5,7 +5,6 @@ import re
 import signal
 import socket
 import time
-from pathlib import Path
 
 import pytest
 
@@ -41,7 +40,7 @@ def test_a_node_waits_for_a_collector_that_stalls(folder):
     job.stdin.write("\n")
     job.stdin.flush()
     time.sleep(10)
-    kept_by_the_node = [path for path in Path("out/records").glob("*.socket*") if path.suffixes[-2] != ".a"]
+    kept_by_the_node = [path for path in folder.glob("out/records/*.socket*") if path.suffixes[-2] not in (".a", ".b")]
     os.kill(job.pid, signal.SIGCONT)
     finish(job)
     assert not kept_by_the_node and Report().job["complete"] and Report().calls() == {"a": 1}

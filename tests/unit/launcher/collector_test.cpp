@@ -56,6 +56,8 @@ protected:
 TEST_F(RecordCollector, ReplacesACheckpointByTheLastRecordAndNeverTheReverse) {
     EXPECT_TRUE(send("n2", Parcel::working, "early"));
     EXPECT_THAT(files(), testing::ElementsAre("n2.socket1.ab.a.json"));
+    EXPECT_TRUE(send("n2", Parcel::working, "next"));
+    EXPECT_EQ(Kernel().read_text(run.records() / "n2.socket1.ab.b.json"), "early");
     EXPECT_TRUE(send("n2", Parcel::settled, "last"));
     EXPECT_FALSE(send("n2", Parcel::working, "late"));
     EXPECT_THAT(files(), testing::ElementsAre("n2.socket1.ab.json"));
