@@ -36,8 +36,8 @@ constexpr std::pair<std::string_view, std::string_view> coherent_file_systems[] 
 };
 
 // Without waiting, should the name be that of a pipe.
-Fd open_job_file(const std::filesystem::path& records) {
-    return Fd(open((records / job_file_name).c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+Fd open_for_lock(const std::filesystem::path& path) {
+    return Fd(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
 }
 
 bool is_on_coherent_mount(const Fd& file) {
@@ -56,7 +56,7 @@ bool is_on_coherent_mount(const Fd& file) {
 
 // The lock belongs to the open file and not to the process, which would lose it by reading job.json.
 Fd take_lock(const std::filesystem::path& records) {
-    Fd file = open_job_file(records);
+    Fd file = open_for_lock(records / job_file_name);
     struct flock shared {};
     shared.l_type = F_RDLCK;
     if (file && (fcntl(file.get(), F_OFD_SETLK, &shared) != 0 || !is_on_coherent_mount(file)))
@@ -64,9 +64,16 @@ Fd take_lock(const std::filesystem::path& records) {
     return file;
 }
 
+LockState state_of_lock(const Fd& file) {
+    struct flock exclusive {};
+    exclusive.l_type = F_WRLCK;
+    if (fcntl(file.get(), F_OFD_GETLK, &exclusive) != 0) return LockState::unknown;
+    return exclusive.l_type == F_UNLCK ? LockState::free : LockState::held;
+}
+
 }  // namespace
 
-JobLock::JobLock(const std::filesystem::path& records) : file_(std::make_shared<Fd>()) {
+JobLock::JobLock(const std::filesystem::path& records) : records_(records), file_(std::make_shared<Fd>()) {
     try {
         std::thread([file = file_, records] {
             try {
@@ -79,13 +86,21 @@ JobLock::JobLock(const std::filesystem::path& records) : file_(std::make_shared<
     }
 }
 
+void JobLock::outlast_job_file() const {
+    std::error_code ignored;
+    std::filesystem::create_hard_link(records_ / job_file_name, records_ / ending_file_name, ignored);
+}
+
+void JobLock::release() {
+    file_.reset();
+    unlink((records_ / ending_file_name).c_str());
+}
+
 LockState job_lock_state(const std::filesystem::path& records) {
-    const Fd file = open_job_file(records);
+    const Fd file = open_for_lock(records / job_file_name);
     if (!file) return LockState::free;
-    struct flock exclusive {};
-    exclusive.l_type = F_WRLCK;
-    if (fcntl(file.get(), F_OFD_GETLK, &exclusive) != 0) return LockState::unknown;
-    if (exclusive.l_type != F_UNLCK) return LockState::held;
+    if (const LockState state = state_of_lock(file); state != LockState::free) return state;
+    if (state_of_lock(open_for_lock(records / ending_file_name)) == LockState::held) return LockState::held;
     const bool would_show = access((records / unlocked_file_name).c_str(), F_OK) != 0 && is_on_coherent_mount(file);
     return would_show ? LockState::free : LockState::unknown;
 }

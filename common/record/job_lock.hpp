@@ -12,6 +12,8 @@ namespace jobmeter::record {
 
 // In records/, of a run of which some process could take no lock that other hosts see.
 inline constexpr const char* unlocked_file_name = ".unlocked";
+// The locked job.json, from when another with the exit status takes its name until the last records are in.
+inline constexpr const char* ending_file_name = ".ending";
 
 class JobLock {
 public:
@@ -19,7 +21,12 @@ public:
     // Takes it in a thread, since a server of locks that does not answer must not hold up the job.
     explicit JobLock(const std::filesystem::path& records);
 
+    // Before job.json is replaced.
+    void outlast_job_file() const;
+    void release();
+
 private:
+    std::filesystem::path records_;
     std::shared_ptr<Fd> file_;
 };
 

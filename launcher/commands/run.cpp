@@ -139,7 +139,7 @@ public:
         });
         leave_streams_to_the_job();
         if (collector_) collector_->start();
-        const record::JobLock lock(folder_.records());
+        record::JobLock lock(folder_.records());
         Kernel kernel;
         HydraWatch hydra(kernel, child.pid());
         const int wait_status =
@@ -150,11 +150,13 @@ public:
         try {
             const bool was_removed = folder_.was_removed();
             end_stopped_leader(job_.run);
+            lock.outlast_job_file();
             // The script's leader may yet have to learn that the folder was removed.
             if (!was_removed) save_exit_status(exit_status_from(wait_status));
             const RunFolder::Census census = wait_for_records(folder_, was_removed);
             job_.records_removed = collector_ && collector_->has_lost_records();
             if (was_removed || job_.records_removed) save_exit_status(exit_status_from(wait_status));
+            lock.release();
             for (const int number : {SIGPIPE, SIGXFSZ, SIGTTOU, SIGUSR1, SIGUSR2}) signal(number, SIG_IGN);
             child.stop_catching_signals();
             report(census);

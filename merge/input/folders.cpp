@@ -39,7 +39,7 @@ public:
         : first_folder_(folders.front()), job_has_ended_(job_has_ended) {
         for (const fs::path& folder : folders) list(folder);
         std::ranges::sort(files_, {}, &RecordFile::path);
-        if (found_.job.exit_status) lock_ = record::LockState::free;
+        if (found_.job.exit_status && lock_ != record::LockState::held) lock_ = record::LockState::free;
     }
 
     bool may_be_running() const { return lock_ != record::LockState::free; }

@@ -7,7 +7,7 @@
 
 namespace jobmeter::merge {
 
-// For a job whose file has no exit status and whose lock is not free. `found.unusable` must still have the agents that
+// For a job whose lock is not free. `found.unusable` must still have the agents that
 // have yet to save.
 void judge_progress(Found& found, record::LockState lock, const RecordCache& cache);
 
