@@ -82,6 +82,7 @@ void settle_overlaps(Run& run, RunSocket& socket) {
     for (const size_t i : order) {
         const Record& record = run.records[i];
         uint64_t& until = reached[record.machine.boot_id];
+        socket.pauses += i != order.front() && (record.start_ns > until || until == 0);
         const uint64_t from = std::max(until, record.start_ns);
         until = std::max(until, end_of(record));
         socket.time_ns += until - from - std::min(until - from, record.suspended_ns);

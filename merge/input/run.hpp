@@ -23,6 +23,7 @@ struct RunSocket {
     std::vector<size_t> records;
     Count time_ns = 0;  // each stretch once
     std::vector<RankId> members;
+    size_t pauses = 0;  // between those stretches, in which it was not measured
 };
 
 struct RunRank {

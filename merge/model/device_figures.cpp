@@ -23,7 +23,8 @@ constexpr double most_fill_in_regions = 1.1;
 void add_uses(std::span<const Use> uses, const Sums& sums, double share, Tallies& tallies, bool is_doubtful = false) {
     for (const Use& use : uses) {
         const double factor = use.from == Q::gpu_memory && share > 0 ? 1 : use.sign * share;
-        tallies[use.into].add_with_error(sums[use.from].scaled(factor).estimated_if(is_doubtful), 0);
+        const Figure part = use.is_remainder ? sums[use.from].as_if_exact() : sums[use.from];
+        tallies[use.into].add_with_error(part.scaled(factor).estimated_if(is_doubtful), 0);
     }
 }
 
@@ -240,7 +241,7 @@ void add_socket_to_totals(const Model& model, size_t record, std::vector<RegionT
             if (i == 0 && tallies == &regions[i].inclusive) continue;
             for (const Use& use : model.devices.plan.of_sockets[socket]) {
                 const Tally part = (*tallies)[use.from];
-                if (regions_have(use.into)) (*tallies)[use.into] += part;
+                if (regions_have(use.into)) (*tallies)[use.into] += use.is_remainder ? part.as_if_exact() : part;
             }
             for (const Lack& lack : model.devices.plan.lacks[socket]) {
                 if (regions_have(lack.quantity))

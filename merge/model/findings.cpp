@@ -228,8 +228,23 @@ std::vector<std::string_view> caveats(const Model& model) {
                                  : "A rank that spins in MPI draws power and looks like useful work to the counters; "
                                    "--mpi sets that time apart.");
     }
-    if (job[main_energy].known() && !devices_count(model)) {
+    const auto is_integrated = [&](Quantity quantity) {
+        return job[quantity].known() && std::ranges::any_of(model.run.records, [&](const Record& record) {
+                   const Counter* counter = record.counter(kind_of(quantity).name);
+                   return counter && counter->description.is_level;
+               });
+    };
+    if (is_integrated(main_energy)) {
+        notes.emplace_back(
+            "A socket's energy is integrated from the firmware's readings of its power, which come late: "
+            "it is not the energy at the wall socket.");
+    } else if (job[main_energy].known() && !devices_count(model)) {
         notes.emplace_back("Energy is RAPL's, of processors and memory: it is not the energy at the wall socket.");
+    }
+    if (is_integrated(socket_energies[1])) {
+        notes.emplace_back(
+            "DRAM has no meter. It gets what the socket draws beyond its cores and I/O, which includes "
+            "the regulators' losses, so only its sum with the package is measured.");
     }
     std::ranges::copy(device_caveats(model), std::back_inserter(notes));
     return notes;

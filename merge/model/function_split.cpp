@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "merge/model/slow_split.hpp"
+
 namespace jobmeter::merge {
 namespace {
 
@@ -21,16 +23,19 @@ Record with_columns_as_regions(const Record& record) {
     columns.time_ns = static_cast<uint64_t>(std::min(1e9 * sum_of(functions.seconds), 1e18));
     Split& split = columns.split;
     split.samples = functions.samples;
-    split.seconds = split.apart = split.calls = std::vector<double>(count + 1);
+    split.seconds = split.own = split.apart = split.calls = std::vector<double>(count + 1);
     record::Kinds& kinds = split.kinds.emplace(record::Kinds{{}, functions.seconds, functions.own, functions.mixed});
     for (unsigned column = 0; column < count; ++column) {
         const double seconds = functions.seconds[column];
         kinds.columns.push_back(column ? column + 1 : 0);
         kinds.doubt.push_back(seconds * (column < Functions::first_own_column ? 1 : doubt_of_a_function));
         split.seconds[kinds.columns.back()] = seconds;
+        split.own[kinds.columns.back()] = functions.own[column];
         if (record.members.size() > 1)
             split.apart[kinds.columns.back()] = std::max(0.0, seconds - functions.own[column]);
     }
+    for (const auto& [first, second, seconds] : functions.mixed)
+        split.mixed.push_back({kinds.columns[first], kinds.columns[second], seconds});
     split.thread_seconds = split.seconds;
     for (const record::Function& function : functions.list)
         split.calls[function.column.value_or(Functions::shared_column) + 1] += function.entries;
@@ -72,7 +77,8 @@ std::vector<FunctionSplitter::Rate> FunctionSplitter::rates_of_columns(std::stri
     counter.shares.insert(counter.shares.begin() + Split::between_column, 0);
     // The samples blur a function's ends much as a counter's own steps do.
     counter.description.period_ns += functions.period_ns / 2;
-    const Division division = splitter_->divide(counter);
+    const Division division =
+        counter.description.is_level ? divide_socket_level(columns_, counter) : splitter_->divide(counter);
     const double time = sum_of(functions.seconds);
     for (size_t column = 0; column < rates.size(); ++column) {
         const double share = functions.seconds[column] / time;

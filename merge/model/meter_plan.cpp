@@ -7,6 +7,7 @@
 
 #include "merge/base/wording.hpp"
 #include "merge/model/device_sums.hpp"
+#include "merge/model/socket_figures.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -46,6 +47,7 @@ struct PartMeter {
     Figure energy;
     std::vector<Use>* uses;
     bool is_used_gpu = false;  // or one whose lost record might have said so
+    bool is_remainder = false;
 };
 
 // "a, b and c"
@@ -111,8 +113,11 @@ private:
         };
         if (std::ranges::any_of(parts, is_read_module)) return parts;
         for (const size_t socket : host.sockets) {
-            for (size_t kind = 0; kind < socket_energies.size(); ++kind)
-                parts.push_back({kind, sockets_[socket][socket_energies[kind]], &plan_.of_sockets[socket]});
+            for (size_t kind = 0; kind < socket_energies.size(); ++kind) {
+                const Quantity quantity = socket_energies[kind];
+                parts.push_back({kind, sockets_[socket][quantity], &plan_.of_sockets[socket], false,
+                                 is_remainder(run_, run_.sockets[socket], quantity)});
+            }
         }
         return parts;
     }
@@ -141,7 +146,8 @@ private:
         }
         ++other_nodes_;
         for (const PartMeter& part : parts) {
-            if (part.energy.known()) part.uses->push_back({part_kinds[part.kind].quantity, Q::total_energy});
+            if (part.energy.known())
+                part.uses->push_back({part_kinds[part.kind].quantity, Q::total_energy, 1, part.is_remainder});
             ++(part.energy.known() ? read_ : unread_)[part.kind];
             plan_.total_is_partial |= part.is_used_gpu && !part.energy.known();
             if (!first_unread_) first_unread_ = part.energy.why_absent();

@@ -12,6 +12,7 @@ namespace jobmeter::merge {
 struct Use {
     Quantity from, into;
     double sign = 1;
+    bool is_remainder = false;  // an estimate on its own, which completes a sum that was measured
 };
 
 // A sum that a host cannot give its part to.

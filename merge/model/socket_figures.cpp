@@ -4,6 +4,7 @@
 
 #include "merge/base/metrics.hpp"
 #include "merge/model/function_split.hpp"
+#include "merge/model/slow_split.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -34,18 +35,30 @@ Figure in_units(const Counter& counter) {
     return Figure::whole(counter.count).times(static_cast<Count>(counter.scale));
 }
 
-Figure judged(const Counter& counter, const CounterKind& kind, uint64_t time_ns, Count whole_ns) {
-    const double stalled = to_double(counter.gap_ns), time = to_double(whole_ns);
+Figure judged(const Counter& counter, const CounterKind& kind, uint64_t time_ns, const RunSocket& whole) {
+    const double stalled = to_double(counter.gap_ns), time = to_double(whole.time_ns);
     if (stalled > ruinous_stall * time) return Figure::missing(counter.stall);
     const bool stuck = kind.always_advances && counter.count == 0 && to_double(time_ns) >= tolerable_stall * time;
     if (stuck && (time_ns > surely_advances_ns || kind.unit == record::unit::ticks))
         return Figure::missing(never_advanced);
-    const bool coarse = whole_ns / fewest_periods < counter.description.period_ns;
-    return in_units(counter).estimated_if(stuck || coarse || counter.unconfirmed || stalled > tolerable_stall * time ||
+    // A level is late by twice as much, at the ends of each stretch that was measured.
+    const Count steps_missed = counter.description.is_level ? 2 * (whole.pauses + 1) : 1;
+    const bool coarse = whole.time_ns / fewest_periods / steps_missed < counter.description.period_ns;
+    return in_units(counter).estimated_if(stuck || coarse || stalled > tolerable_stall * time ||
                                           counter.counted_fraction < mostly_counted);
 }
 
 }  // namespace
+
+bool is_remainder(const Run& run, const RunSocket& socket, Quantity quantity) {
+    const CounterKind& kind = kind_of(quantity);
+    return std::ranges::all_of(socket.records, [&](size_t index) {
+        const Record& record = run.records[index];
+        const Counter *counter = record.counter(kind.name), *main = record.counter(kind_of(main_energy).name);
+        return counter && counter->description.is_level && counter->unconfirmed && main && !main->unconfirmed &&
+               !judged(*counter, kind, record.time_ns, socket).estimated();
+    });
+}
 
 std::vector<Figure> apportion(const Figure& total, const std::vector<double>& fractions) {
     std::vector<Figure> parts;
@@ -73,19 +86,19 @@ SocketFigures::SocketFigures(const Run& run, const std::vector<Mirrored>& mirror
     }
 }
 
-Figure SocketFigures::counter_total(size_t index, Quantity quantity, Count whole_ns) const {
+Figure SocketFigures::counter_total(size_t index, Quantity quantity, const RunSocket& whole) const {
     const Record& record = run_.records[index];
     const std::string_view name = counter_name(run_.quantities, quantity);
     const CounterKind& kind = record::kind_named(name);
     if (const Counter* counter = record.counter(name)) {
         const bool may_be_swapped = is_sideways(quantity) && mirrored_[run_.socket_of[index]] == Mirrored::unknown;
-        return judged(*counter, kind, record.time_ns, whole_ns).estimated_if(may_be_swapped);
+        return judged(*counter, kind, record.time_ns, whole).estimated_if(may_be_swapped || counter->unconfirmed);
     }
     if (const auto stated = record.unavailable.find(name); stated != record.unavailable.end()) {
         return Figure::missing(stated->second);
     }
     Figure sum;
-    for (const Quantity part : parts_of(quantity)) sum += counter_total(index, part, whole_ns);
+    for (const Quantity part : parts_of(quantity)) sum += counter_total(index, part, whole);
     if (sum.exists()) return sum;
     if (kind.silence == Silence::missing) return Figure::missing(not_in_record);
     const bool expected = kind.silence == Silence::missing_if_others_have_it && somewhere_.contains(quantity);
@@ -97,7 +110,7 @@ Sums SocketFigures::total(const RunSocket& socket) const {
     for (const size_t record : socket.records) {
         if (run_.overlaps[record] == Overlap::covered) continue;
         for (const Quantity quantity : run_.quantities.counters) {
-            const Figure figure = counter_total(record, quantity, socket.time_ns);
+            const Figure figure = counter_total(record, quantity, socket);
             const bool unusable = figure.known() && run_.overlaps[record] == Overlap::partial;
             sums[true_quantity(quantity, mirrored_[run_.socket_of[record]])] +=
                 unusable ? Figure::missing(measured_twice) : figure;
@@ -126,7 +139,7 @@ double SocketFigures::peak(const RunSocket& socket, Quantity quantity) const {
 void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions) const {
     const Record& record = run_.records[index];
     const Overlap overlap = run_.overlaps[index];
-    const Count whole_ns = run_.sockets[run_.socket_of[index]].time_ns;
+    const RunSocket& socket = run_.sockets[run_.socket_of[index]];
     // The rest of a covered record's time is in the record that covers it.
     const size_t first_region = overlap == Overlap::covered ? 1 : 0;
     const auto add = [&](Quantity quantity, const std::vector<Figure>& parts, const Division& division, double total) {
@@ -139,6 +152,9 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
 
     Splitter splitter{record};
     FunctionSplitter functions{record, splitter.seconds()};
+    const auto divide = [&](const Counter& counter) {
+        return counter.description.is_level ? divide_socket_level(record, counter) : splitter.divide(counter);
+    };
     const std::vector<double> zeros(regions.size());
     const Division undivided{zeros, zeros, zeros};
     const bool holds_ranks = !record.members.empty();
@@ -149,17 +165,16 @@ void SocketFigures::add_parts(size_t index, std::vector<RegionTallies>& regions)
 
     std::vector<Quantity> summed;  // from their parts, as the socket has no counter for the whole
     std::ranges::copy_if(built_in_counters, std::back_inserter(summed), [&](Quantity whole) {
-        return !record.counter(kind_of(whole).name) && counter_total(index, whole, whole_ns).known();
+        return !record.counter(kind_of(whole).name) && counter_total(index, whole, socket).known();
     });
     for (const Quantity quantity : run_.quantities.counters) {
         using std::ranges::count;
         if ((!holds_ranks && count(only_with_ranks, quantity)) || count(summed, quantity)) continue;
-        Figure total = counter_total(index, quantity, whole_ns).estimated_if(overlap == Overlap::covers_another);
+        Figure total = counter_total(index, quantity, socket).estimated_if(overlap == Overlap::covers_another);
         if (!total.exists()) continue;
         if (total.known() && overlap > Overlap::covers_another) total = Figure::missing(measured_twice);
         const std::string_view name = counter_name(run_.quantities, quantity);
-        const Division division =
-            total.known() ? functions.divide(name, splitter.divide(*record.counter(name))) : undivided;
+        const Division division = total.known() ? functions.divide(name, divide(*record.counter(name))) : undivided;
         const std::vector<Figure> parts = apportion(total, division.fractions);
         add(true_quantity(quantity, mirrored_[run_.socket_of[index]]), parts, division, total.value());
         for (const Quantity whole : summed) {

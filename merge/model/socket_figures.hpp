@@ -10,6 +10,9 @@
 
 namespace jobmeter::merge {
 
+// Whether this energy is doubted only for being what a meter of the whole socket reads beyond the package.
+bool is_remainder(const Run& run, const RunSocket& socket, Quantity quantity);
+
 class SocketFigures {
 public:
     SocketFigures(const Run& run, const std::vector<Mirrored>& mirrored);
@@ -23,8 +26,8 @@ public:
     void add_parts(size_t record, std::vector<RegionTallies>& regions) const;
 
 private:
-    // A stall or a counter's own steps matter by their part in `whole_ns`, as a script's step may be very short.
-    Figure counter_total(size_t record, Quantity quantity, Count whole_ns) const;
+    // A stall or a counter's own steps matter by their part in `whole`, as a script's step may be very short.
+    Figure counter_total(size_t record, Quantity quantity, const RunSocket& whole) const;
 
     const Run& run_;
     const std::vector<Mirrored>& mirrored_;

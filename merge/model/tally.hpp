@@ -44,6 +44,12 @@ public:
         return so_far();
     }
     Figure so_far() const { return sum_.estimated_if(doubt_ > tolerable_error * weight_); }
+    // Its parts keep their errors, and lose any other doubt.
+    Tally as_if_exact() const {
+        Tally exact = *this;
+        exact.sum_ = sum_.as_if_exact();
+        return exact;
+    }
     double error() const { return doubt_; }  // of parts that were added with one
     size_t parts() const { return parts_; }
 

@@ -362,6 +362,30 @@ TEST_F(Devices, AModuleContainsItsProcessorAndItsGpu) {
     EXPECT_THAT(summary, HasSubstr("that of a superchip"));
 }
 
+TEST_F(Devices, GraceHopperAddsItsSocketOnlyWhereItsModuleCannotBeRead) {
+    Json grace = one, superchip = gpu_of(one, 1, {0});
+    for (const char* name : {"package_energy", "dram_energy"}) grace["counters"][name]["level"] = true;
+    grace["counters"]["dram_energy"]["unconfirmed"] = true;
+    set_watts(superchip, "module_energy", 500);
+    merge_only({grace, superchip});
+    EXPECT_THAT(job("total_energy_j"), IsAbout(5000));
+    EXPECT_THAT(job("package_energy_j"), IsAbout(1500));
+    merge_only({grace, unreadable(superchip, "NVML does not start")});
+    EXPECT_THAT(job("total_energy_j"), IsAbout(sockets_j));
+    EXPECT_THAT(report["job"], Marks("total_energy_j"));
+    EXPECT_THAT(summary, Not(HasSubstr("RAPL")));
+}
+
+TEST_F(Devices, ASocketsPowerMeterIsLateAtEachLaunchUnlessItIsReadInBetween) {
+    Json grace = one;
+    grace["counters"]["package_energy"]["level"] = true;
+    grace["counters"]["package_energy"]["period_ns"] = 6 * second / 10;
+    merge_only({grace, later(grace, 10)});
+    EXPECT_THAT(report["job"], Not(Marks("package_energy_j")));
+    merge_only({grace, later(grace, 11)});
+    EXPECT_THAT(report["job"], Marks("package_energy_j"));
+}
+
 TEST_F(Devices, EachNodeAddsItsWidestMeterWhenNodesDifferOrOneFails) {
     for (const bool has_failed_meter : {false, true}) {
         std::vector records{first, other, gpu_of(first, 1, {0}), gpu_of(other, 1, {1}), meter_of(first, 500)};

@@ -73,7 +73,7 @@ void describe_counters(Json& record) {
         const record::CounterKind& kind = record::kind_named(name);
         if (&kind == &record::unknown_kind) continue;
         counter["unit"] = kind.unit;
-        counter["period_ns"] = kind.period_ns;
+        if (!counter.value("level", false)) counter["period_ns"] = kind.period_ns;
         counter["part_of"] = kind.part_of.empty() ? Json() : Json(kind.part_of);
     }
 }
