@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "agent/meters/routes.hpp"
+#include "agent/meters/arm_routes.hpp"
 
 namespace jobmeter {
 namespace {
@@ -14,6 +14,8 @@ constexpr std::uint32_t throttled_time = 0x613;
 constexpr int clock_bits = 44;  // sources give 44 or 48, and the lower bits are right either way
 
 const EnergyDomain package_domain{"package_energy", "energy-pkg", "", 0x611, 0xc001029b};
+const EnergyDomain dram_domain{"dram_energy", "energy-ram", "dram", 0x619};
+const EnergyDomain cores_domain{"core_energy", "energy-cores", "core", 0x639};
 
 Obstacle lacking(std::string reason) { return {std::move(reason), "none on this processor", Cause::unsupported}; }
 
@@ -30,8 +32,18 @@ Obstacle no_driver(const Socket& socket, std::string_view pmu) {
             Cause::unsupported};
 }
 
+CounterSet energy_set(const EnergyDomain& domain) {
+    return {.counters = {domain.counter}, .plausible_per_s = 3000, .freezes = false, .is_energy = true};
+}
+
+CounterSet traffic_set(const std::string& name) {
+    return {.counters = {name + "_read", name + "_write"}, .plausible_per_s = 2e13, .may_rest = name == "hbm"};
+}
+
+CounterSet clock_set() { return {.counters = {"uncore_clock"}, .plausible_per_s = 2e10, .is_clock = true}; }
+
 CounterSet energy(Kernel& kernel, const Socket& socket, const EnergyDomain& domain) {
-    CounterSet set{.counters = {domain.counter}, .plausible_per_s = 3000, .freezes = false, .is_energy = true};
+    CounterSet set = energy_set(domain);
     const Processor* row = socket.cpu.row;
     const bool is_dram = domain.powercap_zone == "dram", is_amd = socket.cpu.vendor == Vendor::amd;
     if (is_dram && (is_amd || (row && row->energy.dram == DramUnit::no_domain))) {
@@ -98,7 +110,7 @@ std::vector<TrafficEvents> described_traffic(Kernel& kernel) {
 
 CounterSet traffic(Kernel& kernel, const Socket& socket, const std::string& name,
                    const std::vector<TrafficEvents>& alternatives) {
-    CounterSet set{.counters = {name + "_read", name + "_write"}, .plausible_per_s = 2e13, .may_rest = name == "hbm"};
+    CounterSet set = traffic_set(name);
     for (const TrafficEvents& traffic : alternatives) {
         const std::vector<Pmu> boxes = Pmu::boxes(kernel, traffic.pmu);
         if (boxes.empty()) continue;
@@ -130,7 +142,7 @@ CounterSet memory(Kernel& kernel, const Socket& socket) {
 }
 
 CounterSet uncore_clock(Kernel& kernel, const Socket& socket) {
-    CounterSet set{.counters = {"uncore_clock"}, .plausible_per_s = 2e10, .is_clock = true};
+    CounterSet set = clock_set();
     if (socket.cpu.vendor != Vendor::intel) {
         add(set, lacking("this processor has no uncore clock that can be counted"));
         return set;
@@ -154,6 +166,23 @@ CounterSet uncore_clock(Kernel& kernel, const Socket& socket) {
     return set;
 }
 
+SocketAccess open_arm_socket(Kernel& kernel, const Socket& socket) {
+    SocketAccess access;
+    add_fabric_traffic(kernel, socket, "memory", access.counter_sets.emplace_back(traffic_set("memory")));
+    add_fabric_clock(kernel, socket, access.counter_sets.emplace_back(clock_set()));
+    const SocketPower power(kernel, socket);
+    access.poller = power.poller();
+    for (const auto& [domain, part] : {std::pair{&package_domain, &RailWeights::package},
+                                       {&dram_domain, &RailWeights::memory},
+                                       {&cores_domain, &RailWeights::cores}}) {
+        CounterSet set = energy_set(*domain);
+        set.may_rest = domain == &dram_domain;  // it is a difference
+        set.remedy_if_still = "ask an administrator why hwmon's power meters give no reading";
+        if (add(set, power.open(part)) || domain != &cores_domain) access.counter_sets.push_back(std::move(set));
+    }
+    return access;
+}
+
 }  // namespace
 
 Source* add(CounterSet& set, Attempt attempt) {
@@ -167,6 +196,7 @@ Source* add(CounterSet& set, Attempt attempt) {
 }
 
 SocketAccess open_socket(Kernel& kernel, const Socket& socket) {
+    if (socket.cpu.vendor == Vendor::arm) return open_arm_socket(kernel, socket);
     const Processor* row = socket.cpu.row;
     SocketAccess access;
     std::vector<CounterSet>& counter_sets = access.counter_sets;
@@ -177,10 +207,9 @@ SocketAccess open_socket(Kernel& kernel, const Socket& socket) {
     }
     counter_sets.push_back(uncore_clock(kernel, socket));
     counter_sets.push_back(energy(kernel, socket, package_domain));
-    counter_sets.push_back(energy(kernel, socket, {"dram_energy", "energy-ram", "dram", 0x619}));
+    counter_sets.push_back(energy(kernel, socket, dram_domain));
     // Only where the row has it: on Knights Landing this read has hung, and AMD's zone is a single core.
-    if (row && row->energy.cores)
-        counter_sets.push_back(energy(kernel, socket, {"core_energy", "energy-cores", "core", 0x639}));
+    if (row && row->energy.cores) counter_sets.push_back(energy(kernel, socket, cores_domain));
     if (row && row->energy.throttled_time) counter_sets.push_back(time_throttled(kernel, socket));
     return access;
 }

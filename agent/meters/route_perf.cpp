@@ -27,29 +27,6 @@ Obstacle explain_refusal(Kernel& kernel, const Pmu& pmu, int error) {
         Cause::denied};
 }
 
-std::optional<Obstacle> open_on_cpu(Kernel& kernel, const Pmu& box, int cpu, const std::vector<PerfEvent>& events,
-                                    const CpuSet& read_on, Source& source) {
-    for (size_t index = 0; index < events.size(); ++index) {
-        perf_event_attr attr{};
-        try {
-            attr = box.encode(events[index].terms);
-        } catch (const Error& error) {
-            return Obstacle{error.what(), "try a newer kernel", Cause::unsupported};
-        }
-        attr.read_format = group_read_format;
-        const bool leads = index % events_per_group == 0;
-        Opened opened = kernel.open_event(attr, -1, cpu, leads ? -1 : source.groups.back().fd.get());
-        if (!opened.fd) return explain_refusal(kernel, box, opened.error);
-        if (leads) {
-            source.groups.push_back({.fd = std::move(opened.fd), .feeds = {events[index].feeds}, .read_on = read_on});
-        } else {
-            source.groups.back().members.push_back(std::move(opened.fd));
-            source.groups.back().feeds.push_back(events[index].feeds);
-        }
-    }
-    return std::nullopt;
-}
-
 int read_events(Kernel& kernel, const CounterGroup& group, std::vector<std::uint64_t>& values) {
     return read_group(kernel, group.fd.get(), group.feeds.size(), values);
 }
@@ -58,6 +35,30 @@ int read_events(Kernel& kernel, const CounterGroup& group, std::vector<std::uint
 
 const Meter perf_meter{.route = "perf", .read = read_events, .is_multiplexed = true};
 
+Refusal open_on_cpu(Kernel& kernel, const Pmu& box, int cpu, const std::vector<PerfEvent>& events, size_t per_group,
+                    const CpuSet& read_on, Source& source) {
+    for (size_t index = 0; index < events.size(); ++index) {
+        perf_event_attr attr{};
+        try {
+            attr = box.encode(events[index].terms);
+        } catch (const Error& error) {
+            return Obstacle{error.what(), "try a newer kernel", Cause::unsupported};
+        }
+        attr.read_format = group_read_format;
+        const bool leads = index % per_group == 0;
+        Opened opened = kernel.open_event(attr, -1, cpu, leads ? -1 : source.groups.back().fd.get());
+        if (!opened.fd) return explain_refusal(kernel, box, opened.error);
+        if (leads) {
+            source.groups.push_back({.fd = std::move(opened.fd), .feeds = {events[index].feeds}, .read_on = read_on});
+        } else {
+            source.groups.back().members.push_back(std::move(opened.fd));
+            source.groups.back().feeds.push_back(events[index].feeds);
+        }
+        source.groups.back().weights.push_back(events[index].weight);
+    }
+    return std::nullopt;
+}
+
 Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>& boxes,
                    const std::vector<PerfEvent>& events) {
     Source source{.meter = &perf_meter};
@@ -65,8 +66,8 @@ Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>&
         const CpuSet mask = kernel.read_cpus(box.path("cpumask"));
         for (const auto& [id, die] : socket.dies) {
             for (const int cpu : intersection(mask, die)) {
-                if (auto obstacle =
-                        open_on_cpu(kernel, box, cpu, events, socket.dies.size() > 1 ? die : CpuSet{}, source))
+                const CpuSet read_on = socket.dies.size() > 1 ? die : CpuSet{};
+                if (auto obstacle = open_on_cpu(kernel, box, cpu, events, events_per_group, read_on, source))
                     return *obstacle;
                 // Some kernels list a CPU for each chiplet here, and each returns the whole package.
                 if (box.name() == "power") break;

@@ -20,7 +20,12 @@ struct EnergyDomain {
 struct PerfEvent {
     std::string terms;
     size_t feeds = 0;
+    int weight = 1;
 };
+
+// Adds these events of one box to `source`, in groups of `per_group`.
+Refusal open_on_cpu(Kernel& kernel, const Pmu& box, int cpu, const std::vector<PerfEvent>& events, size_t per_group,
+                    const CpuSet& read_on, Source& source);
 
 // Opens these events in each box, once for each of its counters on the socket.
 Attempt open_boxes(Kernel& kernel, const Socket& socket, const std::vector<Pmu>& boxes,

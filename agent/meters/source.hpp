@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,14 +17,18 @@
 
 namespace jobmeter {
 
+class PowerSum;
+
 // The counters that one read returns: a group of perf events, or a single powercap file or register.
 struct CounterGroup {
     Fd fd;
     std::vector<Fd> members;
     std::vector<size_t> feeds{0};  // for each value, the counter to which it adds
+    std::vector<int> weights;      // for each value, what one count adds; empty for 1
     std::uint32_t address = 0;
     std::optional<RegisterValue> control;  // what must still be programmed, as nothing keeps other tools off it
     CpuSet read_on;                        // set where a read from elsewhere would return another die's count
+    std::shared_ptr<PowerSum> power;       // in place of a descriptor
 };
 
 // One way to read a counter. Each has a file, route_NAME.cpp, which also opens its counters.
@@ -33,6 +38,8 @@ struct Meter {
     int (*read)(Kernel& kernel, const CounterGroup& group, std::vector<std::uint64_t>& values);
     bool is_multiplexed = false;     // the times enabled and running come before the counts
     bool needs_programming = false;  // no driver sets its counters up, so the keeper must
+    // Set if it integrates what the socket's poller reads. Returns how often that moves.
+    Nanoseconds (*period_of_level)(const CounterGroup& group) = nullptr;
 };
 
 extern const Meter perf_meter, powercap_meter, msr_meter, msr_safe_meter;
@@ -66,6 +73,7 @@ struct CounterSet {
     bool is_energy = false, is_clock = false, is_mesh = false;
     std::vector<Source> sources;  // best first
     std::vector<Obstacle> obstacles;
+    std::string remedy_if_still;  // empty on x86, whose remedies depend on the caller
 };
 
 // A control's present limits, in its unit.
@@ -75,8 +83,12 @@ struct Limits {
 using LimitsReader = std::function<std::optional<Limits>()>;
 using LimitsReaders = std::map<const Control*, LimitsReader>;
 
+// Reads meters that may be slow, and returns the time until it is to be called again.
+using Poller = std::function<Nanoseconds(Kernel&)>;
+
 struct SocketAccess {
     std::vector<CounterSet> counter_sets;
+    Poller poller;  // may be null
     LimitsReaders limits_readers;
     std::optional<DieLayout> die;  // with the mesh
 };

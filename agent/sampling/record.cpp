@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "agent/sampling/kinds_record.hpp"
+#include "common/hardware/arm_chips.hpp"
 #include "common/record/record.hpp"
 
 namespace jobmeter {
@@ -152,6 +153,7 @@ private:
         record::Machine& machine = record_.machine;
         machine.processor = socket.cpu.name;
         if (socket.cpu.row) machine.model = socket.cpu.row->name;
+        if (socket.chip) machine.model = socket.chip->name;
         machine.kernel = heading_.kernel_release;
         machine.boot_id = heading_.boot_id;
         machine.sockets = start.sockets;
@@ -359,6 +361,10 @@ private:
         const double seconds = in_seconds(session_.elapsed());
         record::Counter& counter = record_.counters[info.name];
         counter.description = record::Description::of(record::kind_named(info.name));
+        if (info.period_of_level) {
+            counter.description.is_level = true;
+            counter.description.period_ns = *info.period_of_level;
+        }
         counter.route = info.route;
         counter.count = sums.count;
         counter.scale = info.scale;

@@ -30,6 +30,18 @@ void learn(double& usual, Nanoseconds time) {
     usual += (std::min<double>(time, 2 * usual + 20 * microsecond) - usual) / 8;
 }
 
+// Firmware may take its time on the caller's CPU. Polls then come less often, which shows in the counter's period.
+[[noreturn]] void keep_polling(SocketCounters& counters) {
+    constexpr int wait_per_work = 100, most_waits = 6;
+    double usual_work = 0;
+    for (;;) {
+        const Nanoseconds before = clock_ns(CLOCK_THREAD_CPUTIME_ID), wait = counters.poll();
+        learn(usual_work, clock_ns(CLOCK_THREAD_CPUTIME_ID) - before);
+        const auto affordable = static_cast<Nanoseconds>(wait_per_work * usual_work);
+        std::this_thread::sleep_for(std::chrono::nanoseconds(std::clamp(affordable, wait, most_waits * wait)));
+    }
+}
+
 }  // namespace
 
 Nanoseconds sampling_interval(Nanoseconds elapsed, Nanoseconds quiet_time, Nanoseconds work, std::minstd_rand& random) {
@@ -43,6 +55,7 @@ Nanoseconds sampling_interval(Nanoseconds elapsed, Nanoseconds quiet_time, Nanos
 
 Sampler::Sampler(SocketCounters& counters, std::optional<Session>& session, std::mutex& mutex)
     : counters_(counters), session_(session), mutex_(mutex), random_(clock_ns()) {
+    if (counters.has_poller()) std::thread(keep_polling, std::ref(counters)).detach();
     start_thread();
     std::unique_lock lock(mutex_);
     wait_watching(lock, [&] { return routes_chosen_; });

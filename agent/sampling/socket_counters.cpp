@@ -10,7 +10,7 @@
 namespace jobmeter {
 namespace {
 
-constexpr int rounds_before_unfreezing = 2, rounds_of_patience = 6;
+constexpr int rounds_before_unfreezing = 2, rounds_of_patience = 6, rounds_for_firmware = 100;
 
 // Of the obstacles on all routes to a counter set, the one that the user should hear of.
 Obstacle why_no_route(const CounterSet& set) {
@@ -36,6 +36,7 @@ Obstacle why_no_route(const CounterSet& set) {
 SocketCounters::SocketCounters(Kernel& kernel, SocketAccess access, AskKeeper ask_keeper)
     : kernel_(kernel),
       ask_keeper_(std::move(ask_keeper)),
+      poller_(std::move(access.poller)),
       limits_readers_(std::move(access.limits_readers)),
       die_(std::move(access.die)) {
     // RAPL shows energy up to a millisecond late, so it is read last.
@@ -89,16 +90,17 @@ void SocketCounters::try_next_round(Choice& choice, ReadWatch& watch) {
         return;
     }
     const Step step = candidate.stepper->advance(read_one(candidate, watch));
-    if (!step.stall_reason.empty()) return give_up(step.stall_reason);
+    const bool is_polled = source.meter->period_of_level != nullptr;  // its first reading may yet come
+    if (!step.stall_reason.empty() && !is_polled) return give_up(step.stall_reason);
     if (candidate.stepper->has_advanced() || choice.set.may_rest) return decide(choice, &candidate);
 
     // This thread keeps the socket awake, so a clock that stands still was frozen by another tool.
     ++candidate.rounds;
     if (step.counted_fraction > 0 && ++candidate.rounds_on_hardware == rounds_before_unfreezing &&
-        choice.set.is_clock) {
+        choice.set.is_clock && choice.set.freezes) {
         if (!keeper_refusal_) keeper_refusal_ = ask_keeper_(Action::unfreeze);
     }
-    if (candidate.rounds < rounds_of_patience) return;
+    if (candidate.rounds < (is_polled ? rounds_for_firmware : rounds_of_patience)) return;
     if (!choice.resting) choice.resting = &candidate;
     ++choice.trying;
     try_next_round(choice, watch);
@@ -173,6 +175,7 @@ bool SocketCounters::is_counting(const Choice& choice) const {
 Obstacle SocketCounters::why_still(const Choice& choice) const {
     const std::string reason =
         fmt::format("the counter opens by {} but stands still", choice.chosen->source.meter->route);
+    if (!choice.set.remedy_if_still.empty()) return {reason, choice.set.remedy_if_still, Cause::stalled};
     if (choice.set.is_energy)
         return {reason, "enable this RAPL domain in the firmware, if the machine has it", Cause::stalled};
     return {reason + ": it is frozen or not enabled" + (keeper_refusal_ ? ", and " + keeper_refusal_->reason : ""),
@@ -193,6 +196,8 @@ std::vector<CounterInfo> SocketCounters::counters() const {
         for (const std::string& name : source.counters) {
             counters.push_back({name, source.meter->route, choice.chosen->stepper->scale(), source.unconfirmed,
                                 is_counting(choice), explain(choice, name)});
+            if (const auto period = source.meter->period_of_level)
+                counters.back().period_of_level = period(source.groups.front());
         }
     }
     return counters;

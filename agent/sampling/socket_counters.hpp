@@ -19,6 +19,7 @@ struct CounterInfo {
     double scale = 1;
     bool unconfirmed = false, is_counting = false;
     Missing if_not_counting;
+    std::optional<Nanoseconds> period_of_level;  // if it is integrated
 };
 
 // One counter's part of a Step.
@@ -43,6 +44,10 @@ public:
 
     // Call it every shortest_interval until it returns true. After an abandoned read, carry on in the new thread.
     bool choose_routes(ReadWatch& watch);
+
+    bool has_poller() const { return poller_ != nullptr; }
+    // Call it from before the routes are chosen, in a thread of its own. Returns the time until the next call.
+    Nanoseconds poll() { return poller_(kernel_); }
 
     // Reads every counter set, and calls `midway` at the moment that fits them all best.
     std::vector<Reading> read(ReadWatch& watch, const std::function<void()>& midway);
@@ -87,6 +92,7 @@ private:
     AskKeeper ask_keeper_;
     Refusal keeper_refusal_;  // to enable or unfreeze the uncore
     std::deque<Choice> choices_;
+    Poller poller_;
     LimitsReaders limits_readers_;
     std::optional<DieLayout> die_;
     std::atomic<bool> limits_blocked_ = false;

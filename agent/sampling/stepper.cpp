@@ -23,6 +23,7 @@ std::string describe_read_error(int error) {
     if (error == ETIMEDOUT) return "a read of it blocked";
     if (error == EBUSY) return "another tool has reprogrammed it";
     if (error == EACCES) return "msr-safe's allow list lacks its register";
+    if (error == ESTALE) return "its power meter gave no new reading";
     if (error == EXDEV) return "the job's cpuset has no CPU on one of the socket's dies";
     return fmt::format("it cannot be read ({})", error_text(error));
 }
@@ -58,6 +59,7 @@ std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step&
     };
     for (size_t index = 0; index < source_.groups.size(); ++index) {
         const std::vector<size_t>& feeds = source_.groups[index].feeds;
+        const std::vector<int>& weights = source_.groups[index].weights;
         GroupHistory& history = history_[index];
         history.per_ns.resize(feeds.size());
         const std::uint64_t enabled = source_.meter->is_multiplexed ? next() : 1;
@@ -73,7 +75,7 @@ std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step&
             if (static_cast<std::int64_t>(count) < 0) fault = "it ran backwards, as when another tool resets it";
             if (fraction < 1) count = rounded(running ? count / fraction : history.per_ns[value] * interval);
             history.per_ns[value] = static_cast<double>(count) / interval;
-            step.counts[feeds[value]] += count;
+            step.counts[feeds[value]] += weights.empty() ? count : count * weights[value];
             step.parts.push_back(count);
         }
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/hardware/arm_chips.hpp"
+
 namespace jobmeter {
 namespace {
 
@@ -28,6 +30,9 @@ constexpr Part parts_unlike_their_row[] = {
 }  // namespace
 
 std::optional<PeakRates> peaks_of(std::string_view model, std::string_view brand_name) {
+    for (const ArmChip& chip : arm_chips()) {
+        if (chip.name == model && chip.peaks.socket_gb > 0) return chip.peaks;
+    }
     const auto row = std::ranges::find(processors(), model, &Processor::name);
     if (row == processors().end()) return std::nullopt;
     PeakRates peaks = row->peaks;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "common/hardware/arm_chips.hpp"
+
 namespace jobmeter {
 namespace {
 
@@ -19,6 +21,7 @@ Socket own_socket(Kernel& kernel) {
 Socket socket_of(Kernel& kernel, int cpu_of_it) {
     Socket socket;
     socket.cpu = identify_cpu(kernel);
+    socket.chip = find_arm_chip(kernel, socket.cpu);
     socket.package = kernel.read_integer<int>(topology_file(cpu_of_it, "physical_package_id")).value_or(0);
     socket.cpus = kernel.read_cpus(topology_file(cpu_of_it, "core_siblings_list"));
     if (socket.cpus.empty()) socket.cpus = kernel.affinity(0);

@@ -20,8 +20,8 @@ Missing none_here(std::string_view kind) {
     if (kind == record::gpu_kind)
         return {std::string{kind}, "it has no GPU of NVIDIA, AMD or Intel", "run on a node with GPUs",
                 Cause::unsupported};
-    return {std::string{kind}, "it has no pm_counters, no ACPI power meter, and no RAPL psys that you may read",
-            "run on a node with such a meter", Cause::unsupported};
+    return {std::string{kind}, "it has no meter of the whole node that you may read", "run on a node with such a meter",
+            Cause::unsupported};
 }
 
 }  // namespace

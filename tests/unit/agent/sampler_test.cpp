@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "agent/meters/routes.hpp"
-#include "tests/unit/support/fake_kernel.hpp"
+#include "tests/unit/support/fake_arm.hpp"
 
 namespace jobmeter {
 namespace {
@@ -36,13 +36,37 @@ public:
     std::promise<void> dram_returns;
 };
 
+// A Grace whose firmware stops answering after the first reading.
+class StuckFirmware : public FakeKernel {
+public:
+    StuckFirmware() : FakeKernel(grace_midr) {
+        add_scf(*this);
+        count = [](const Event&) { return clock_ns(); };
+        add_acpi_meter(*this, 0, "CPU Power Socket 0", [this] {
+            if (++polls > 1) answer.get_future().wait();
+            return 70;
+        });
+    }
+
+    Nanoseconds now() override { return clock_ns(); }
+    // The times that a group was enabled and ran must move too.
+    ssize_t read(int fd, void* buffer, size_t size) override {
+        time = clock_ns() + start_time;
+        return FakeKernel::read(fd, buffer, size);
+    }
+
+    std::atomic<int> polls = 0;
+    std::promise<void> answer;
+};
+
+template <class Machine>
 struct SamplingAgent {
     Nanoseconds elapsed() {
         const std::lock_guard lock(mutex);
         return session->elapsed();
     }
 
-    LiveKernel kernel;
+    Machine kernel;
     Socket socket = own_socket(kernel);
     SocketCounters counters{kernel, open_socket(kernel, socket), [](Action) { return Refusal(); }};
     TickScale ticks{kernel, false};
@@ -56,7 +80,7 @@ protected:
     ~SamplerThread() override { agent.sampler.sample_now(false); }
 
     // A sampler's thread is never joined, so its agent is never destroyed.
-    SamplingAgent& agent = *new SamplingAgent;
+    SamplingAgent<LiveKernel>& agent = *new SamplingAgent<LiveKernel>;
 };
 
 TEST_F(SamplerThread, AnswersARequestWithAFreshSampleAndNeverReadsFasterThanTheLimit) {
@@ -109,6 +133,17 @@ TEST_F(SamplerThread, IsReplacedWhenAReadBlocksAndTheOldOneDoesNoMoreWhenItRetur
     EXPECT_EQ(agent.elapsed(), elapsed);
     agent.sampler.sample_now(false);
     EXPECT_EQ(agent.kernel.reads, reads + 1);
+}
+
+TEST(PollingThread, HoldsUpNoSampleWhileFirmwareDoesNotAnswer) {
+    auto& agent = *new SamplingAgent<StuckFirmware>;
+    while (agent.kernel.polls < 2) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    for (int request = 0; request < 3; ++request) agent.sampler.sample_now(false);
+    EXPECT_GE(agent.elapsed(), 2 * shortest_interval);
+    EXPECT_EQ(agent.kernel.polls, 2);
+    const std::lock_guard lock(agent.mutex);
+    EXPECT_THAT(agent.counters.counters(), testing::Contains(testing::Field(&CounterInfo::name, "core_energy")));
+    EXPECT_TRUE(agent.counters.counters().front().is_counting);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ target_compile_definitions(merge_tests PRIVATE JOBMETER_TEST_LOCALES="${locales}
                                                JOBMETER_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 jobmeter_unit_tests(split_tests SOURCES fit_test.cpp function_fit_test.cpp slow_sensor_test.cpp shapes.cpp timeline.cpp
+                            power_meter_test.cpp
                     LIBRARIES merge test_support agent_profiler)
 
 add_executable(make_records ${PROJECT_SOURCE_DIR}/tests/benchmarks/make_records.cpp)

@@ -8,6 +8,7 @@
 
 #include "agent/profiler/rank_samples.hpp"
 #include "agent/sampling/sampler.hpp"
+#include "tests/unit/support/fake_arm.hpp"
 #include "tests/unit/support/simulated_agent.hpp"
 
 namespace jobmeter::merge::testing {
@@ -51,11 +52,13 @@ public:
             return static_cast<std::uint64_t>(std::ldexp(stepped_[event.attr.config == 3], 14)) << 18;
         };
         for (auto& truth : truth_) truth.resize(plan.parents.size());
+        if (plan.meter_period_s > 0) become_grace();
     }
 
     Timeline run() {
         const Socket socket = own_socket(*this);
         SocketCounters counters(*this, open_socket(*this, socket), [](Action) { return Refusal(); });
+        if (counters.has_poller()) poll_ = [&] { return counters.poll(); };
         ReadWatch watch;
         TickScale ticks(*this, false);
         Session session(*this, socket, ticks, [this] { return std::llround(reads_ * plan_.read_s * 1e9); });
@@ -89,6 +92,28 @@ public:
     }
 
 private:
+    void become_grace() {
+        FakeKernel grace(grace_midr);
+        files = grace.files;
+        time += std::llround(between(random_, 0, 1e9));
+        metered_at_ = time;
+        metered_ = rates_of(at_rest);
+        add_acpi_meter(*this, 0, "Grace Power Socket 0", [this] { return metered_[0] + metered_[1]; });
+        add_acpi_meter(*this, 1, "CPU Power Socket 0", [this] { return metered_[0] - 1; });
+        add_acpi_meter(*this, 2, "SysIO Power Socket 0", [] { return 1; });
+    }
+
+    // The meters show their mean since they last moved, and their last digit never rests.
+    void run_meters() {
+        if (const double length = in_seconds(time - metered_at_); length >= plan_.meter_period_s) {
+            for (size_t i = 0; i < metered_.size(); ++i)
+                metered_[i] = (totals_[i] - totals_metered_[i]) / length + between(random_, 0, 0.05);
+            totals_metered_ = totals_;
+            metered_at_ = time;
+        }
+        if (time >= poll_at_) poll_at_ = time + poll_();
+    }
+
     Nanoseconds moment(double seconds) const { return start_ + std::llround(seconds * 1e9); }
     static marker::Id path_of(unsigned region) { return region ? marker::first_path + region - 1 : marker::root_path; }
     size_t events() const { return plan_.cores == Cores::counted ? Pace::counts : Pace::misses; }
@@ -214,6 +239,7 @@ private:
             advance(in_seconds(next - time), std::min(1.0, plan_.most_bytes_per_s / demand));
             time = next;
             if (time % energy_step == 0) stepped_ = totals_;
+            if (poll_) run_meters();
         }
     }
 
@@ -243,7 +269,9 @@ private:
     std::map<int, SimulatedRank*> rank_of_group_;
     Nanoseconds start_ = 0, sent_at_ = 0;
     double reads_ = 0;
-    Amounts totals_{}, stepped_{};
+    Amounts totals_{}, stepped_{}, metered_{}, totals_metered_{};
+    std::function<Nanoseconds()> poll_;
+    Nanoseconds metered_at_ = 0, poll_at_ = 0;
     std::array<std::vector<double>, Timeline::counters.size()> truth_;  // by the plan's region
     decltype(Timeline::truth_of_functions) truth_of_functions_;
 };

@@ -36,6 +36,7 @@ struct Plan {
     double most_bytes_per_s = 1e100;  // above it, all ranks get the same part of what they ask for
     unsigned functions = 0;           // with any, the ranks are sampled. They are named "f1" and so on
     double other_bytes_per_s = 0;     // of another job
+    double meter_period_s = 0;        // if set, it is a Grace whose power meters move this often, and has no traffic
 };
 
 struct Timeline {

@@ -38,8 +38,8 @@ SimulatedAgent::SimulatedAgent(FakeKernel& kernel, const CorePlan& plan, const A
                 }),
       ticks_(kernel, false),
       session_(kernel, socket_, ticks_) {
-    while (!counters_.choose_routes(watch_)) kernel.time += shortest_interval;
-    kernel.time += shortest_interval;
+    while (!counters_.choose_routes(watch_)) pass_time(kernel.time + shortest_interval);
+    pass_time(kernel.time + shortest_interval);
     sample();
 
     std::vector<Fd> core, memory;
@@ -55,13 +55,21 @@ SimulatedAgent::SimulatedAgent(FakeKernel& kernel, const CorePlan& plan, const A
     session_.handle(message::ProcessStarted{0, 1}, std::move(memory));
 }
 
+void SimulatedAgent::pass_time(Nanoseconds until) {
+    while (counters_.has_poller() && poll_at_ <= until) {
+        kernel_.time = std::max(kernel_.time, poll_at_);
+        poll_at_ = kernel_.time + counters_.poll();
+    }
+    kernel_.time = until;
+}
+
 void SimulatedAgent::sample() {
     session_.add(counters_.advance(counters_.read(watch_, [&] { session_.look(); })), false);
 }
 
 void SimulatedAgent::run_for(double seconds, Nanoseconds interval) {
     for (const Nanoseconds end = kernel_.time + static_cast<Nanoseconds>(seconds * second); kernel_.time < end;) {
-        kernel_.time = std::min(end, kernel_.time + interval);
+        pass_time(std::min(end, kernel_.time + interval));
         sample();
     }
 }

@@ -48,12 +48,14 @@ public:
     std::vector<Action> requests;
 
 private:
+    void pass_time(Nanoseconds until);
     void sample();
 
     FakeKernel& kernel_;
     Socket socket_;
     SocketCounters counters_;
     ReadWatch watch_;
+    Nanoseconds poll_at_ = 0;
     TickScale ticks_;
     Session session_;
     SharedTables tables_;

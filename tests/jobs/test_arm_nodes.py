@@ -1,0 +1,47 @@
+"""Arm servers on virtual nodes, whose sysfs an x86 build takes for the real thing."""
+import re
+
+import pytest
+
+from harness import AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, SCHEDULE, TRAFFIC, UNCORE, Job, run, virtual
+
+X86_WORDS = re.compile("RAPL|MSR|powercap|intel_|amd_")
+
+
+def test_a_job_on_grace_agrees_with_its_truth():
+    job = Job([*FOUR_SPREAD, SCHEDULE, "copy=stream:1500", "multiply=dgemm:1500"], on="grace")
+    assert job.job["complete"] and not X86_WORDS.search(job.result.stderr)
+    assert [(socket["socket"], socket["model"]) for socket in job.sockets] == [(36, "Grace"), (8442, "Grace")]
+    job.assert_true_totals(TRAFFIC)
+    job.assert_true_regions(["copy", "multiply"], TRAFFIC + UNCORE)
+
+    for socket, record in zip(job.sockets, sorted(job.records, key=lambda record: int(record["device"]["id"]))):
+        assert socket["routes"]["package_energy"] == "hwmon"
+        for metric in [*ENERGY, "core_energy_j"]:
+            # The meter is late by up to two periods, at no more than the highest power.
+            counter = record["counters"][metric.removesuffix("_j")]
+            late = 2 * counter["period_ns"] / 1e9 * counter["peak_per_s"] * counter["scale"]
+            truth = job.truth.of_socket("n1", socket["socket"], metric, socket["metrics"]["time_s"])
+            assert socket["metrics"][metric] == pytest.approx(truth, abs=late), metric
+    for path in ("copy", "multiply"):
+        error = job.regions[path]["error"]["package_energy_j"]
+        assert job.metric(path, "package_energy_j") == pytest.approx(job.truth.of_region(path, ENERGY[0]), abs=error)
+    assert job.job["metrics"]["total_energy_j"] == pytest.approx(sum(job.job["metrics"][metric] for metric in ENERGY))
+    assert "dram_energy_j" in job.job["estimated"] and "DRAM has no meter" in job.result.stderr
+
+
+def test_a_graviton_has_traffic_without_a_direction_and_says_why_it_has_no_energy():
+    job = Job([*FOUR_SPREAD, SCHEDULE, "copy=stream:300", "multiply=dgemm:300"], on="graviton3")
+    both_ways = sum(job.truth.of_region("copy", metric) for metric in TRAFFIC)
+    assert job.metric("copy", "memory_bytes") == pytest.approx(both_ways, rel=0.05)
+    job.assert_true_regions(["copy", "multiply"], UNCORE)
+    assert all("together" in job.why_missing(metric)["reason"] for metric in TRAFFIC)
+    assert all("AWS" in job.why_missing(metric)["reason"] for metric in ENERGY)
+    assert not X86_WORDS.search(job.result.stderr)
+
+
+def test_any_user_has_the_power_of_a_grace_and_the_doctor_says_what_its_traffic_needs():
+    text = run(virtual("grace", *AS_NOBODY) + [JOBMETER, "doctor"]).stdout
+    lines = {line[:20].strip(): line[20:] for line in text.splitlines()}
+    assert lines["Processor"] == "Neoverse V2 r0p0: Grace" and lines["Package energy"].count("W (hwmon)") == 2
+    assert "cap_perfmon" in text and not X86_WORDS.search(text)
