@@ -1,4 +1,4 @@
-"""What an installation offers to builds and shells, and the Debian package."""
+"""What an installation offers to builds and shells, and the packages."""
 import re
 import runpy
 import sys
@@ -73,7 +73,7 @@ def test_bash_completes_commands_options_and_values():
     assert completions("") >= {"run", "exec", "merge", "doctor"} and completions("do") == {"doctor"}
     assert completions("--v") == {"--version"}
     assert completions("run", "--mpi", "-") >= {"-o", "--output", "--likwid", "--no-shared-fs"}
-    assert completions("doctor", "--") == {"--help", "--json", "--validate"}
+    assert completions("doctor", "--") == {"--help", "--json", "--validate", "--capture"}
     assert completions("run", "--require", "energy,m") == {"energy,memory"}
     assert completions("run", "-o", "out") == {"output"}
     assert "printenv" in completions("run", "--", "printe") and not completions("run", "--", "app", "--m")
@@ -87,6 +87,39 @@ def test_the_man_page_has_every_command_and_option():
     for command in completions(""):
         assert f"jobmeter {command}" in page.stdout
         assert completions(command, "-") - set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", page.stdout)) == set()
+
+
+def assert_python_finds_the_markers(root):
+    """In the folders that the system's Python would search if the package's files were not below `root`."""
+    program = """import site, sys
+sys.path[:0] = [sys.argv[1] + folder for folder in site.getsitepackages()]
+import jobmeter
+with jobmeter.region("imported"): pass"""
+    job = Job(["/usr/bin/python3", "-I", "-c", program, root], jobmeter=root / "usr/bin/jobmeter", out="python")
+    assert job.calls() == {"imported": 1}
+
+
+def assert_the_privileged_copy_is_named(root, script, removal, upgrade):
+    def said(action):
+        return run(["sh", "-c", script, "sh", action], env={"DPKG_ROOT": str(root)}).stdout
+    assert said(removal) == said(upgrade) == ""
+    (root / "usr/libexec/jobmeter-agent").touch()
+    assert "/usr/libexec/jobmeter-agent, is not the package's and remains" in said(removal)
+    assert "was not replaced" in said(upgrade)
+
+
+def test_the_rpm_has_the_python_module_and_owns_no_folder_of_the_system(folder):
+    need("rpmbuild", "rpm2archive")
+    run(["cpack", "--config", BUILD / "CPackConfig.cmake", "-G", "RPM", "-B", folder])
+    [package] = folder.glob("jobmeter-*.rpm")
+
+    def query(*what):
+        return run(["rpm", "--dbpath", folder / "rpmdb", "-qp", *what, package]).stdout
+    assert "libhwloc" in query("--requires") and not re.search("libmpi|python", query("--requires"))
+    assert [path for path in query("--list").splitlines() if "jobmeter" not in path] == []
+    run(["sh", "-c", 'mkdir root && rpm2archive - < "$0" | tar -xz -C root', package])
+    assert_python_finds_the_markers(folder / "root")
+    assert_the_privileged_copy_is_named(folder / "root", query("--queryformat", "%{POSTUN}"), "0", "1")
 
 
 def test_the_debian_package_runs_the_main_job(folder):
@@ -103,6 +136,9 @@ def test_the_debian_package_runs_the_main_job(folder):
          "-ljobmeter", "-lm"])
     job = Job([*TWO_RANKS, "./a.out", "2", "64"], jobmeter=usr / "bin/jobmeter", options=["--mpi"])
     assert job.job["complete"] and job.calls()["MPI_Init"] == 2 and any("halo" in path for path in job.calls())
+    assert_python_finds_the_markers(folder / "root")
+    script = run(["dpkg-deb", "--info", package, "postrm"]).stdout
+    assert_the_privileged_copy_is_named(folder / "root", script, "remove", "upgrade")
 
 
 def test_the_spack_recipe_builds_this_checkout_with_all_that_cmake_looks_for(monkeypatch):
