@@ -28,6 +28,16 @@ install_packages() {
     as_root "${apt[@]}" install --no-install-recommends "${missing[@]}" > /dev/null
 }
 
+# unpack_package PACKAGE FILE    Puts one file of a package into the tests' cache.
+unpack_package() {
+    local cache=${XDG_CACHE_HOME:-$HOME/.cache}/jobmeter-tests
+    [ ! -e "$cache/$2" ] && command -v dpkg-query > /dev/null || return 0
+    mkdir -p "$cache"
+    (cd "$cache" && { apt-get -qq download "$1" || { as_root apt-get -qq update && apt-get -qq download "$1"; }; })
+    dpkg-deb --fsys-tarfile "$cache/$1"_*.deb | tar -x -C "$cache" "./$2"
+    rm "$cache/$1"_*.deb
+}
+
 # configure FOLDER [CMAKE-OPTION...]
 configure() {
     echo "Building in $1, which takes a few minutes the first time." >&2

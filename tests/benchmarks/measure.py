@@ -1,5 +1,6 @@
 """Measures jobmeter's cost and accuracy. Each benchmark yields rows of (what, figure, target)."""
 import json
+import fcntl
 import os
 import re
 import shutil
@@ -151,6 +152,37 @@ def merge():
             yield f"Merge of {ranks:,} ranks x 20 regions", cost, target
 
 
+def watch():
+    """1,000 nodes, of which ten save between two looks. This process holds the job's lock."""
+    run([BUILD / "tests/bin/make_records", "out", 125000, 5])
+    records = sorted(Path("out/records").glob("*.socket*"))
+    texts = [path.read_text().replace('"finished":true', '"finished":false') for path in records]
+    for path, text in zip(records, texts):
+        path.unlink()
+        path.with_suffix(".a.json").write_text(text)
+    job_file = Path("out/records/job.json")
+    job_file.write_text(job_file.read_text().replace('"exit_status":0', '"exit_status":null'))
+    with open(job_file) as lock:
+        fcntl.lockf(lock, fcntl.LOCK_SH)
+        watcher = start([JOBMETER, "watch", "out"])
+        before = [0, 0]
+        for which in "first look", "next look":
+            while "RUNNING" not in watcher.stdout.readline():
+                assert watcher.poll() is None
+            process = Path(f"/proc/{watcher.pid}")
+            ticks = sum(map(int, (process / "stat").read_text().split()[13:15]))
+            now = [ticks / os.sysconf("SC_CLK_TCK"), int((process / "io").read_text().split()[1])]
+            peak_kb = int((process / "status").read_text().split("VmHWM:")[1].split()[0])
+            cpu_s, size = (after - earlier for earlier, after in zip(before, now))
+            before = now
+            yield (f"Watching 1,000 nodes with 125,000 ranks x 5 regions, {which}",
+                   f"{size / 1e6:.1f} MB read, {cpu_s:.1f} s of CPU time, {peak_kb / 1000:.0f} MB", "")
+            for path, text in zip(records[:20], texts):
+                path.with_suffix(".b.json").write_text(text.replace('"sequence":20', '"sequence":21'))
+        watcher.kill()
+    shutil.rmtree("out")
+
+
 def accuracy():
     for ms, unevenness, target in ((50, 0, "2%"), (5, 0, "10%"), (200, 0.5, "3%"), (20, 0.5, "5%")):
         job = Job([*FOUR_SPREAD, SCHEDULE, "-r", 2000 // ms, "-u", unevenness, f"copy=stream:{ms}",
@@ -171,7 +203,7 @@ def main(names):
     print("| | Measured | Target |\n|---|---|---|")
     with installed():
         for benchmark in (markers, slowdown, functions, function_accuracy, core_reads, agent, launch, likwid, merge,
-                          accuracy):
+                          watch, accuracy):
             os.chdir(new_folder())
             try:
                 for row in benchmark() if not names or benchmark.__name__ in names else []:
