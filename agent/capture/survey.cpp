@@ -33,14 +33,14 @@ void read_description(Kernel& kernel) {
 
 // An agent keeps only the best route that counts. Here each is a set of its own, so that all can be compared.
 SocketAccess with_each_route_apart(SocketAccess access) {
-    SocketAccess apart;
+    SocketAccess apart{.poller = std::move(access.poller)};
     for (CounterSet& set : access.counter_sets) {
         std::vector<Source> sources = std::exchange(set.sources, {});
         for (Source& source : sources) {
-            apart.counter_sets
-                .emplace_back(CounterSet{set.counters, set.plausible_per_s, set.may_rest, set.freezes, set.is_energy,
-                                         set.is_clock})
-                .sources.push_back(std::move(source));
+            CounterSet& own = apart.counter_sets.emplace_back(
+                CounterSet{set.counters, set.plausible_per_s, set.may_rest, set.freezes, set.is_energy, set.is_clock});
+            own.sources.push_back(std::move(source));
+            own.remedy_if_still = set.remedy_if_still;
         }
         if (sources.empty()) apart.counter_sets.push_back(std::move(set));
     }
@@ -60,11 +60,17 @@ json survey_socket(Kernel& kernel) {
         return Refusal(Obstacle{"a capture writes to no register", ""});
     });
     ReadWatch watch;
+    // In this thread, so that a replay asks in the same order.
+    const auto poll = [&] {
+        if (counters.has_poller()) counters.poll();
+    };
+    poll();
     while (!counters.choose_routes(watch)) spin_for(kernel, shortest_interval);
     counters.advance(counters.read(watch, [] {}));
     std::vector<std::uint64_t> counts(counters.counters().size());
     for (int sample = 0; sample < samples; ++sample) {
         spin_for(kernel, sample_interval);
+        poll();
         const Steps steps = counters.advance(counters.read(watch, [] {}));
         for (size_t i = 0; i < counts.size(); ++i) counts[i] += steps.counters[i].count;
     }

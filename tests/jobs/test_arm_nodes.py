@@ -1,9 +1,10 @@
 """Arm servers on virtual nodes, whose sysfs an x86 build takes for the real thing."""
+import json
 import re
 
 import pytest
 
-from harness import AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, SCHEDULE, TRAFFIC, UNCORE, Job, run, virtual
+from harness import AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, PREFIX, SCHEDULE, TRAFFIC, UNCORE, Job, run, virtual
 
 X86_WORDS = re.compile("RAPL|MSR|powercap|intel_|amd_")
 
@@ -45,3 +46,8 @@ def test_any_user_has_the_power_of_a_grace_and_the_doctor_says_what_its_traffic_
     lines = {line[:20].strip(): line[20:] for line in text.splitlines()}
     assert lines["Processor"] == "Neoverse V2 r0p0: Grace" and lines["Package energy"].count("W (hwmon)") == 2
     assert "cap_perfmon" in text and not X86_WORDS.search(text)
+
+
+def test_a_capture_of_a_grace_has_its_power():
+    capture = json.loads(run(virtual("grace") + [PREFIX / "libexec/jobmeter/jobmeter-capture"]).stdout)
+    assert [list(one["outcome"]["counted"]["core_energy"]) for one in capture["sockets"]] == [["hwmon"]] * 2
