@@ -129,8 +129,9 @@ private:
         const double of_ddr = (all_gb - hbm_gb) / peaks.socket_gb,
                      of_hbm = peaks.hbm_gb > 0 ? hbm_gb / peaks.hbm_gb : 0;
         const double of_socket = std::max(of_ddr, of_hbm), of_nodes = of_socket / hardware_.numa_share;
-        evidence += fmt::format(", {} of {}", whole_percent(of_socket),
-                                of_hbm > of_ddr ? "its HBM's peak" : fmt::format("its peak of {}", peaks.socket_gb));
+        evidence +=
+            fmt::format(", {} of {}", whole_percent(of_socket),
+                        of_hbm > of_ddr ? "its HBM's peak" : fmt::format("its peak of {:.4g}", peaks.socket_gb));
         const double cores = std::clamp(threads, 1.0, std::max(hardware_.cores, 1.0));
         const double of_cores = threads > 0 ? all_gb / (peaks.core_gb + (cores - 1) * limits.further_core_gb) : 0;
         const double most = std::max(of_nodes, of_cores);
@@ -175,6 +176,7 @@ private:
 Hardware::Hardware(const Run& run) {
     const auto sockets = static_cast<double>(
         std::ranges::count_if(run.sockets, [](const RunSocket& socket) { return !socket.members.empty(); }));
+    constexpr std::array rates{&PeakRates::socket_gb, &PeakRates::core_gb, &PeakRates::flops, &PeakRates::hbm_gb};
     if (sockets > 0) peaks.emplace();
     for (const RunSocket& socket : run.sockets) {
         if (socket.members.empty()) continue;
@@ -185,9 +187,8 @@ Hardware::Hardware(const Run& run) {
             if (!run.is_scripts[index]) nodes_used = std::max(nodes_used, run.records[index].machine.numa_nodes_used);
         }
         const Machine& machine = run.first_record(socket).machine;
-        cores += machine.cpus / (smt ? 2.0 : 1.0) / sockets;
-        numa_share +=
-            (nodes_used && nodes_used < machine.numa_nodes ? 1.0 * nodes_used / machine.numa_nodes : 1) / sockets;
+        cores += machine.cpus / (smt ? 2.0 : 1.0);
+        numa_share += nodes_used && nodes_used < machine.numa_nodes ? 1.0 * nodes_used / machine.numa_nodes : 1;
         const double limit = machine.setting("power_limit_w").value_or(0),
                      usual = machine.setting("default_power_limit_w").value_or(0);
         if (limit > 0 && limit < limits.lowered_limit * usual && limit > limit_w)
@@ -195,9 +196,13 @@ Hardware::Hardware(const Run& run) {
         const auto own = peaks_of(machine.model.value_or(""), machine.processor);
         if (!own) peaks.reset();
         if (!peaks) continue;
-        for (const auto rate : {&PeakRates::socket_gb, &PeakRates::core_gb, &PeakRates::flops, &PeakRates::hbm_gb})
-            (*peaks).*rate += (*own).*rate / sockets;
+        for (const auto rate : rates) (*peaks).*rate += (*own).*rate;
     }
+    // Divided only now, or the mean of a thousand equal sockets would not be their own figure.
+    cores /= std::max(sockets, 1.0);
+    numa_share /= std::max(sockets, 1.0);
+    if (!peaks) return;
+    for (const auto rate : rates) (*peaks).*rate /= sockets;
 }
 
 // PAUSE holds the core for up to 160 cycles, in microcode, with nothing to wait for in memory.
