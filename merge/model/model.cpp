@@ -382,6 +382,7 @@ static Model model_of_regions(Run run, Workers& workers) {
     measure_overhead(model);
     model.spreads = spread_over_nodes(model);
     model.warnings = all_warnings(model.run, model.sockets);
+    model.failures = find_failures(model);
     add_mpi_figures(model);
     if (model.all_mpi) model.unavailable.note_all(model.metrics, model.all_mpi->sums, Scope::details);
     add_usage_of_job(model);

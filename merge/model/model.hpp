@@ -8,6 +8,7 @@
 #include "merge/base/metrics.hpp"
 #include "merge/input/run.hpp"
 #include "merge/model/device_figures.hpp"
+#include "merge/model/failures.hpp"
 #include "merge/model/findings.hpp"
 #include "merge/model/function_totals.hpp"
 #include "merge/model/mesh.hpp"
@@ -88,6 +89,7 @@ struct Model {
     Unavailable unavailable;
     std::vector<Warning> warnings;
     std::vector<Finding> findings;
+    std::vector<Failure> failures;
     DeviceFigures devices;
     std::optional<AllMpi> all_mpi;
     std::map<size_t, std::vector<CallerShare>> callers;  // by region, the largest first
@@ -98,6 +100,11 @@ struct Model {
 };
 
 Model build_model(Run run, Workers& workers);
+
+// By host, without those that lack a socket's record.
+std::map<std::string, Sums> sums_of_nodes(const Model& model);
+// Of one node or more.
+Spread spread_of(const Metric& metric, const std::vector<NodeValue>& nodes);
 
 // Parts of build_model.
 Sums totals(const Run& run, const Tallies& tallies);

@@ -15,6 +15,8 @@ double median_of(std::vector<double> values) {
     return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+}  // namespace
+
 Spread spread_of(const Metric& metric, const std::vector<NodeValue>& nodes) {
     std::vector<double> values;
     values.reserve(nodes.size());
@@ -31,9 +33,7 @@ Spread spread_of(const Metric& metric, const std::vector<NodeValue>& nodes) {
     return spread;
 }
 
-}  // namespace
-
-std::vector<Spread> spread_over_nodes(const Model& model) {
+std::map<std::string, Sums> sums_of_nodes(const Model& model) {
     const Run& run = model.run;
     const std::vector<Sums>& sockets = model.sockets;
     std::map<std::string, Sums> nodes;
@@ -51,6 +51,11 @@ std::vector<Spread> spread_over_nodes(const Model& model) {
     if (run.lost_sockets) {
         for (const std::string& host : run.lost_sockets->hosts) nodes.erase(host);
     }
+    return nodes;
+}
+
+std::vector<Spread> spread_over_nodes(const Model& model) {
+    const std::map<std::string, Sums> nodes = sums_of_nodes(model);
     std::vector<Spread> spreads;
     for (const Shown& shown : shown_in(model.metrics, view::over_nodes)) {
         const Metric& metric = *shown.metric;

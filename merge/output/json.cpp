@@ -199,6 +199,22 @@ void write_finding(JsonWriter& json, const Model& model, const Finding& finding)
     json.key("advice").value(finding.advice);
 }
 
+void write_failure(JsonWriter& json, const Model& model, const Failure& failure) {
+    constexpr std::string_view orders[] = {"first", "among_first", "later"};
+    json.key("world").value(model.run.ranks[failure.deaths.front().rank].rank->id.world);
+    json.key("order").value(orders[static_cast<size_t>(failure.order)]);
+    json.key("exit_status").value(failure.exit_status);
+    json.key("signal").value(failure.signal ? std::optional{signal_name(failure.signal)} : std::nullopt);
+    json.key("message").value(failure.message);
+    json.key("ranks").objects(failure.deaths, [&](const Death& death) {
+        const RunRank& entry = model.run.ranks[death.rank];
+        json.key("rank").value(entry.rank->id.rank);
+        json.key("host").value(model.run.records[entry.record].host);
+        json.key("at_s").value(death.at_s);
+        json.key("path").array(model.path(death.region));
+    });
+}
+
 void write_warning(JsonWriter& json, const Warning& warning) {
     json.key("kind").value(warning.kind);
     json.key("message").value(warning.message);
@@ -212,7 +228,7 @@ void write_definition(JsonWriter& json, const Metric& metric) {
     json.key("formula").value(metric.formula);
 }
 
-// Everything whose size does not grow with the number of ranks or regions.
+// Everything but the long lists.
 std::string report_head(const Model& model) {
     std::string text = "{";
     JsonWriter json{text};
@@ -230,6 +246,8 @@ std::string report_head(const Model& model) {
         json.key("marker_s").value(model.overhead.marker_s);
         json.key("marker_share").value(model.overhead.marker_share);
     });
+    if (!model.failures.empty())
+        list("failures", model.failures, [&](JsonWriter&, const Failure& one) { write_failure(json, model, one); });
     list("findings", model.findings, [&](JsonWriter&, const Finding& finding) { write_finding(json, model, finding); });
     json.line(1).key("caveats").array(caveats(model));
     list("unavailable", model.unavailable.entries(), write_unavailable);

@@ -58,6 +58,17 @@ std::string job_lines(const Model& model) {
     return lines + labelled("Job", job) + labelled("Now", recent_phrases(model));
 }
 
+std::string failure_lines(const Model& model) {
+    constexpr size_t most_failures_shown = 6;
+    std::string lines;
+    for (size_t i = 0; i < std::min(model.failures.size(), most_failures_shown); ++i)
+        lines += labelled(i ? "" : "Failed", {model.failures[i].message});
+    if (model.failures.size() > most_failures_shown)
+        lines += labelled(
+            "", {fmt::format("and {} more; report.json has all", model.failures.size() - most_failures_shown)});
+    return lines;
+}
+
 std::string headline_phrase(const Model& model, const Shown& shown, const Figure& figure) {
     std::string phrase = fmt::format(fmt::runtime(shown.phrase), spoken(*shown.metric, figure));
     if (shown.metric->quantity == Quantity::cpu_time && model.rank_seconds > 0)
@@ -107,7 +118,8 @@ std::string headline(const Model& model) {
                                                             : is_of_devices(quantity) ? "device"
                                                                                       : "socket")));
     }
-    return job_lines(model) + figure_lines(model) + control_lines(model) + labelled("Partial", so_far) +
+    return job_lines(model) + failure_lines(model) + figure_lines(model) + control_lines(model) +
+           labelled("Partial", so_far) +
            labelled("Overhead", {fmt::format("agents {} of CPU time ({} of a core each)",
                                              with_unit(Figure::real(model.overhead.agent_cpu_s), "s"),
                                              percent(model.overhead.agent_share)),

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from harness import (JOBMETER, MARKING, MPIRUN, SCHEDULE, TWO_RANKS, Job, Report, finish, need_root, processes_in, run,
-                     start, virtual, wait_until)
+from harness import (JOBMETER, MARKING, MPIRUN, SCHEDULE, TWO_RANKS, Job, Report, finish, need, need_root, processes_in,
+                     run, start, virtual, wait_until)
 
 
 def saved_calls(folder):
@@ -36,7 +36,23 @@ def test_a_rank_that_dies_inside_a_region_keeps_what_it_did(folder, ending, stat
     job = Job([*TWO_RANKS, SCHEDULE, "-r", "5", "-x", ending, "step=idle:50"], status=status)
     assert job.calls() == {"step": 10} and job.job["exit_status"] == status
     assert "step" in job.warnings["region_left_open"]
+    culprit = job.json["failures"][0]
+    assert culprit["order"] != "later" and culprit["message"][:60] in job.result.stderr
+    # After MPI_Abort the launcher may end this rank too, and an older kernel may hide how it ended.
+    if ending != "abort" and job.ranks[1]["exit_status"] is not None:
+        assert culprit["signal"] == f"SIG{ending.upper()}"
+        death = next(one for one in culprit["ranks"] if one["rank"] == 1)
+        assert death["path"] == ["step"] and death["at_s"] >= job.ranks[1]["metrics"]["time_s"] - 1e-6
     assert_nothing_is_left(folder)
+
+
+def test_a_program_that_dies_in_a_ranks_script_is_told_with_its_region(folder):
+    need("mpiexec.hydra")
+    script = f"[ $PMI_RANK = 0 ] && exit; {MARKING} +outer +inner crash; exit $?"
+    job = Job(["mpiexec.hydra", "-n", "2", "sh", "-c", script], status=None)
+    culprit = job.json["failures"][0]
+    assert (1, ["outer", "inner"]) in [(one["rank"], one["path"]) for one in culprit["ranks"]]
+    assert "SIGSEGV" in culprit["message"]
 
 
 @pytest.mark.parametrize("send, number", [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)])

@@ -5,12 +5,15 @@
  *   [N ... ]       on N threads at once, the calling one among them; {N ... } on N new ones
  *   ( ... )        in a forked child            <N ... >  N times
  *   burn           50 ms of CPU time            reuse     point every descriptor from 3 up at stdin
- *   scribble       write over the shared tables exit      _exit(0) */
+ *   scribble       write over the shared tables exit      _exit(0)
+ *   crash          die by SIGSEGV, without a core file */
 #include <jobmeter.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -73,6 +76,7 @@ static void* obey(void* words) {
         if (strcmp(text, "null") == 0) jobmeter_begin(NULL), jobmeter_end(NULL);
         if (strcmp(text, "scribble") == 0) scribble();
         if (strcmp(text, "exit") == 0) _exit(0);
+        if (strcmp(text, "crash") == 0) setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), raise(SIGSEGV);
         for (int fd = 3; strcmp(text, "reuse") == 0 && fd < 512; ++fd) dup2(STDIN_FILENO, fd);
         for (const clock_t began = clock(); strcmp(text, "burn") == 0 && clock() - began < CLOCKS_PER_SEC / 20;)
             continue;
