@@ -2,6 +2,7 @@
 
 #include "merge/base/wording.hpp"
 #include "merge/model/device_remarks.hpp"
+#include "merge/model/job_facts.hpp"
 #include "merge/model/usage.hpp"
 #include "merge/output/page_data.hpp"
 #include "merge/output/region_table.hpp"
@@ -10,7 +11,7 @@
 namespace jobmeter::merge {
 namespace {
 
-// With these the page stays under 5 MB even if every byte of every name has to be escaped.
+// With these the page stays under 5 MB even if every byte of every region's name has to be escaped.
 constexpr size_t most_page_regions = 1000, most_page_messages = 40, most_page_dies = 8;
 constexpr size_t longest_page_name = 160, longest_page_host = 48, longest_page_message = 600;
 
@@ -21,16 +22,26 @@ void write_page_job(JsonWriter& json, const Model& model) {
     processors.erase("");
     json.key("version").value(JOBMETER_VERSION);
     json.key("command").value(clipped(fmt::to_string(fmt::join(run.job.command, " ")), longest_page_message));
+    json.key("started").value(started_text(run));
+    json.key("user").value(clipped(run.job.user, longest_page_name));
+    json.key("batchId").value(clipped(run.job.batch_id, longest_page_name));
+    json.key("account").value(clipped(run.job.account, longest_page_name));
+    json.key("labels").array(run.job.labels, [&](const auto& label) {
+        json.value(clipped(label.first + '=' + label.second, longest_page_name));
+    });
     json.key("ranks").value(run.ranks.size());
     json.key("nodes").value(model.nodes);
+    json.key("worlds").value(run.worlds.size());
     json.key("sockets").value(run.sockets.size());
     json.key("processors").value(listed(processors, 3));
     json.key("gpus").value(device_count(model));
     json.key("energyScope").value(devices_count(model) ? model.devices.plan.scope : "");
     json.key("exitStatus").value(run.job.exit_status);
     json.key("complete").value(run.complete);
-    json.key("requests").object([&] {
-        for (const Control& control : controls) json.key(control.metric).array(control_phrases(model, control));
+    json.key("running").value(run.running);
+    json.key("requests").objects(controls, [&](const Control& control) {
+        json.key("subject").value(control.subject);
+        json.key("phrases").array(control_phrases(model, control));
     });
     json.key("agentShare").value(model.overhead.agent_share);
     json.key("markerShare").value(model.overhead.marker_share);
@@ -39,17 +50,36 @@ void write_page_job(JsonWriter& json, const Model& model) {
     json.key("regionCount").value(model.regions.size() - 1);
 }
 
+// Null if it was measured.
+void write_lack_of_energy(JsonWriter& json, const Model& model) {
+    const Figure& energy = model.job().inclusive[leading_energy(model)];
+    if (energy.known()) return json.value(Figure{});
+    json.value(clipped(energy.why_absent() ? energy.why_absent()->reason : "no meter was found", longest_page_message));
+}
+
+// The host of the rank that these two figures name, where there is more than one.
+std::string host_of_rank(const Model& model, const Figure& world, const Figure& rank) {
+    if (model.nodes < 2 || !rank.known()) return "";
+    const RankId id{static_cast<unsigned>(world.count()), static_cast<unsigned>(rank.count())};
+    const auto found =
+        std::ranges::equal_range(model.run.ranks, id, {}, [](const RunRank& one) { return one.rank->id; });
+    return found.size() == 1 ? page_host_name(model.run.records[found.front().record].host) : "";
+}
+
 void write_page_metrics(JsonWriter& json, const Model& model) {
     json.key("metrics").objects(model.metrics, [&](const Metric& metric) {
         json.key("name").value(metric.name);
         json.key("unit").value(metric.display.scale == Display::percent ? "%" : metric.spoken_unit());
         json.key("kind").value(name_of(metric.kind));
         json.key("formula").value(metric.formula);
+        json.key("isEvent").value(!find_metric(built_in_metrics(), metric.name));
     });
     using namespace view;
-    constexpr std::pair<const char*, View> lists[] = {{"tiles", page_tile},    {"tileDetails", tile_detail},
-                                                      {"columns", page_table}, {"extraColumns", page_extra},
-                                                      {"lines", over_time},    {"heatRows", socket_heat}};
+    constexpr std::pair<const char*, View> lists[] = {{"tiles", page_tile},
+                                                      {"tileDetails", tile_detail},
+                                                      {"columns", page_table},
+                                                      {"extraColumns", page_extra},
+                                                      {"lines", over_time}};
     for (const auto& [key, list] : lists) {
         json.line(0).key(key).objects(shown_for(model, list), [&](const Shown& shown) {
             json.key("metric").value(shown.metric->name);
@@ -79,9 +109,18 @@ void write_page_regions(JsonWriter& json, const Model& model, const PageRegions&
             }
         });
     };
+    const auto write_hosts = [&](std::string_view key, const Sums& sums) {
+        json.key(key).object([&] {
+            json.key("time_min_rank")
+                .value(host_of_rank(model, sums[Quantity::time_min_world], sums[Quantity::time_min_rank]));
+            json.key("time_max_rank")
+                .value(host_of_rank(model, sums[Quantity::time_max_world], sums[Quantity::time_max_rank]));
+        });
+    };
     json.key("allMpi").object_or_null(model.all_mpi, [&](const AllMpi& all) {
         json.key("calls").value(all.calls);
         write_all("figures", all.sums);
+        write_hosts("hosts", all.sums);
     });
     json.key("regions").objects(regions.shown, [&](size_t i) {
         const Region& region = model.regions[i];
@@ -95,6 +134,8 @@ void write_page_regions(JsonWriter& json, const Model& model, const PageRegions&
         write_all("exclusive", region.exclusive);
         write_errors("inclusiveErrors", region.inclusive, region.inclusive_errors);
         write_errors("exclusiveErrors", region.exclusive, region.exclusive_errors);
+        write_hosts("inclusiveHosts", region.inclusive);
+        write_hosts("exclusiveHosts", region.exclusive);
     });
 }
 
@@ -116,6 +157,15 @@ void write_page_messages(JsonWriter& json, const Model& model, const PageRegions
         text("evidence", finding.evidence);
         text("advice", finding.advice);
     });
+    json.key("failureCount").value(model.failures.size());
+    json.key("failures").objects(first_of(model.failures), [&](const Failure& failure) {
+        json.key("isLater").value(failure.order == Failure::Order::later);
+        json.key("at").value(failure.deaths.front().at_s);
+        json.key("ranks").value(failure.deaths.size());
+        json.key("rank").value(model.run.ranks[failure.deaths.front().rank].rank->id.rank);
+        text("message", failure.message);
+    });
+    write_lack_of_energy(json.key("lackOfEnergy"), model);
     json.key("caveats").array(caveats(model));
     const std::vector<MissingTopics> causes = missing_topics(model, Scope::details);
     json.key("missingCount").value(causes.size());
@@ -180,9 +230,11 @@ std::string clipped(std::string_view bytes, size_t most) {
     return fmt::format("{}...{}", bytes.substr(0, head), bytes.substr(tail));
 }
 
+std::string page_host_name(std::string_view host) { return clipped(host, longest_page_host); }
+
 std::string page_socket_name(const Model& model, size_t socket) {
     const Record& record = model.run.first_record(model.run.sockets[socket]);
-    return socket_name(clipped(record.host, longest_page_host), record.socket);
+    return socket_name(page_host_name(record.host), record.socket);
 }
 
 void write_report_html(const Model& model, StagedFile& file, Workers& workers) {
@@ -197,9 +249,13 @@ void write_report_html(const Model& model, StagedFile& file, Workers& workers) {
         write_page_table(json.line(0), "step", step_table(model));
         write_page_table(json.line(0), "device", device_table(model));
         write_page_dies(json.line(0), model);
-        write_page_timeline(json.line(0).key("timeline"), model, regions);
-        write_rank_heat(json.line(0).key("rankHeat"), model, regions, workers);
-        write_socket_heat(json.line(0).key("socketHeat"), model);
+        write_page_roofs(json.line(0).key("roofs"), model);
+        std::vector<std::string> named_hosts = write_heat_maps(json, model, regions, workers);
+        if (!model.failures.empty()) {
+            const RunRank& first = model.run.ranks[model.failures.front().deaths.front().rank];
+            named_hosts.insert(named_hosts.begin(), model.run.records[first.record].host);
+        }
+        write_page_timeline(json.line(0).key("timeline"), model, regions, named_hosts);
     });
     // Inside a script element only "<" can start anything, and JSON has it only in strings.
     std::string inert;

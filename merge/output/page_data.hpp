@@ -21,10 +21,16 @@ void write_page_figure(JsonWriter& json, const Figure& figure);
 // At most `most` bytes of it, from both ends.
 std::string clipped(std::string_view bytes, size_t most);
 
-void write_page_timeline(JsonWriter& json, const Model& model, const PageRegions& regions);
-void write_rank_heat(JsonWriter& json, const Model& model, const PageRegions& regions, Workers& workers);
-void write_socket_heat(JsonWriter& json, const Model& model);
+// The first of the named hosts get lanes, however many sockets there are.
+void write_page_timeline(JsonWriter& json, const Model& model, const PageRegions& regions,
+                         const std::vector<std::string>& named_hosts);
+// Those of ranks, sockets and nodes, with their keys. Returns the hosts that stand out.
+std::vector<std::string> write_heat_maps(JsonWriter& json, const Model& model, const PageRegions& regions,
+                                         Workers& workers);
+// The ceilings of the roofline, or null where the processor's peaks or its clock are not known.
+void write_page_roofs(JsonWriter& json, const Model& model);
 
+std::string page_host_name(std::string_view host);
 std::string page_socket_name(const Model& model, size_t socket);
 
 }  // namespace jobmeter::merge

@@ -3,38 +3,49 @@
 
 /**
  * @typedef {number | [number] | null} Figure Null if missing, and in a list if estimated.
- * @typedef {{name: string, unit: string, kind: string, formula: string}} Metric
+ * @typedef {{name: string, unit: string, kind: string, formula: string, isEvent: boolean}} Metric
  * @typedef {{metric: string, label: string, phrase: string, asShare: boolean, sorts: boolean,
  *            ifPositive: boolean}} Shown What the table in merge/base/metrics.cpp says of a metric in one view.
  * @typedef {{name: string, parent: number, calls: ?number, ranks: number, threads: ?number, inclusive: Figure[],
- *            exclusive: Figure[], inclusiveErrors: Errors, exclusiveErrors: Errors, callers: string}} Region
+ *            exclusive: Figure[], inclusiveErrors: Errors, exclusiveErrors: Errors, callers: string,
+ *            inclusiveHosts: Hosts, exclusiveHosts: Hosts}} Region
  *            The first is the job. Figures are in the order of the metrics.
  * @typedef {Record<number, number | undefined>} Errors By the index of a metric that is split among regions.
+ * @typedef {Record<string, string | undefined>} Hosts By the name of a metric that is a rank's number.
+ * @typedef {{isLater: boolean, at: number, ranks: number, rank: number, message: string}} Failure
  * @typedef {{region: number, withNested: boolean, verdict: string, timeShare: number, evidence: string,
  *            advice: string}} Finding
  * @typedef {{name: string, regions: (?number)[]}} Lane
  * @typedef {{step: number, end: number, series: Record<string, Figure[]>, lanes: Lane[]}} Timeline
- * @typedef {{of: number, mean: number, cells: {value: Figure, who: string}[]}} HeatRow
+ * @typedef {{value: Figure, who: string}} HeatCell
+ * @typedef {{metric: string, region: ?number, label: string, centre: number, low: HeatCell, high: HeatCell,
+ *            cells: HeatCell[], outliers?: number}} HeatRow The centre is the median of nodes, or else the mean.
  * @typedef {{count: number, columns: string[], rows: HeatRow[]}} Heat
+ * @typedef {{host: string, ranks: number, figures: Figure[], isOutlier: boolean[]}} ListedNode By row of the map.
+ * @typedef {{sockets: number, bytesPerSecond: number, cores: number, usedCores: number, flopsPerCycle: number,
+ *            hertz: number, isMeasured: boolean}} Roofs
  * @typedef {{cha: number, row: ?number, column: ?number} & Record<string, ?number>} Cha
  * @typedef {{rows: number, columns: number, memory_controllers: number[][]}} Layout
  * @typedef {{layout: ?Layout, why_no_layout: ?{reason: string}, mirrored_columns: ?string, chas: Cha[]}} Mesh
  * @typedef {{name: string, estimated: boolean, mesh: Mesh}} Die
  * @typedef {{version: string, command: string, ranks: number, nodes: number, sockets: number, processors: string,
- *            exitStatus: ?number, complete: boolean, requests: Record<string, string[]>, agentShare: number,
+ *            exitStatus: ?number, complete: boolean, running: boolean, worlds: number, agentShare: number,
+ *            started: ?string, user: string, batchId: string, account: string, labels: string[],
+ *            requests: {subject: string, phrases: string[]}[], failureCount: number, failures: Failure[],
  *            markerShare: number, mpiShare: Figure, regionCount: number, metrics: Metric[], regions: Region[],
  *            findings: Finding[], tiles: Shown[], tileDetails: Shown[], columns: Shown[], extraColumns: Shown[],
- *            lines: Shown[], heatRows: Shown[], caveats: string[], missingCount: number,
+ *            lines: Shown[], lackOfEnergy: ?string, caveats: string[], missingCount: number,
  *            missing: {what: string, hosts: string, reason: string, remedy: string, minor: boolean}[],
  *            warningCount: number, warnings: string[], dieCount: number, dies: Die[], timeline: Timeline,
  *            stepColumns: {heading: string, cells: string[]}[], stepNote: string, gpus: string,
  *            deviceColumns: {heading: string, cells: string[]}[], deviceNote: string, energyScope: string,
- *            placement: string, allMpi: ?{calls: number, figures: Figure[]},
- *            rankHeat: Heat, socketHeat: Heat}} PageData
+ *            placement: string, allMpi: ?{calls: number, figures: Figure[], hosts: Hosts}, roofs: ?Roofs,
+ *            rankHeat: Heat, socketHeat: Heat, nodeHeat: Heat & {outliers: number, listed: ListedNode[]}}} PageData
  */
 
+const reportText = String(/** @type {HTMLElement} */ (document.getElementById("data")).textContent);
 /** @type {PageData} */
-const report = JSON.parse(String(/** @type {HTMLElement} */ (document.getElementById("data")).textContent));
+const report = JSON.parse(reportText);
 const job = report.regions[0];
 const metricIndex = new Map(report.metrics.map((metric, index) => [metric.name, index]));
 
@@ -89,6 +100,11 @@ function percent(share) {
   return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 }
 
+/** @param {string} text */
+function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
 /** @param {string} name */
 function metricNamed(name) {
   return report.metrics[Number(metricIndex.get(name))];
@@ -100,6 +116,7 @@ function metricText(figure, name) {
   if (kind === "index") return spelt(figure, String);
   if (unit === "%") return spelt(figure, percent);
   if (kind === "ratio" && !unit) return spelt(figure, value => value.toFixed(2));
+  if (kind === "sum" && !unit && sizeOf(figure) < 1e6) return spelt(figure, value => grouped(Math.round(value)));
   return spelt(figure, value => withPrefix(value, unit));
 }
 

@@ -57,7 +57,7 @@ function meshSection() {
     return html("figure", {}, html("figcaption", {}, die.name),
       layout ? drawDie(die, layout, busiest) : note(`No map: ${why ? why.reason : "the layout is not known"}.`),
       !mirrored && note("Left and right are as counted, and swapped in every second column."),
-      html("details", {}, html("summary", {}, "Bytes into each CHA"), chaTable(die)));
+      html("details", {class: "long"}, html("summary", {}, "Bytes into each CHA"), chaTable(die)));
   });
   return report.dieCount > 0 && section("mesh", "Mesh traffic", html("div", {class: "dies"}, ...figures),
     report.dies.some(die => die.mesh.layout) &&

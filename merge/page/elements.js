@@ -69,54 +69,35 @@ function segment(colour, share) {
   return element;
 }
 
-/** @param {number} x @param {number} y @param {string} text @param {string} classes */
-function label(x, y, text, classes = "") {
-  return svg("text", {x, y, class: classes}, text);
+/**
+ * A figure, with a remark in small print.
+ * @param {Child} text @param {Child} remark
+ */
+function annotated(text, remark) {
+  return html("span", {}, text, remark && " ", remark && html("small", {class: "aside"}, remark));
 }
 
 /**
- * Keeps the end, where paths and hosts differ.
- * @param {string} text @param {number} pixels
+ * On paper nothing scrolls, so there a wide table becomes several, which all begin with its first column.
+ * @template Column
+ * @param {Column[]} columns @param {(columns: Column[]) => Element} draw
  */
-function fitted(text, pixels) {
-  const characters = [...visible(text)], room = Math.floor(pixels / 7);
-  return characters.length > room ? `…${characters.slice(1 - room).join("")}` : text;
+function tablesOf(columns, draw) {
+  const mostOnPaper = 8, [first, ...rest] = columns;
+  const count = printing ? Math.max(1, Math.ceil(rest.length / mostOnPaper)) : 1, each = Math.ceil(rest.length / count);
+  return Array.from({length: count}, (_, index) => draw([first, ...rest.slice(index * each, (index + 1) * each)]));
 }
 
-/** @type {(() => void)[]} */
-const charts = [];
-
-/**
- * Drawn at the width that it gets, so that its text keeps its size.
- * @param {(width: number) => Element} draw
- */
-function chart(draw) {
-  const frame = html("div", {class: "chart"});
-  let drawnWidth = 0;
-  charts.push(() => {
-    if (frame.clientWidth !== drawnWidth) refill(frame, draw(drawnWidth = frame.clientWidth));
-  });
+/** @param {{heading: string, cells: Child[]}[]} columns */
+function plainTable(columns) {
+  /** @param {Child} cell */
+  const copy = cell => cell instanceof Node ? cell.cloneNode(true) : cell;
+  const frame = html("div", {class: "scroller"});
+  const draw = () => refill(frame, ...tablesOf(columns, ([first, ...rest]) => html("table", {},
+    html("thead", {}, html("tr", {}, ...[first, ...rest].map(column => html("th", {scope: "col"}, column.heading)))),
+    html("tbody", {}, ...first.cells.map((name, row) => html("tr", {}, html("th", {scope: "row"}, copy(name)),
+      ...rest.map(column => html("td", {}, copy(column.cells[row])))))))));
+  onNewMedium.push(draw);
+  draw();
   return frame;
-}
-
-/** @param {number} width @param {number} height @param {string} description */
-function canvas(width, height, description) {
-  return svg("svg", {width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": description});
-}
-
-/**
- * 1, 2 or 5 times a power of ten.
- * @param {number} least
- */
-function roundStep(least) {
-  const decade = 10 ** Math.floor(Math.log10(least));
-  return decade * ([1, 2, 5].find(factor => factor * decade >= least) || 10);
-}
-
-/**
- * "2 GHz" for "2.00 GHz".
- * @param {number} value @param {string} unit
- */
-function tickText(value, unit) {
-  return withPrefix(value, unit).replace(/\.0+(?= |$)|(\.\d*[1-9])0+(?= |$)/, "$1");
 }

@@ -30,7 +30,8 @@ endfunction()
 function(jobmeter_embed_page header)
     jobmeter_read_page_files(page page.html)
     jobmeter_read_page_files(STYLE page.css)
-    jobmeter_read_page_files(SCRIPT data.js elements.js overview.js regions.js timeline.js heat.js scatter.js die.js main.js)
+    jobmeter_read_page_files(SCRIPT data.js labels.js view.js elements.js charts.js overview.js columns.js regions.js
+                             timeline.js zoom.js heat.js nodes.js roofline.js die.js main.js)
     jobmeter_policy_hash(STYLE_HASH "${STYLE}")
     jobmeter_policy_hash(SCRIPT_HASH "${SCRIPT}")
     set(DATA [[)page";

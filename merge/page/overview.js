@@ -1,19 +1,51 @@
 // The head of the page, the findings, the steps, and what was not measured.
+/** @param {Child[]} facts */
+function factLine(...facts) {
+  return facts.some(Boolean) && html("p", {class: "facts"}, facts.filter(Boolean).join(" · "));
+}
+
 function pageHead() {
-  const facts = [`${counted(report.ranks, "rank")} on ${counted(report.nodes, "node")}`,
-    counted(report.sockets, "socket"), report.processors, report.gpus, report.placement,
-    report.exitStatus !== null && `exit status ${report.exitStatus}`];
-  const cautions = [!report.complete && "This run is incomplete.",
-    Boolean(report.exitStatus) && `The job failed with exit status ${report.exitStatus}.`,
-    report.warningCount > 0 && html("a", {href: "#warnings"}, `${counted(report.warningCount, "warning")} below`)];
+  const {started, user, batchId, account, exitStatus} = report;
+  const cautions = [report.running ? "The job was still running when this report was made."
+    : !report.complete && "This run is incomplete.",
+  Boolean(exitStatus) && !report.failureCount && `The job failed with exit status ${exitStatus}.`,
+  report.warningCount > 0 && html("a", {href: "#warnings"}, `${counted(report.warningCount, "warning")} below`)];
   return html("header", {},
     html("p", {class: "brand"}, "jobmeter report"),
     html("h1", {title: report.command}, report.command || "(the command is not known)"),
-    html("p", {class: "facts"}, facts.filter(Boolean).join(" · ")),
+    factLine(`${counted(report.ranks, "rank")} on ${counted(report.nodes, "node")}`, counted(report.sockets, "socket"),
+      report.processors, report.gpus, report.placement, exitStatus !== null && `exit status ${exitStatus}`),
+    factLine(started && `Started ${started.replace("T", " ").replace("Z", " UTC")}`, user && `user ${user}`,
+      batchId && `batch job ${batchId}`, account && `account ${account}`),
+    factLine(...report.requests.map(({subject, phrases}) =>
+      phrases.length > 0 && `${capitalised(subject)}: ${phrases.join(", ")}`)),
+    report.labels.length > 0 &&
+      html("ul", {class: "labels", "aria-label": "Labels"}, ...report.labels.map(text => html("li", {}, text))),
+    failureNotice(),
     cautions.some(Boolean) &&
       html("p", {class: "caution"}, ...cautions.map(caution => caution && html("span", {}, caution))),
+    report.lackOfEnergy !== null && html("p", {class: "caution", id: "no-energy"},
+      html("span", {}, "Energy was not measured:"), ` ${report.lackOfEnergy}. `,
+      report.missingCount > 0 && html("a", {href: "#missing"}, "See the remedy")),
+    outlierNotice(),
     html("dl", {class: "tiles"}, ...headlineTiles()),
     report.energyScope && note(`The total energy covers ${report.energyScope}.`));
+}
+
+function failureNotice() {
+  const shown = report.failures.slice(0, 6);
+  return shown.length > 0 && html("div", {class: "caution failure", id: "failures"},
+    ...shown.map(({message}, index) => html("p", {}, index ? `${capitalised(message)}.`
+      : html("strong", {}, capitalised(message.replace(/; [^"]*$/, ""))), !index && `${remarksIn(message)}.`)),
+    noteOfTheRest(shown.length, report.failureCount));
+}
+
+/**
+ * What follows a failure's own facts, of which a region's quoted name is the last.
+ * @param {string} message
+ */
+function remarksIn(message) {
+  return (message.match(/; [^"]*$/) || [""])[0];
 }
 
 function headlineTiles() {
@@ -26,8 +58,9 @@ function headlineTiles() {
       ? phrase.replace("{}", ofJob(metric)) : "";
   /** @param {string} title */
   const detailOf = title => report.tileDetails.filter(shown => shown.label === title).map(phraseOf).find(Boolean) || "";
-  const tiles = report.tiles.map(shown => [shown.label, phraseOf(shown),
-    (report.requests[shown.metric] || [])[0] || detailOf(shown.label)]);
+  const tiles = report.tiles.map(shown => [shown.label, phraseOf(shown), detailOf(shown.label)]);
+  const events = report.metrics.filter(({name, isEvent}) => isEvent && ofJob(name)).slice(0, 4)
+    .map(({name}) => [name, ofJob(name), "in all"]);
   return [
     ["Time", ofJob("time_s"), detailOf("Time")],
     ["CPU time", ofJob("cpu_time_s"),
@@ -35,6 +68,7 @@ function headlineTiles() {
     ["In MPI", report.mpiShare === null ? "" : spelt(report.mpiShare, percent), "of the ranks' time"],
     ...tiles,
     ["IPC", sizeOf(figureOf(job.inclusive, "flops")) > 0 ? "" : ofJob("ipc"), ""], // else it is beside the FLOPs
+    ...events,
   ].filter(([, value]) => value).map(([title, value, detail]) =>
     html("div", {}, html("dt", {}, title), html("dd", {class: "value"}, value), html("dd", {}, detail)));
 }
@@ -58,7 +92,7 @@ function findingItem(finding) {
     html("div", {}, verdictBadge(finding.verdict)),
     html("div", {}, html("strong", {}, wholeJob ? "(job)" : regionPath(finding.region)),
       !wholeJob && html("p", {class: "note"}, share)),
-    html("div", {}, html("p", {}, `${finding.evidence[0].toUpperCase()}${finding.evidence.slice(1)}.`),
+    html("div", {}, html("p", {}, `${capitalised(finding.evidence)}.`),
       report.findings.find(one => one.advice === finding.advice) === finding && note(finding.advice)));
 }
 
@@ -74,14 +108,7 @@ function findingsSection() {
 
 /** @param {string} id @param {string} title @param {PageData["stepColumns"]} columns @param {string} remark */
 function tableSection(id, title, columns, remark) {
-  /** @param {string} name @param {number} step */
-  const row = (name, step) => html("tr", {}, html("th", {scope: "row"}, name),
-    ...columns.slice(1).map(column => html("td", {}, column.cells[step])));
-  return columns.length > 0 && section(id, title,
-    html("div", {class: "scroller"}, html("table", {},
-      html("thead", {}, html("tr", {}, ...columns.map(column => html("th", {scope: "col"}, column.heading)))),
-      html("tbody", {}, ...columns[0].cells.map(row)))),
-    remark && note(remark));
+  return columns.length > 0 && section(id, title, plainTable(columns), remark && note(remark));
 }
 
 function stepsSection() {

@@ -1,131 +1,47 @@
 // The tree of regions, which can be sorted, folded and searched.
-/**
- * @typedef {{index: number, name: string, figures: Figure[], errors: Errors, finding?: Finding, calls?: number}} Row
- * @typedef {{title: string, key: (row: Row) => Figure | string, cell: (row: Row) => Child}} Column
- */
-
-const slotKinds = [["retiring", "retiring", "tma_retiring"], ["speculation", "bad speculation", "tma_bad_speculation"],
-  ["frontend", "front end", "tma_frontend_bound"], ["memory", "back end: memory", "tma_memory_bound"],
-  ["backend", "back end: core", "tma_core_bound"], ["backend", "back end", "tma_backend_bound"],
-  ["other", "other thread", "tma_smt_contention"]];
+/** @type {number[][]} */
+const childrenOf = report.regions.map(() => []);
+report.regions.forEach((region, index) => index && childrenOf[region.parent].push(index));
 
 /**
- * Level 2 replaces the back end where it is known.
- * @param {Figure[]} figures
+ * @template Item
+ * @param {Item[]} list @param {Item} item
  */
-function slotsOf(figures) {
-  const level2 = figureOf(figures, "tma_memory_bound") !== null && figureOf(figures, "tma_core_bound") !== null;
-  const leftOut = level2 ? ["tma_backend_bound"] : ["tma_memory_bound", "tma_core_bound"];
-  return slotKinds.filter(([, , metric]) => !leftOut.includes(metric) && figureOf(figures, metric) !== null);
-}
-
-/** @param {Row} row */
-function topDownBar({figures}) {
-  if (figureOf(figures, "tma_retiring") === null) return "–";
-  const slots = slotsOf(figures);
-  const text = slots.map(([, words, metric]) => `${words} ${metricText(figureOf(figures, metric), metric)}`).join(", ");
-  const parts = slots.map(([colour, , metric]) => {
-    const share = sizeOf(figureOf(figures, metric));
-    return filled(segment(colour, share), {}, [share >= 0.15 && (100 * share).toFixed(0)]);
-  });
-  return html("span", {class: "with-bar", title: text, role: "img", "aria-label": text}, text.includes("~") && "~",
-    html("span", {class: "stack"}, ...parts));
-}
-
-/**
- * With its error, if it has one.
- * @param {Row} row @param {string} metric
- */
-function figureText({figures, errors}, metric) {
-  const figure = figureOf(figures, metric), error = errorText(figure, errors[Number(metricIndex.get(metric))]);
-  return html("span", {}, metricText(figure, metric),
-    error && html("small", {class: "error", title: "The truth is this near 95 times in 100"}, ` ${error}`));
-}
-
-/** @param {string} title @param {string} metric @returns {Column} */
-function plainColumn(title, metric) {
-  return {title, key: row => figureOf(row.figures, metric), cell: row => figureText(row, metric)};
-}
-
-/**
- * With its share of the job's as a bar.
- * @param {string} title @param {string} metric @returns {Column}
- */
-function barColumn(title, metric) {
-  const plain = plainColumn(title, metric), whole = sizeOf(figureOf(job.inclusive, metric));
-  return {...plain, cell: row => {
-    const share = sizeOf(figureOf(row.figures, metric)) / whole;
-    return html("span", {class: "with-bar"}, plain.cell(row), whole > 0 &&
-      html("span", {class: "bar", title: `${percent(share)} of the job's`}, segment("accent", share)));
-  }};
-}
-
-/** @param {string} title @param {"calls" | "ranks" | "threads"} name @returns {Column} */
-function countColumn(title, name) {
-  /** @param {Row} row */
-  const key = row => (name === "calls" && row.calls) || report.regions[row.index][name];
-  return {title, key, cell: row => key(row) !== null && grouped(Number(key(row)))};
-}
-
-/** Those with a figure in any region. @returns {Column[]} */
-function regionColumns() {
-  /** @param {string} metric */
-  const known = metric => report.regions.some(region => figureOf(region.inclusive, metric) !== null);
-  /** @param {Shown[]} list */
-  const columnsOf = list => list
-    .filter(({metric}) => known(metric) && (report.regionCount || metric !== "time_share"))
-    .map(({metric, label: title, asShare}) => metric === "tma_backend_bound"
-      ? {...plainColumn(title, metric), cell: topDownBar} : (asShare ? barColumn : plainColumn)(title, metric));
-  /** @type {Column[]} */
-  const columns = columnsOf(report.columns);
-  if (report.regionCount) {
-    if (report.regions.some(region => Number(region.threads) > 1)) columns.unshift(countColumn("Threads", "threads"));
-    if (report.regions.some(region => region.ranks < report.ranks)) columns.unshift(countColumn("Ranks", "ranks"));
-    columns.unshift(countColumn("Calls", "calls"));
-  }
-  if (report.findings.length) {
-    columns.push({title: "Finding", key: row => row.finding ? row.finding.verdict : null,
-      cell: row => row.finding ? verdictBadge(row.finding.verdict) : null});
-  }
-  return columns.concat(columnsOf(report.extraColumns));
-}
-
-/** @param {Row} row */
-function allFigures(row) {
-  return html("dl", {class: "figures"}, ...report.metrics.map((metric, index) => row.figures[index] !== null &&
-    html("div", {title: metric.formula}, html("dt", {}, metric.name),
-      html("dd", {}, figureText(row, metric.name)))));
+function toggle(list, item) {
+  list.includes(item) ? list.splice(list.indexOf(item), 1) : list.push(item);
 }
 
 class RegionTable {
-  constructor() {
+  /** @param {string} id @param {Column[]} columns @param {string} sortedBy */
+  constructor(id, columns, sortedBy) {
+    this.id = id;
     /** @type {Column[]} */
-    this.columns = [{title: "Region", key: row => row.name, cell: () => null}, ...regionColumns()];
-    this.sortedBy = this.columns.find(({title}) => report.columns.some(one => one.sorts && one.label === title)) ||
-      /** @type {Column} */ (this.columns.find(column => column.title === "Time"));
-    this.descending = true;
-    this.exclusive = false;
-    this.search = "";
-    /** @type {number[][]} */
-    this.children = report.regions.map(() => []);
-    report.regions.forEach((region, index) => index && this.children[region.parent].push(index));
-    /** Small subtrees start folded. */
-    this.folded = new Set(report.regions.map((_, index) => index).filter(index => index &&
-      report.regions.length > 30 && sizeOf(figureOf(report.regions[index].inclusive, "time_share")) < 0.05));
-    /** @type {Set<number>} Parents of which every child is listed. */
-    this.unabridged = new Set();
-    /** @type {Set<string>} */
-    this.detailed = new Set();
-    this.element = html("table");
+    this.columns = [{title: "Region", key: row => row.name, cell: () => null}, ...columns];
+    /** Of the table that is being drawn. */
+    this.drawn = this.columns;
+    this.view = view.tables[id] = view.tables[id] || {sortedBy, descending: true, slots: "tma_backend_bound",
+      exclusive: false, search: "", toggled: [], unabridged: [], detailed: []};
+    this.element = html("div", {class: "scroller"});
+    onNewMedium.push(() => this.draw());
     this.draw();
   }
 
+  /**
+   * Small subtrees start folded.
+   * @param {number} index
+   */
+  isFolded(index) {
+    const isSmall = sizeOf(figureOf(report.regions[index].inclusive, "time_share")) < 0.05;
+    return (report.regions.length > 30 && isSmall) !== this.view.toggled.includes(index);
+  }
+
   /** @param {number} index @param {boolean} exclusive @returns {Row} */
-  row(index, exclusive = this.exclusive) {
+  row(index, exclusive = this.view.exclusive) {
     const region = report.regions[index];
     return {index, name: index || exclusive ? regionName(index) : "(job)",
       figures: exclusive ? region.exclusive : region.inclusive,
       errors: exclusive ? region.exclusiveErrors : region.inclusiveErrors,
+      hosts: exclusive ? region.exclusiveHosts : region.inclusiveHosts,
       finding: report.findings.find(one => one.region === index && (index || one.withNested !== exclusive))};
   }
 
@@ -134,50 +50,57 @@ class RegionTable {
    * @param {number[]} indices
    */
   sorted(indices) {
+    const {sortedBy, slots, descending} = this.view;
+    const {key} = this.columns.find(column => column.title === sortedBy) || this.columns[0];
     return indices.map(index => this.row(index)).sort((one, other) => {
-      const a = this.sortedBy.key(one), b = this.sortedBy.key(other);
+      const a = key(one, slots), b = key(other, slots);
       if (a === null || b === null) return Number(a === null) - Number(b === null);
       const order = typeof a === "string" || typeof b === "string" ? Number(a > b) - Number(a < b)
         : sizeOf(a) - sizeOf(b);
-      return this.descending ? -order : order;
+      return descending ? -order : order;
     });
   }
 
-  /**
-   * A button that changes the view, and keeps the focus through the redrawing.
-   * @param {string} id @param {Child} text @param {Record<string, string>} attributes @param {() => unknown} change
-   */
+  /** The control that made the change keeps the focus through the redrawing. */
+  changed() {
+    const focused = document.activeElement ? document.activeElement.id : "";
+    rememberView();
+    this.draw();
+    const successor = focused && document.getElementById(focused);
+    if (successor) successor.focus({preventScroll: true});
+  }
+
+  /** @param {string} id @param {Child} text @param {Record<string, string>} attributes @param {() => unknown} change */
   control(id, text, attributes, change) {
-    return button(text, {id, ...attributes}, () => {
+    return button(text, {id: `${this.id}-${id}`, ...attributes}, () => {
       change();
-      this.draw();
-      const successor = document.getElementById(id);
-      if (successor) successor.focus();
+      this.changed();
     });
   }
 
   /** @param {Row} row @param {number} depth @param {boolean} foldable */
   lines(row, depth, foldable) {
-    const id = row.index ? String(row.index) : row.name, open = !this.folded.has(row.index);
+    const id = row.index ? String(row.index) : row.name, open = !this.isFolded(row.index);
+    const isDetailed = this.view.detailed.includes(id);
     const name = html("div", {class: "name"},
       foldable ? this.control(`fold-${id}`, open ? "▾" : "▸",
         {class: "fold", "aria-expanded": String(open), "aria-label": `Regions in ${row.name}`},
-        () => this.folded.delete(row.index) || this.folded.add(row.index)) : html("span", {class: "fold"}),
+        () => toggle(this.view.toggled, row.index)) : html("span", {class: "fold"}),
       swatch(row.index || row.figures === job.exclusive ? regionColour(row.index) : ""),
       this.control(`details-${id}`, row.name,
-        {title: row.index ? regionPath(row.index) : row.name, "aria-expanded": String(this.detailed.has(id))},
-        () => this.detailed.delete(id) || this.detailed.add(id)));
+        {title: row.index ? regionPath(row.index) : row.name, "aria-expanded": String(isDetailed)},
+        () => toggle(this.view.detailed, id)));
     name.style.paddingLeft = `${Math.min(depth, 8)}em`;
     const line = html("tr", {}, html("th", {scope: "row"}, name),
-      ...this.columns.slice(1).map(column => html("td", {}, column.cell(row))));
-    if (!this.detailed.has(id)) return [line];
+      ...this.drawn.slice(1).map(column => html("td", {}, column.cell(row))));
+    if (!isDetailed || this.drawn[1] !== this.columns[1]) return [line];
     const callers = report.regions[row.index].callers;
     return [line, ...callers ? [this.wideLine(`These calls were ${callers}.`)] : [], this.wideLine(allFigures(row))];
   }
 
   /** @param {Child} content */
   wideLine(content) {
-    return html("tr", {class: "wide"}, html("td", {colspan: this.columns.length}, content));
+    return html("tr", {class: "wide"}, html("td", {colspan: this.drawn.length}, content));
   }
 
   /**
@@ -186,62 +109,102 @@ class RegionTable {
    */
   abridged(parent, rows, linesOf) {
     const most = parent > 0 ? 6 : 15;
-    if (rows.length <= most + 2 || this.unabridged.has(parent)) return rows.flatMap(linesOf);
-    const words = `Show ${grouped(rows.length - most)} more${parent > 0 ? ` in ${regionName(parent)}` : ""}`;
-    return [...rows.slice(0, most).flatMap(linesOf),
-      this.wideLine(this.control(`more-${parent}`, words, {class: "more"}, () => this.unabridged.add(parent)))];
+    if (rows.length <= most + 2 || this.view.unabridged.includes(parent)) return rows.flatMap(linesOf);
+    const rest = `${grouped(rows.length - most)} more${parent > 0 ? ` in ${regionName(parent)}` : ""}`;
+    return [...rows.slice(0, most).flatMap(linesOf), this.wideLine(printing ? `And ${rest}; report.csv has all.`
+      : this.control(`more-${parent}`, `Show ${rest}`, {class: "more"}, () => this.view.unabridged.push(parent)))];
   }
 
   /** @param {number} parent @param {number} depth @returns {HTMLElement[]} */
   subtree(parent, depth) {
-    return this.abridged(parent, this.sorted(this.children[parent]), row => [
-      ...this.lines(row, depth, this.children[row.index].length > 0),
-      ...this.folded.has(row.index) ? [] : this.subtree(row.index, depth + 1)]);
+    return this.abridged(parent, this.sorted(childrenOf[parent]), row => [
+      ...this.lines(row, depth, childrenOf[row.index].length > 0),
+      ...this.isFolded(row.index) ? [] : this.subtree(row.index, depth + 1)]);
   }
 
   matches() {
     const found = report.regions.map((_, index) => index)
-      .filter(index => index && regionName(index).toLowerCase().includes(this.search));
+      .filter(index => index && regionName(index).toLowerCase().includes(this.view.search.toLowerCase()));
     if (!found.length) return [this.wideLine("No region has that in its name.")];
     return this.abridged(-1, this.sorted(found), row => this.lines({...row, name: regionPath(row.index)}, 0, false));
   }
 
-  draw() {
-    const headings = this.columns.map((column, index) => html("th",
-      {scope: "col", "aria-sort": column !== this.sortedBy ? "none" : this.descending ? "descending" : "ascending"},
+  /** Says by which slots top-down is sorted, and offers the others. */
+  slotChoice() {
+    const kinds = slotKinds.filter(([, , metric]) =>
+      report.regions.some(region => figureOf(region.inclusive, metric) !== null));
+    const choice = html("select", {id: `${this.id}-slots`, "aria-label": "Sort top-down by", autocomplete: "off"},
+      ...kinds.map(([, words, metric]) => html("option", {value: metric}, `by ${words}`)));
+    choice.value = this.view.slots;
+    choice.addEventListener("change", () => {
+      this.view.slots = choice.value;
+      this.changed();
+    });
+    return html("div", {}, choice);
+  }
+
+  /** @param {Column} column */
+  heading(column) {
+    const index = this.columns.indexOf(column), sorts = column.title === this.view.sortedBy;
+    return html("th", {scope: "col", "aria-sort": !sorts ? "none" : this.view.descending ? "descending" : "ascending"},
       this.control(`sort-${index}`, column.title, {}, () => {
-        this.descending = column === this.sortedBy ? !this.descending : index > 0;
-        this.sortedBy = column;
-      })));
-    refill(this.element, html("thead", {}, html("tr", {}, ...headings)),
-      html("tbody", {}, ...this.search ? this.matches() : this.subtree(0, 0),
-        ...report.regionCount ? this.lines(this.row(0, true), 0, false) : []),
-      html("tfoot", {}, ...this.lines(this.row(0, false), 0, false),
-        ...report.allMpi ? this.lines({index: 0, name: "(all MPI)", errors: {}, ...report.allMpi}, 0, false) : []));
+        this.view.descending = sorts ? !this.view.descending : index > 0;
+        this.view.sortedBy = column.title;
+      }), sorts && Boolean(column.isTopDown) && this.slotChoice());
+  }
+
+  draw() {
+    refill(this.element, ...tablesOf(this.columns, columns => {
+      this.drawn = columns;
+      return html("table", {}, html("thead", {}, html("tr", {}, ...columns.map(column => this.heading(column)))),
+        html("tbody", {}, ...this.view.search ? this.matches() : this.subtree(0, 0),
+          ...report.regionCount ? this.lines(this.row(0, true), 0, false) : []),
+        html("tfoot", {}, ...this.lines(this.row(0, false), 0, false),
+          ...report.allMpi ? this.lines({index: 0, name: "(all MPI)", errors: {}, ...report.allMpi}, 0, false) : []));
+    }));
+  }
+
+  /** The browser must not restore these by itself, which it does without a word to the table. */
+  controls() {
+    const exclusive = html("input", {type: "checkbox", id: `${this.id}-exclusive`, autocomplete: "off"});
+    const search = html("input", {type: "search", id: `${this.id}-search`, autocomplete: "off",
+      placeholder: "Find a region", "aria-label": "Find a region"});
+    exclusive.checked = this.view.exclusive;
+    search.value = this.view.search;
+    for (const input of [exclusive, search]) {
+      input.addEventListener("input", () => {
+        this.view.exclusive = exclusive.checked;
+        this.view.search = search.value;
+        this.changed();
+      });
+    }
+    return [report.regions.length > 11 && search,
+      report.regions.some(region => region.parent) && html("label", {}, exclusive, "Without nested regions")];
   }
 }
 
 function regionsSection() {
-  const table = new RegionTable();
-  const exclusive = html("input", {type: "checkbox", id: "exclusive"});
-  const search = html("input", {type: "search", placeholder: "Find a region", "aria-label": "Find a region"});
-  for (const input of [exclusive, search]) {
-    input.addEventListener("input", () => {
-      table.exclusive = exclusive.checked;
-      table.search = search.value.toLowerCase();
-      table.draw();
-    });
-  }
-  const held = report.regions.length - 1;
+  const columns = regionColumns(), held = report.regions.length - 1;
+  const energy = columns.find(({title}) => report.columns.some(one => one.sorts && one.label === title));
+  const table = new RegionTable("regions", columns, energy ? energy.title : "Time");
   return section("regions", "Regions",
-    html("div", {class: "controls"}, held > 10 && search,
-      report.regions.some(region => region.parent) && html("label", {}, exclusive, "Without nested regions"),
-      legend(slotsOf(job.inclusive))),
-    html("div", {class: "scroller"}, table.element),
+    html("div", {class: "controls"}, ...table.controls(), legend(slotsOf(job.inclusive))), table.element,
     note(held ? "Times are means over the ranks that entered a region, and shares are of all ranks' time. " +
       "Energy and traffic are sums."
       : "The program marked no regions; --functions and --mpi make regions without a rebuild.",
     "Select a name for all its figures.",
     held < report.regionCount &&
       `The page holds the ${grouped(held)} longest of ${grouped(report.regionCount)} regions; report.csv has all.`));
+}
+
+/** A table of their own, as they would lie beyond the edge of the other. */
+function eventsSection() {
+  const isEvent = (/** @type {Shown} */ shown) => metricNamed(shown.metric).isEvent;
+  const events = columnsOf(report.extraColumns.filter(isEvent));
+  const others = columnsOf(report.extraColumns.filter(shown => !isEvent(shown)));
+  const columns = [...events, ...others];
+  if (!columns.length) return null;
+  const table = new RegionTable("events", [plainColumn("Time", "time_s"), ...columns], columns[0].title);
+  return section("events", !others.length ? "Events" : events.length ? "Events and other counters" : "Other counters",
+    html("div", {class: "controls"}, ...table.controls()), table.element);
 }

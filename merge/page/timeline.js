@@ -20,35 +20,51 @@ function startOfStep(step) {
 }
 
 /**
- * Level within each step, and broken where a figure is missing.
- * @param {Figure[]} figures @param {(step: number) => number} x @param {(value: number) => number} y
+ * With as many digits as tell times apart that differ by so much.
+ * @param {number} seconds @param {number} resolution
  */
-function staircase(figures, x, y) {
+function timeText(seconds, resolution) {
+  const digits = clamp(Math.ceil(-Math.log10(resolution) - 1e-9), 0, 9);
+  return `${seconds.toLocaleString("en-US", {minimumFractionDigits: digits, maximumFractionDigits: digits})} s`;
+}
+
+/** @param {number} first @param {number} end */
+function stepsText(first, end) {
+  return [first, end].map(step => timeText(startOfStep(step), report.timeline.step)).join(" to ");
+}
+
+/** @typedef {{first: number, end: number, x: (step: number) => number}} Stretch The steps that are drawn, and where. */
+
+/**
+ * Level within each step, and broken where a figure is missing.
+ * @param {Figure[]} figures @param {Stretch} stretch @param {(value: number) => number} y
+ */
+function staircase(figures, {first, end, x}, y) {
   let line = "", area = "";
-  figures.forEach((figure, step) => {
-    if (figure === null) return;
-    const starts = !step || figures[step - 1] === null, ends = step + 1 === stepCount || figures[step + 1] === null;
-    const tread = `${x(step)} ${y(sizeOf(figure)).toFixed(1)}H${x(step + 1)}`;
+  for (let step = first; step < end; ++step) {
+    if (figures[step] === null) continue;
+    const starts = step === first || figures[step - 1] === null, ends = step + 1 === end || figures[step + 1] === null;
+    const tread = `${x(step)} ${y(sizeOf(figures[step])).toFixed(1)}H${x(step + 1)}`;
     line += (starts ? "M" : "L") + tread;
     area += `${starts ? `M${x(step)} ${y(0)}` : ""}L${tread}${ends ? `V${y(0)}Z` : ""}`;
-  });
+  }
   return {line, area};
 }
 
-/** @param {typeof timelinePanels[0]} panel @param {(step: number) => number} x @param {number} top */
-function timelinePanel(panel, x, top) {
-  const height = 72, series = panel.lines.map(([metric]) => report.timeline.series[metric]);
-  const peak = Math.max(...series.flat().map(sizeOf)) || 1, tick = roundStep(peak / 4);
+/** @param {typeof timelinePanels[0]} panel @param {Stretch} stretch @param {number} top */
+function timelinePanel(panel, stretch, top) {
+  const {first, end, x} = stretch, height = 72, series = panel.lines.map(([metric]) => report.timeline.series[metric]);
+  const highest = 1.04 * (Math.max(...series.flatMap(figures => figures.slice(first, end)).map(sizeOf)) || 1);
   /** @param {number} value */
-  const y = value => top + 20 + height * (1 - value / (1.04 * peak));
-  const title = label(x(0), top + 11, panel.title, "title");
+  const y = value => top + 20 + height * (1 - value / highest);
+  const title = label(x(end) < 480 ? 0 : x(first), top + 11, panel.title, "title");
   const group = svg("g", {}, title);
-  for (let value = 0; value <= 1.04 * peak; value += tick) {
-    group.append(svg("path", {d: `M${x(0)} ${y(value)}H${x(stepCount)}`, class: "grid"}),
-      label(x(0) - 6, y(value) + 4, value ? tickText(value, panel.unit) : "0", "end"));
+  for (const value of ticksIn(0, highest, roundStep(highest / 4.2))) {
+    group.append(svg("path", {d: `M${x(first)} ${y(value)}H${x(end)}`, class: "grid"}),
+      label(x(first) - 6, y(value) + 4, value ? tickText(value, panel.unit) : "0", "end"));
   }
   panel.lines.forEach(([, colour, words], index) => {
-    const {line, area} = staircase(series[index], x, y), estimated = series[index].some(Array.isArray);
+    const {line, area} = staircase(series[index], stretch, y), estimated = series[index].some(Array.isArray);
     group.append(svg("path", {d: area, class: `area ${colour}`}),
       svg("path", {d: line, class: `line ${colour}${estimated ? " estimated" : ""}`}));
     if (panel.keyed) title.append(svg("tspan", {dx: 12, class: `keyed ${colour}`}, words));
@@ -57,66 +73,89 @@ function timelinePanel(panel, x, top) {
   return group;
 }
 
-/** @param {Lane} lane @param {(step: number) => number} x @param {number} y @param {number} height */
-function timelineLane(lane, x, y, height) {
-  const group = svg("g", {class: "lane"}, 
-    label(x(0) - 6, y + height - 4, fitted(lane.name.replace(" socket ", ":"), x(0) - 6), "end"));
-  for (let first = 0, step = 1; step <= stepCount; ++step) {
-    const region = lane.regions[first];
-    if (step < stepCount && lane.regions[step] === region) continue;
+/** @param {Lane} lane @param {Stretch} stretch @param {number} y @param {number} height */
+function timelineLane(lane, {first, end, x}, y, height) {
+  const group = svg("g", {class: "lane"},
+    label(x(first) - 6, y + height - 4, fitted(lane.name.replace(" socket ", ":"), x(first) - 4), "end"));
+  for (let from = first, step = first + 1; step <= end; ++step) {
+    const region = lane.regions[from];
+    if (step < end && lane.regions[step] === region) continue;
     if (region !== null) {
       const colour = regionColour(region), shade = colour === "other" ? 1 - 0.15 * (Math.abs(region) % 3) : 1;
       group.append(svg("rect",
-        {x: x(first), y, width: x(step) - x(first), height: height - 1, class: colour, "fill-opacity": shade},
-        svg("title", {}, `${regionPath(region)} on ${lane.name}`)));
+        {x: x(from), y, width: x(step) - x(from), height: height - 1, class: colour, "fill-opacity": shade}));
     }
-    first = step;
+    from = step;
   }
   return group;
 }
 
-/** @param {number} step */
-function describeStep(step) {
-  const figures = timelinePanels.flatMap(({lines, unit}) => lines.map(([metric, , words]) =>
-    `${words} ${spelt(report.timeline.series[metric][step], value => withPrefix(value, unit))}`));
-  const regions = [...new Set(report.timeline.lanes.map(lane => lane.regions[step]))]
+/** @param {number} step @param {Lane | undefined} lane The one at the pointer. */
+function describeStep(step, lane) {
+  const figures = timelinePanels.flatMap(({title, lines, unit, keyed}) => lines.map(([metric, , words]) =>
+    `${keyed ? `${title}, ${words}` : title}: ` +
+      spelt(report.timeline.series[metric][step], value => withPrefix(value, unit))));
+  const regions = [...new Set((lane ? [lane] : report.timeline.lanes).map(one => one.regions[step]))]
     .flatMap(region => region === null ? [] : [regionPath(region)]);
-  return [`At ${withPrefix(startOfStep(step), "s")}`, ...figures, regions.slice(0, 3).join(", ")].join(" · ");
+  return [stepsText(step, step + 1), ...figures, regions.length > 0 &&
+    `In ${regions.slice(0, 3).join(", ")}${regions.length > 3 ? " and others" : ""}${lane ? ` on ${lane.name}` : ""}`];
 }
 
-/** @param {number} width @param {HTMLElement} readout */
-function drawTimeline(width, readout) {
-  const {lanes, end} = report.timeline;
-  const left = width < 600 ? 66 : 90, panelHeight = 108, laneHeight = lanes.length > 8 ? 13 : 18;
+/**
+ * Where ranks failed, but for those that only followed others.
+ * @param {(seconds: number) => number} xAt @param {number} left @param {number} right @param {number} bottom
+ * @param {number} textY
+ */
+function failureMarks(xAt, left, right, bottom, textY) {
+  return report.failures.filter(failure => !failure.isLater).flatMap(({at, rank, ranks}, index) => {
+    const x = xAt(Math.min(at, report.timeline.end)), onLeft = x > right - 110;
+    return x < left || x > right ? [] : [svg("path", {d: `M${x} 18V${bottom}`, class: "line alarm"}),
+      !index && label(onLeft ? x - 5 : Math.max(x + 5, left + 140), textY,
+        `${ranks > 1 ? counted(ranks, "rank") : `rank ${rank}`} ended`, `haloed keyed alarm${onLeft ? " end" : ""}`)];
+  });
+}
+
+/** @param {number} width @param {Zoom} zoom */
+function drawTimeline(width, zoom) {
+  const {lanes} = report.timeline;
+  const left = width < 600 ? 76 : 96, right = width - 2, panelHeight = 108, laneHeight = lanes.length > 8 ? 13 : 18;
   const lanesTop = timelinePanels.length * panelHeight + 20, bottom = lanesTop + lanes.length * laneHeight;
-  /** @param {number} seconds */
-  const xAt = seconds => Math.round(10 * (left + (width - left - 2) * seconds / end)) / 10;
+  const seconds = () => startOfStep(zoom.end) - startOfStep(zoom.first);
+  /** @param {number} time */
+  const xAt = time => Math.round(10 * (left + (right - left) * (time - startOfStep(zoom.first)) / seconds())) / 10;
   /** @param {number} step */
   const x = step => xAt(startOfStep(step));
-  const cursor = svg("path", {class: "cursor"});
-  const picture = filled(canvas(width, bottom + 22, "The job over time. The arrow keys step through it."),
-    {tabindex: 0}, [
-      ...timelinePanels.map((panel, index) => timelinePanel(panel, x, index * panelHeight)),
-      label(left, lanesTop - 9, "Regions, by socket", "title"),
-      ...lanes.map((lane, index) => timelineLane(lane, x, lanesTop + index * laneHeight, laneHeight)), cursor]);
-  const tick = roundStep(end * 80 / (width - left));
-  for (let count = 0; xAt(count * tick) < width - 22; ++count) {
-    picture.append(svg("path", {d: `M${xAt(count * tick)} ${bottom}v4`, class: "cursor"}),
-      label(xAt(count * tick), bottom + 17, tickText(count * tick, "s"), "middle"));
-  }
-  let current = -1;
-  /** @param {number} step */
-  const moveTo = step => {
-    current = Math.max(0, Math.min(stepCount - 1, step));
-    cursor.setAttribute("d", `M${(x(current) + x(current + 1)) / 2} 18V${bottom}`);
-    refill(readout, describeStep(current));
-  };
-  picture.addEventListener("pointermove", event => {
-    const share = (event.clientX - picture.getBoundingClientRect().left - left) / (width - left - 2);
-    moveTo(Math.floor(share * end / report.timeline.step));
-  });
-  picture.addEventListener("keydown", event => {
-    if (event.key === "ArrowLeft" || event.key === "ArrowRight") moveTo(current + (event.key === "ArrowLeft" ? -1 : 1));
+  /** @param {number} at */
+  const stepAt = at => clamp(Math.floor((startOfStep(zoom.first) + seconds() * (at - left) / (right - left)) /
+    report.timeline.step), zoom.first, zoom.end - 1);
+  const content = svg("g"), picture = filled(canvas(width, bottom + 22,
+    "The job over time. The arrow keys step through it, + and - zoom, and 0 shows all."), {}, [content]);
+  /** @type {Lane | undefined} */
+  let lane;
+  const forget = readable(picture, {
+    at(atX, atY) {
+      lane = lanes[Math.floor((atY - lanesTop) / laneHeight)];
+      return atX < left ? null : stepAt(atX);
+    },
+    afterKey(step, event) {
+      lane = undefined;
+      return zoom.afterKey(step, event);
+    },
+    placeOf(step) {
+      const middle = (x(step) + x(step + 1)) / 2;
+      return {x: middle, y: lanesTop / 2, outline: `M${middle} 18V${bottom}`};
+    },
+    describe: step => describeStep(step, lane)});
+  zoom.follow(picture, stepAt, bottom, () => {
+    const stretch = {first: zoom.first, end: zoom.end, x}, tick = roundStep(seconds() * 80 / (right - left));
+    forget();
+    refill(content, ...timelinePanels.map((panel, index) => timelinePanel(panel, stretch, index * panelHeight)),
+      label(right < 480 ? 0 : left, lanesTop - 9, "Regions, by socket", "title"),
+      ...lanes.map((one, index) => timelineLane(one, stretch, lanesTop + index * laneHeight, laneHeight)),
+      ...ticksIn(startOfStep(zoom.first), startOfStep(zoom.end), tick).filter(time => xAt(time) < right - 22)
+        .flatMap(time => [svg("path", {d: `M${xAt(time)} ${bottom}v4`, class: "tick"}),
+          label(xAt(time), bottom + 17, timeText(time, tick), "middle")]),
+      ...failureMarks(xAt, left, right, bottom, lanesTop - 9));
   });
   return picture;
 }
@@ -128,8 +167,8 @@ function timelineSection() {
   const keys = [...colouredRegions, 0].filter(index => seen.has(index))
     .map(index => [regionColour(index), regionPath(index)]);
   if ([...seen].some(index => index && !colouredRegions.includes(index))) keys.push(["other", "other regions"]);
-  const readout = html("p", {class: "readout", "aria-live": "polite"});
-  return section("timeline", "Over time", chart(width => drawTimeline(width, readout)), legend(keys), readout,
+  const zoom = new Zoom();
+  return section("timeline", "Over time", zoom.controls, chart(width => drawTimeline(width, zoom)), legend(keys),
     note(`Steps of ${withPrefix(step, "s")}, each coloured by the region in which a socket's ranks spent most of it.`,
       timelinePanels.length > 0 && report.sockets > 1 &&
         "Rates are sums over the sockets, and the frequency is the mean of those with ranks.",

@@ -5,8 +5,8 @@ import struct
 import sys
 from pathlib import Path
 
+from browser import Browser
 from harness import PREFIX, PROGRAMS, Job, installed, need, new_folder
-from test_page import load
 
 WIDTH, HEIGHT = 1280, 1450
 RANKS = 2
@@ -22,9 +22,9 @@ def draw(picture, steps, cells):
     assert job.job["complete"] and not job.warnings
     # MPI's own threads sleep, so a rank keeps at most one CPU busy.
     assert 0 < job.job["metrics"]["cpu_time_s"] < 1.1 * RANKS * job.job["metrics"]["time_s"]
-    _, console = load(job.folder / "report.html", f"--screenshot={picture}", f"--window-size={WIDTH},{HEIGHT}",
-                      "--hide-scrollbars")
-    assert not console
+    with Browser() as browser:
+        browser.open(job.folder / "report.html", WIDTH, HEIGHT).save_picture(picture)
+        assert not browser.console
 
 
 def test_the_picture_can_be_drawn_and_shows_a_possible_cpu_time(folder):

@@ -69,8 +69,43 @@ TEST_F(Page, OneSlowRankAmongManyStaysVisibleInTheHeatMap) {
     merge({record});
     const Json heat = data()["rankHeat"];
     EXPECT_LT(heat["columns"].size(), 200);
-    EXPECT_THAT(heat["rows"][0]["cells"].get<std::vector<Json>>(),
+    EXPECT_THAT(heat["rows"][1]["cells"].get<std::vector<Json>>(),
                 Contains(Json::parse(R"({"value": 7, "who": "rank 301"})")));
+}
+
+TEST_F(Page, ASlowNodeAmongManyIsNamedAndGetsALane) {
+    std::vector<Json> records;
+    for (unsigned node = 0; node < 40; ++node)
+        records.push_back(with_timeline(socket_record("n" + std::to_string(100 + node), 0, {node}, 40)));
+    records[23]["ranks"][0]["regions"][0][2] = records[23]["ranks"][0]["marked_ns"] = 9 * second;
+    records[7]["ranks"][0]["regions"][1][2] = 2 * second + second / 20;  // too little to matter
+    merge(records);
+    const Json page = data(), &nodes = page["nodeHeat"];
+    EXPECT_EQ(nodes["outliers"], 1);
+    EXPECT_EQ(nodes["listed"].size(), 1);
+    EXPECT_EQ(nodes["listed"][0]["host"], "n123");
+    EXPECT_EQ(nodes["rows"][0]["centre"], 6);
+    EXPECT_EQ(nodes["rows"][0]["high"], Json::parse(R"({"value": 9, "who": "n123"})"));
+    EXPECT_EQ(page["rankHeat"]["rows"][0]["high"]["who"], "rank 23 on n123");
+    EXPECT_EQ(page["regions"][1]["inclusiveHosts"]["time_max_rank"], "n123");
+    const Json& lanes = page["timeline"]["lanes"];
+    EXPECT_LE(lanes.size(), 16);
+    EXPECT_TRUE(std::ranges::any_of(lanes, [](const Json& lane) { return lane["name"] == "n123 socket 0"; }));
+}
+
+TEST_F(Page, TheRoofsAreThoseOfAllSocketsWithRanksAndOfNoUnknownProcessor) {
+    std::vector<Json> records{socket_record("n1", 0, {0}, 2), socket_record("n2", 0, {1}, 2)};
+    for (Json& record : records) record["ranks"][0]["usage"] = {{"cpus", "0-2"}, {"threads", 5}};
+    merge(records);
+    const Json roofs = data()["roofs"];
+    EXPECT_NEAR(roofs["bytesPerSecond"].get<double>(), 2 * 8 * 25.6e9, 1e9);
+    EXPECT_EQ(roofs["cores"], 16);
+    EXPECT_EQ(roofs["usedCores"], 6);
+    EXPECT_EQ(roofs["flopsPerCycle"], 32);
+    EXPECT_EQ(roofs["hertz"], 2e9);
+    records[1]["machine"]["model"] = nullptr;
+    merge(records);
+    EXPECT_THAT(data()["roofs"], IsNull());
 }
 
 TEST_F(Page, ThousandsOfRegionsWithTheWorstNamesStayUnderFiveMegabytes) {

@@ -71,10 +71,10 @@ TEST_F(Views, AMadeUpRowIsShownWhereItSays) {
     EXPECT_THAT(summary, ContainsRegex(" spill\n.* GB/s\n.*\n\\(job\\) [^\n]* 38.4\n"));
     EXPECT_EQ(table("report.csv")[0]["spill_per_s"], "38400000000.0");
     EXPECT_EQ(table("timeline.csv")[0]["spill_per_s"], "19200000000.0");
-    for (const char* list : {"tiles", "columns", "lines", "heatRows"})
+    for (const char* list : {"tiles", "columns", "lines"})
         EXPECT_EQ(label_on_page(list, "spill_per_s"), "Spilling") << list;
     EXPECT_EQ(page["timeline"]["series"]["spill_per_s"], Json::parse("[38.4e9]"));
-    EXPECT_EQ(page["socketHeat"]["rows"].size(), page["heatRows"].size());
+    EXPECT_EQ(page["socketHeat"]["rows"].back()["label"], "Spilling");
     EXPECT_THAT(diff(path(), path(), false), ContainsRegex("spill_per_s *\n.* A B/s "));
 }
 
