@@ -66,6 +66,7 @@ public:
         app_.require_subcommand(1);
         app_.footer("Examples:\n  jobmeter doctor\n  jobmeter run -o out -- mpirun -np 8 ./app\n  jobmeter merge out");
         add_measuring_commands();
+        add_study_commands();
         add_report_commands();
         add_monitoring_commands();
         add_node_commands();
@@ -174,22 +175,61 @@ private:
                 exec))
             .add_option("--settings", settings_word_)
             ->group("");
+    }
 
+    void add_terms(CLI::App& command) {
+        command.add_option("--baseline", baseline_texts_, "Advise against the runs with this label; repeatable")
+            ->allow_extra_args(false)
+            ->type_name("KEY=VALUE");
+        command.add_option("--max-slowdown", max_slowdown_percent_, "In per cent of the baseline's time [default: 5]")
+            ->check(CLI::NonNegativeNumber);
+        command.add_option("--rest-of-node", rest_of_node_w_, "Watts that a node takes beside what is measured")
+            ->check(CLI::NonNegativeNumber);
+    }
+
+    merge::StudyTerms terms() const {
+        return {parse_labels(baseline_texts_, "--baseline"), max_slowdown_percent_ / 100, rest_of_node_w_};
+    }
+
+    void add_study_commands() {
+        const auto sweep_job = [this] {
+            sweep_.terms = terms();
+            return run_sweep(sweep_, job());
+        };
         CLI::App& sweep = with_measuring_options(
-            add("sweep", fmt::format("Find the {} at which a job takes the least energy", swept_control.title),
-                "The same command with the same -o resumes it. Example:\n"
-                "  jobmeter sweep -o sweep " +
-                    option_of(swept_control) + " 1.2GHz:2.4GHz:0.2GHz -- mpirun -np 8 ./app",
-                [this] { return run_sweep(sweep_, job()); }));
-        sweep.add_option(option_of(swept_control), sweep_.frequencies, "The frequencies to try, beside the default")
-            ->required()
-            ->type_name("FIRST:LAST:STEP");
-        sweep.add_option("--repeat", sweep_.repeats, "Runs at each frequency [default: 3]")->check(CLI::Range(1, 1000));
-        sweep
-            .add_option("--max-slowdown", sweep_.max_slowdown_percent, "In per cent of the default's time [default: 5]")
-            ->check(CLI::NonNegativeNumber);
-        sweep.add_option("--rest-of-node", sweep_.rest_of_node_w, "Watts that a node takes beside what is measured")
-            ->check(CLI::NonNegativeNumber);
+            add("sweep", "Repeat a job with each combination of settings, and find the one of least energy",
+                fmt::format("The same command with the same -o resumes it. Examples:\n"
+                            "  jobmeter sweep -o sweep {} {} -- mpirun -np 8 ./app\n"
+                            "  jobmeter sweep -o scaling --repeat 5 --vary np=1,2,4 -- mpirun -np {{np}} ./app",
+                            option_of(controls[0]), controls[0].example_series),
+                sweep_job));
+        for (const Control& control : controls) {
+            const auto keep = [this, &control](const std::string& text) { sweep_.series[&control] = text; };
+            const std::string help = fmt::format("Try each {} of a range or a list, and the default", control.title);
+            sweep.add_option_function<std::string>(option_of(control), keep, help)->type_name("FIRST:LAST:STEP");
+        }
+        sweep.add_option("--vary", sweep_.varied, "Put each value in place of {NAME} in the command; repeatable")
+            ->allow_extra_args(false)
+            ->type_name("NAME=LIST");
+        sweep.add_option("--repeat", sweep_.repeats, "Runs of each combination [default: 3]")
+            ->check(CLI::Range(1, 1000));
+        add_terms(sweep);
+
+        const auto compare_runs = [this] {
+            fmt::print("{}", merge::compare({paths_.begin(), paths_.end()}, comparison_folder_, terms(),
+                                            isatty(STDERR_FILENO) == 1));
+            std::fflush(stdout);
+            say(fmt::format("compare.html and compare.csv are in {}", comparison_folder_));
+            return 0;
+        };
+        CLI::App& compare = add("compare", "Group runs by their labels, and show their means with intervals",
+                                "Examples:\n  jobmeter compare -o comparison runs/*\n"
+                                "  jobmeter compare --baseline case=old --max-slowdown 3 runs",
+                                compare_runs);
+        compare.add_option("RUNS", paths_, "Run folders, their report.json, or folders that hold runs")->required();
+        compare.add_option("-o,--output", comparison_folder_, "For compare.html and compare.csv [default: .]")
+            ->type_name("FOLDER");
+        add_terms(compare);
     }
 
     void add_report_commands() {
@@ -210,7 +250,9 @@ private:
                                  fmt::print("{}", merge::diff(paths_[0], paths_[1], as_json_));
                                  return 0;
                              });
-        diff.add_option("RUNS", paths_, "Two run folders, or their report.json")->required()->expected(2);
+        diff.add_option("RUNS", paths_, "Two run folders, their report.json, or two folders of repeated runs")
+            ->required()
+            ->expected(2);
         diff.add_flag("--json", as_json_, "As JSON");
     }
 
@@ -278,6 +320,9 @@ private:
     ExportRequest export_;
     std::string merge_output_, capture_;
     SweepRequest sweep_;
+    std::vector<std::string> baseline_texts_;
+    double max_slowdown_percent_ = 5, rest_of_node_w_ = 0;
+    std::string comparison_folder_ = ".";
     std::map<const Control*, std::string> held_texts_;
     std::string settings_word_, load_;
     std::vector<std::string> label_texts_, paths_;

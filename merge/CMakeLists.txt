@@ -10,10 +10,10 @@ jobmeter_folder(merge/base)
 jobmeter_folder(merge/input USES merge/base)
 jobmeter_folder(merge/model USES merge/base merge/input)
 jobmeter_folder(merge/output USES merge/base merge/input merge/model)
-jobmeter_folder(merge/diff USES merge/base merge/input merge/model merge/output)
+jobmeter_folder(merge/study USES merge/base merge/input merge/model merge/output)
 jobmeter_folder(merge/export USES merge/base merge/input merge/model merge/output)
 # Only this folder is for the launcher.
-jobmeter_folder(merge USES merge/base merge/input merge/model merge/output merge/export merge/diff)
+jobmeter_folder(merge USES merge/base merge/input merge/model merge/output merge/export merge/study)
 
 target_include_directories(merge_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page)
 target_link_libraries(merge_model PRIVATE Eigen3::Eigen)

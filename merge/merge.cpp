@@ -4,9 +4,9 @@
 
 #include "common/os/error.hpp"
 #include "common/record/job_lock.hpp"
-#include "merge/diff/diff.hpp"
 #include "merge/output/reports.hpp"
 #include "merge/resources.hpp"
+#include "merge/study/diff.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -66,10 +66,6 @@ std::vector<MetricInView> describe_all(unsigned views) {
 
 std::vector<MetricInView> doctor_readings() { return describe_all(view::doctor_line); }
 std::vector<MetricInView> doctor_checks() { return describe_all(view::check_reads | view::check_flops); }
-std::vector<MetricInView> sweep_energies() { return describe_all(view::sweep_energy); }
-MetricInView sweep_total() {
-    return describe({{}, &*std::ranges::find(built_in_metrics(), Quantity::total_energy, &Metric::quantity)});
-}
 std::vector<MetricInView> doctor_bytes() { return describe_all(view::doctor_bytes); }
 
 std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options) try {
@@ -101,7 +97,8 @@ std::string write_reports(const std::vector<std::filesystem::path>& folders, con
 }
 
 std::string diff(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json) try {
-    return compare_runs(a, b, as_json);
+    Workers workers{own_cpus()};
+    return study::side_by_side(a, b, as_json, workers);
 } catch (const std::bad_alloc&) {
     throw out_of_memory();
 }

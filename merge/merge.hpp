@@ -19,7 +19,7 @@ struct Options {
 // terminal. Throws Error, with nothing overwritten, where no report can be made.
 std::string write_reports(const std::vector<std::filesystem::path>& folders, const Options& options = {});
 
-// Compares two runs, each a run folder or its report.json. Throws Error where one cannot be read.
+// Compares two runs, each a run folder, its report.json or a folder of repeats. Throws Error where one cannot be read.
 std::string diff(const std::filesystem::path& a, const std::filesystem::path& b, bool as_json);
 
 // Whether a metric or a CSV column has this name, so that an event of the user's cannot.
@@ -41,8 +41,6 @@ struct MetricInView {
 
 std::vector<MetricInView> doctor_readings();
 std::vector<MetricInView> doctor_checks();
-std::vector<MetricInView> sweep_energies();  // a sweep needs the first, and adds those that every run has
-MetricInView sweep_total();                  // in their place, where devices count and it covers the same in every run
-std::vector<MetricInView> doctor_bytes();    // main memory's before that of any other
+std::vector<MetricInView> doctor_bytes();  // main memory's before that of any other
 
 }  // namespace jobmeter::merge

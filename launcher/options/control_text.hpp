@@ -8,9 +8,6 @@
 
 namespace jobmeter {
 
-// The one that `jobmeter sweep` varies.
-inline constexpr const Control& swept_control = controls[0];
-
 // "--NAME"
 std::string option_of(const Control& control);
 

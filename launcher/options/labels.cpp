@@ -21,10 +21,10 @@ std::pair<std::string, std::string> parse_label(std::string_view text, std::stri
     return {std::string(key), std::string(text.substr(equals + 1))};
 }
 
-record::Labels parse_labels(const std::vector<std::string>& texts) {
+record::Labels parse_labels(const std::vector<std::string>& texts, std::string_view option) {
     record::Labels labels;
     for (const std::string& text : texts) {
-        const auto [key, value] = parse_label(text, "--label");
+        const auto [key, value] = parse_label(text, option);
         if (labels.emplace(key, value).first->second != value)
             throw Error(fmt::format("the label {} is given two values", key), "give each label once");
     }

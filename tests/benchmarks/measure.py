@@ -14,6 +14,7 @@ import pytest
 
 from harness import (BUILD, FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, PROGRAMS, SCHEDULE, TWO_RANKS, Job, finish,
                      installed, new_folder, processes_in, run, start, virtual)
+from savings import savings
 
 BUSY, UNMARKED = PROGRAMS / "busy", PROGRAMS / "unmarked"
 MEASURED = [JOBMETER, "run", "--"]
@@ -183,6 +184,27 @@ def watch():
     shutil.rmtree("out")
 
 
+def compare():
+    """Copies of one report, each with an id and times of its own."""
+    run([BUILD / "tests/bin/make_records", "one", 64, 20])
+    run([JOBMETER, "merge", "one"])
+    report = json.loads(Path("one/report.json").read_text())
+    for groups in (20, 1000):
+        for number in range(1000):
+            report["run"] = f"{number:x}"
+            report["job"]["labels"] = {"case": str(number % groups)}
+            for owner in (report["job"], *report["regions"]):
+                owner["metrics"]["time_s"] *= 1.0001
+            Path(f"runs/{number}").mkdir(parents=True, exist_ok=True)
+            Path(f"runs/{number}/report.json").write_text(json.dumps(report))
+        began = time.monotonic()
+        process = start([JOBMETER, "compare", "--baseline", "case=0", "runs"])
+        _, status, usage = os.wait4(process.pid, 0)
+        cost = f"{time.monotonic() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
+        assert status == 0 and process.stdout.read().startswith("1000 runs")
+        yield f"Comparison of 1,000 runs of 64 ranks x 20 regions, in {groups:,} groups", cost, "seconds"
+
+
 def accuracy():
     for ms, unevenness, target in ((50, 0, "2%"), (5, 0, "10%"), (200, 0.5, "3%"), (20, 0.5, "5%")):
         job = Job([*FOUR_SPREAD, SCHEDULE, "-r", 2000 // ms, "-u", unevenness, f"copy=stream:{ms}",
@@ -203,7 +225,7 @@ def main(names):
     print("| | Measured | Target |\n|---|---|---|")
     with installed():
         for benchmark in (markers, slowdown, functions, function_accuracy, core_reads, agent, launch, likwid, merge,
-                          watch, accuracy):
+                          watch, compare, accuracy, savings):
             os.chdir(new_folder())
             try:
                 for row in benchmark() if not names or benchmark.__name__ in names else []:

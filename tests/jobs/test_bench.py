@@ -5,10 +5,12 @@ import shutil
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import ENERGY, FOUR_SPREAD, SCHEDULE, SOURCE, Job, finish, processes_in, run, start, virtual, wait_until
+from harness import (ENERGY, FOUR_SPREAD, PROGRAMS, SCHEDULE, SOURCE, Job, finish, processes_in, run, start, virtual,
+                     wait_until)
 
 
 def test_a_socket_that_was_measured_for_too_long_is_off_the_truth():
@@ -19,6 +21,18 @@ def test_a_socket_that_was_measured_for_too_long_is_off_the_truth():
                                                                 socket["metrics"]["time_s"])
     with pytest.raises(AssertionError, match="time_s"):
         job.assert_true_totals(ENERGY[:1])
+
+
+@pytest.mark.parametrize("options, watts, slowdown", [
+    (["--core-frequency", "1.8GHz"], 63.7, 88.5 / 69.8),
+    (["--uncore-frequency", "1.2GHz", "--power-cap", "35W"], 57.0 + 61.4 - 78.1, 131.6 / 69.8 * 71.1 / 69.8)])
+def test_work_responds_to_the_controls_as_its_measured_table_does(options, watts, slowdown):
+    job = Job([PROGRAMS / "paced", "work=dgemm:100"], on="hsw-ep", options=options,
+              bench=["--with", "cpufreq", "--respond", "dgemm=uts"])
+    node = json.loads(Path("truth.json").read_text())["nodes"][0]
+    assert max(part["package_w"] for socket in node["sockets"] for part in socket["segments"]) == pytest.approx(watts)
+    assert job.metric("work", "time_s") >= 0.0999 * slowdown
+    assert job.metric("work", "core_frequency_hz") == pytest.approx(1.8e9 if watts > 60 else 1.2e9, rel=0.01)
 
 
 @pytest.mark.parametrize("stall_s, tries", [(0, 1), (0.1, 3)])

@@ -168,6 +168,7 @@ def test_a_launch_that_fails_leaves_the_folder_free_for_the_next():
 
 
 @pytest.mark.parametrize("command",
-                         [[], ["run"], ["exec"], ["merge"], ["diff"], ["doctor"], ["mesh"], ["sweep"], ["restore"]])
+                         [[], ["run"], ["exec"], ["merge"], ["diff"], ["doctor"], ["mesh"], ["sweep"], ["restore"],
+                          ["compare"]])
 def test_help_has_examples(command):
     assert "Example" in run([JOBMETER, *command, "--help"]).stdout

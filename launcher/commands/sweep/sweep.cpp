@@ -3,15 +3,11 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include <random>
-
 #include "common/output/say.hpp"
 #include "common/output/staged_file.hpp"
 #include "common/protocol/json.hpp"
 #include "launcher/commands/own_job.hpp"
 #include "launcher/commands/sweep/input.hpp"
-#include "launcher/commands/sweep/output.hpp"
-#include "launcher/options/control_text.hpp"
 #include "launcher/process/child.hpp"
 #include "launcher/process/processes.hpp"
 #include "launcher/store/run_folder.hpp"
@@ -21,11 +17,6 @@ namespace jobmeter {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct PlannedRun {
-    Setting setting;
-    fs::path folder;
-};
 
 void replace_file(const fs::path& path, const std::string& text) {
     StagedFile file(path);
@@ -37,7 +28,7 @@ void replace_file(const fs::path& path, const std::string& text) {
 // A run that was cut short is kept, and does not count.
 void set_aside(const fs::path& folder) {
     for (int number = 1; fs::exists(folder); ++number) {
-        const fs::path aside = fmt::format("{}.unfinished-{}", folder.string(), number);
+        const fs::path aside = fmt::format("{}{}{}", folder.string(), merge::unfinished_mark, number);
         if (!fs::exists(aside)) fs::rename(folder, aside);
     }
 }
@@ -45,7 +36,8 @@ void set_aside(const fs::path& folder) {
 bool is_name_of_a_run(std::string_view name) {
     const size_t dash = name.rfind('-');
     const std::string_view setting = name.substr(0, dash);
-    return parse_integer<unsigned>(name.substr(dash + 1)) && (setting == "default" || setting.ends_with("GHz"));
+    return parse_integer<unsigned>(name.substr(dash + 1)) && name.find(merge::unfinished_mark) == std::string::npos &&
+           (setting == merge::default_setting || setting.ends_with("GHz") || setting.find('=') != std::string::npos);
 }
 
 // Empty where the file is damaged.
@@ -58,12 +50,17 @@ std::optional<Json> saved_plan(const fs::path& file) {
     }
 }
 
-// Only runs of one command can be compared. Frequencies and repeats may be added to a sweep.
-Fd claim_sweep(const fs::path& folder, const RunRequest& job) {
+// Only runs of one command can be compared. Controls, values and repeats may be added to a sweep.
+Json what_is_swept(const RunRequest& job, const record::Labels& varied) {
     Settings measuring = job.settings;
     measuring.folder.clear();
-    const Json plan{
-        {"format", "jobmeter-sweep"}, {"version", 1}, {"command", job.command}, {"settings", to_word(measuring)}};
+    Json plan{{"format", "jobmeter-sweep"}, {"version", 1}, {"command", job.command}, {"settings", to_word(measuring)}};
+    for (const auto& [key, value] : job.settings.labels) plan["labels"][key] = value;
+    for (const auto& [key, value] : varied) plan["varied"].push_back(key);
+    return plan;
+}
+
+Fd claim_sweep(const fs::path& folder, const Json& plan) {
     std::error_code error;
     fs::create_directories(folder, error);
     Fd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -97,60 +94,29 @@ Fd claim_sweep(const fs::path& folder, const RunRequest& job) {
     return lock;
 }
 
-// Each round has every setting once, so that a drift of the machine favours none.
-std::vector<PlannedRun> plan_runs(const SweepRequest& request, std::vector<Setting> settings, const fs::path& folder) {
-    settings.push_back(default_setting);
-    std::mt19937 random(std::random_device{}());
-    std::vector<PlannedRun> runs;
-    for (unsigned round = 1; round <= request.repeats; ++round) {
-        std::shuffle(settings.begin(), settings.end(), random);
-        for (const Setting setting : settings)
-            runs.push_back({setting, folder / fmt::format("{}-{}", setting_text(setting), round)});
-    }
-    // A frequency that is not allowed is refused before any time is spent.
-    if (runs[0].setting == default_setting) std::swap(runs[0], runs[1]);
-    return runs;
-}
-
-// Empty for a run that failed or is not complete. Throws for a file that is not a whole report.
-std::optional<Json> read_report(const fs::path& folder) {
-    Json report = read_json(folder / "report.json");
-    const Json& job = report.at("job");
-    if (!job.at("complete").get<bool>() || job.at("exit_status") != 0) return std::nullopt;
-    const auto is_named = [](const Json& region) { return !region.at("path").empty(); };
-    const Json& regions = report.at("regions");
-    if (!job.at("ranks").is_number() || report.at("sockets").empty() || !regions.is_array() ||
-        !std::all_of(regions.begin(), regions.end(), is_named)) {
-        throw std::runtime_error("not a report");
-    }
-    SweepRuns().add(default_setting, report);
-    return report;
-}
-
-// A damaged report is written again from the run's records; without those, the run is made again.
-std::optional<Json> finished_report(const fs::path& folder) {
+// Empty unless the run has succeeded. A damaged report is written again from the run's records.
+std::optional<std::string> shape_if_finished(const fs::path& folder) {
     if (std::error_code ignored; !fs::exists(folder / "report.json", ignored)) return std::nullopt;
     try {
-        return read_report(folder);
-    } catch (const std::exception&) {
+        return merge::shape_if_succeeded(folder);
+    } catch (const Error&) {
         say(fmt::format("the report in {} is damaged, and is made again", folder.string()));
     }
     try {
         merge::write_reports({folder});
-        return read_report(folder);
+        return merge::shape_if_succeeded(folder);
     } catch (const std::exception&) {
         return std::nullopt;
     }
 }
 
 // Returns the exit status. Some launchers give 0 for a job that a signal has ended.
-int run_once(const PlannedRun& run, RunRequest job, SweepInput& input) {
-    input.rewind(run.folder.parent_path());
-    job.settings.folder = run.folder;
-    job.is_quiet = true;
-    if (run.setting != default_setting) job.settings.held[&swept_control] = {run.setting, run.setting};
+int run_once(const RunRequest& job, const record::Labels& variables, SweepInput& input) {
+    const fs::path& folder = job.settings.folder;
+    input.rewind(folder.parent_path());
     Child child([&] {
         input.connect();
+        for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
         try {
             run_job(job);
         } catch (const Error& error) {
@@ -161,59 +127,127 @@ int run_once(const PlannedRun& run, RunRequest job, SweepInput& input) {
     try {
         input.feed_during([&] { status = exit_status_from(child.wait()); });
     } catch (const Error&) {
-        set_aside(run.folder);
+        set_aside(folder);
         throw;
     }
     child.stop_catching_signals();
     if (status != 0 || child.interruption() == 0) return status;
-    set_aside(run.folder);
+    set_aside(folder);
     return 128 + child.interruption();
 }
 
-}  // namespace
+class Sweep {
+public:
+    Sweep(const SweepRequest& request, const RunRequest& job)
+        : job_(job),
+          plan_(request, job),
+          folder_(job.settings.folder.empty() ? RunFolder::create_named("sweep").path() : job.settings.folder),
+          lock_(claim_sweep(folder_, what_is_swept(job, plan_.combinations().front().varied))),
+          finished_(plan_.combinations().size()) {}
 
-int run_sweep(const SweepRequest& request, const RunRequest& job) {
-    const std::vector<Setting> settings = parse_series(swept_control, request.frequencies);
-    SweepInput input;
-    const fs::path folder = job.settings.folder.empty() ? RunFolder::create_named("sweep").path() : job.settings.folder;
-    const Fd lock = claim_sweep(folder, job);
-    const std::vector<PlannedRun> planned = plan_runs(request, settings, folder);
-
-    SweepRuns runs;
-    std::vector<PlannedRun> left;
-    for (const PlannedRun& run : planned) {
-        if (const auto report = finished_report(run.folder)) {
-            runs.add(run.setting, *report);
-        } else {
-            left.push_back(run);
-        }
-    }
-    const Nanoseconds began = clock_ns();
-    for (size_t done = 0; done < left.size(); ++done) {
-        const PlannedRun& run = left[done];
-        const double seconds_left = done ? in_seconds(clock_ns() - began) / done * (left.size() - done) : 0;
-        say(fmt::format("run {} of {}, at {}{}", planned.size() - left.size() + done + 1, planned.size(),
-                        setting_text(run.setting), done ? fmt::format("; about {:.0f} s left", seconds_left) : ""));
-        set_aside(run.folder);
-        const int status = run_once(run, job, input);
-        const auto report = status == 0 ? finished_report(run.folder) : std::nullopt;
-        if (!report) {
+    int run() {
+        const size_t earlier = take_earlier_runs();
+        std::mt19937 random(std::random_device{}());
+        const std::vector<PlannedRun> left = plan_.runs_left(finished_, random);
+        announce(earlier, left.size());
+        const Nanoseconds began = clock_ns();
+        for (size_t done = 0; done < left.size(); ++done) {
+            const double seconds_left = done ? in_seconds(clock_ns() - began) / done * (left.size() - done) : 0;
+            say(fmt::format("run {} of {}: {}{}", earlier + done + 1, earlier + left.size(),
+                            folder_of(left[done]).filename().string(),
+                            done ? fmt::format("; about {:.0f} s left", seconds_left) : ""));
+            const int status = make(left[done]);
+            if (status == 0 && take(left[done])) continue;
             say(Error(status ? fmt::format("the sweep stops, as this run ended with status {}", status)
                              : "the sweep stops, as this run's report is not complete",
-                      fmt::format("to go on, give the same command with: -o {}", folder.string())));
+                      fmt::format("to go on, give the same command with: -o {}", folder_.string())));
             return status ? status : 1;
         }
-        runs.add(run.setting, *report);
+        conclude();
+        return 0;
     }
 
-    const SweepTerms terms{request.max_slowdown_percent / 100, request.rest_of_node_w};
-    const SweepAnalysis analysis = runs.analyse(terms);
-    replace_file(folder / "sweep.csv", sweep_csv(analysis));
-    replace_file(folder / "sweep.svg", sweep_svg(analysis));
-    fmt::print("{}", sweep_table(analysis, terms));
-    std::fflush(stdout);
-    say(fmt::format("the runs, sweep.csv and sweep.svg are in {}", folder.string()));
-    return 0;
-}
+private:
+    fs::path folder_of(const PlannedRun& run) const {
+        return folder_ / fmt::format("{}-{}", plan_.combinations()[run.combination].name, run.number);
+    }
+
+    // False unless it has succeeded. Throws Error if it differs from a run that only a control should set it apart
+    // from.
+    bool take(const PlannedRun& run) {
+        const std::optional<std::string> shape = shape_if_finished(folder_of(run));
+        if (!shape) return false;
+        const std::string& usual =
+            shapes_.try_emplace(plan_.combinations()[run.combination].varied, *shape).first->second;
+        if (*shape != usual) {
+            throw Error(fmt::format("the run {}, with {}, cannot be compared with one of {}", folder_of(run).string(),
+                                    *shape, usual),
+                        "start a new sweep with another -o, or remove the odd runs' folders");
+        }
+        finished_[run.combination].insert(run.number);
+        return true;
+    }
+
+    // A baseline may have more runs than the others.
+    size_t take_earlier_runs() {
+        size_t count = 0;
+        for (size_t place = 0; place < finished_.size(); ++place) {
+            const bool is_baseline = !plan_.terms().baseline.empty() && plan_.combinations()[place].baseline == place;
+            for (PlannedRun run{place, 1}; run.number <= plan_.repeats() || (is_baseline && fs::exists(folder_of(run)));
+                 ++run.number)
+                count += take(run);
+        }
+        return count;
+    }
+
+    void announce(size_t earlier, size_t left) const {
+        const size_t combinations = finished_.size(), planned = combinations * plan_.repeats(), all = earlier + left;
+        std::string text = fmt::format("the sweep has {} run{}", all, all == 1 ? "" : "s");
+        if (combinations > 1) text += fmt::format(": {} of each of {} combinations", plan_.repeats(), combinations);
+        if (all > planned) text += fmt::format(", and {} more of the baseline, beside what was added", all - planned);
+        if (earlier > 0) text += fmt::format("; {} done, {} to go", earlier, left);
+        say(text);
+        for (const std::string& name : plan_.variables())
+            say(fmt::format("the command has no {{{0}}}, so the job gets {0} as a variable of its environment", name));
+    }
+
+    int make(const PlannedRun& run) {
+        const Combination& combination = plan_.combinations()[run.combination];
+        RunRequest job = job_;
+        job.command = fill_in(job.command, combination.varied);
+        job.settings.folder = folder_of(run);
+        job.settings.labels = combination.labels;
+        job.settings.held = combination.held;
+        job.is_quiet = true;
+        record::Labels variables;
+        for (const std::string& name : plan_.variables()) variables[name] = combination.varied.at(name);
+        set_aside(job.settings.folder);
+        return run_once(job, variables, input_);
+    }
+
+    // With the plan's labels, as a run's own lack the controls that were added later.
+    void conclude() const {
+        std::vector<merge::LabelledRun> runs;
+        for (size_t place = 0; place < finished_.size(); ++place) {
+            for (const unsigned number : finished_[place])
+                runs.push_back({folder_of({place, number}), plan_.combinations()[place].labels});
+        }
+        fmt::print("{}", merge::conclude_sweep(runs, folder_, plan_.terms()));
+        std::fflush(stdout);
+        say(fmt::format("the runs, compare.html, compare.csv, sweep.csv and sweep.svg are in {}", folder_.string()));
+    }
+
+    const RunRequest& job_;
+    SweepPlan plan_;
+    SweepInput input_;  // before any file is opened
+    fs::path folder_;
+    Fd lock_;
+    std::vector<std::set<unsigned>> finished_;  // by combination
+    std::map<record::Labels, std::string> shapes_;
+};
+
+}  // namespace
+
+int run_sweep(const SweepRequest& request, const RunRequest& job) { return Sweep(request, job).run(); }
 
 }  // namespace jobmeter

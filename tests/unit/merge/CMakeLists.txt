@@ -7,7 +7,7 @@ add_custom_command(OUTPUT ${locales}/de_DE/LC_NUMERIC
 jobmeter_unit_tests(merge_tests
     SOURCES fixture.cpp core_test.cpp damage_test.cpp shares_test.cpp steps_test.cpp stock_test.cpp totals_test.cpp numbers_test.cpp output_test.cpp
             uncore_test.cpp findings_test.cpp diff_test.cpp devices_test.cpp functions_test.cpp placement_test.cpp
-            failures_test.cpp memory_test.cpp monitoring_test.cpp
+            failures_test.cpp memory_test.cpp monitoring_test.cpp advice_test.cpp compare_test.cpp
             nested_test.cpp page_test.cpp record_test.cpp views_test.cpp ${locales}/de_DE/LC_NUMERIC
     LIBRARIES merge nlohmann_json::nlohmann_json)
 set_target_properties(merge_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 16)

@@ -94,7 +94,7 @@ TEST(MetricTable, GivesTheDoctorAndTheSweepTheirMetrics) {
     EXPECT_EQ(traffic->explained_by, "memory_bytes");
     EXPECT_THAT(traffic->counters, ElementsAre("memory_read", "memory"));
     for (const MetricInView& check : doctor_checks()) EXPECT_LT(check.low, check.high) << check.name;
-    EXPECT_EQ(sweep_energies().front().name, "package_energy_j");
+    EXPECT_EQ(shown_in(built_in_metrics(), view::sweep_energy).front().metric->name, "package_energy_j");
     for (const Control& control : controls) EXPECT_TRUE(find_metric(built_in_metrics(), control.metric));
 }
 
