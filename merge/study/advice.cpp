@@ -120,10 +120,8 @@ private:
                               ratio_of(cell->time, usual_time).value.value()};
         const double chance = false_saving / std::max(candidates_.size(), fewest_tries);
         const double energy_doubt =
-            std::max(student_t(chance, energies_.freedom()) * energies_.error_of_ratio(cell->energy, usual_energy),
-                     smallest_saving);
-        const double time_doubt =
-            student_t(hidden_slowdown, times_.freedom()) * times_.error_of_ratio(cell->time, usual_time);
+            std::max(energies_.doubt_of_ratio(cell->energy, usual_energy, chance), smallest_saving);
+        const double time_doubt = times_.doubt_of_ratio(cell->time, usual_time, hidden_slowdown);
         const double longest = 1 + study_.terms.max_slowdown + 1e-12;
         is_any_close_ |= outcome.time - time_doubt <= longest && outcome.energy - energy_doubt <= 1;
         if (outcome.energy + energy_doubt >= 1 || outcome.time > longest) return;

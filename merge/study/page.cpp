@@ -35,7 +35,7 @@ code, .legend, small { color: var(--muted); }
 details { margin-top: 14px; padding: 12px 18px; border: 1px solid var(--rule); border-radius: 8px;
           background: var(--card); }
 summary { font-size: 16px; font-weight: 600; cursor: pointer; }
-svg { width: 560px; max-width: 100%; margin: 8px 24px 4px 0; font-size: 12px; }
+svg { max-width: 100%; margin: 8px 24px 4px 0; font-size: 12px; }
 .table { max-height: 640px; overflow: auto; }
 table { border-collapse: collapse; white-space: nowrap; }
 th, td { padding: 3px 10px; border-bottom: 1px solid var(--rule); text-align: right; }
@@ -70,8 +70,8 @@ std::string html_section(const Study& study, const Subject& subject, bool is_ope
     for (const std::string& line : advice_lines(study, subject))
         html += fmt::format("<p>{}: <b>{}</b></p>\n", as_markup(advice_heading(study)), as_markup(line));
     for (const Chart& chart : study.groups.size() > 1 ? charts_of(study, subject) : std::vector<Chart>{}) {
-        html += fmt::format("<svg viewBox='0 0 {} {}' role='img' aria-label='{}'>\n{}</svg>\n", chart.width,
-                            chart.height, as_markup(chart.title), draw(chart));
+        html += fmt::format("<svg width='{0}' viewBox='0 0 {0} {1}' role='img' aria-label='{2}'>\n{3}</svg>\n",
+                            chart.width, chart.height, as_markup(chart.title), draw(chart));
     }
     return html + html_table(study, subject) + "</details>\n";
 }

@@ -103,11 +103,19 @@ void PooledScatter::add(const Sample& sample) {
     freedom_ += sample.size() - 1;
 }
 
-double PooledScatter::error_of_ratio(const Sample& above, const Sample& below) const {
-    const auto of_mean = [&](const Sample& sample) {
-        return std::max(relative_variance(sample), squares_ / freedom_) / sample.size();
+// The pool makes a few runs enough, but one disturbed run of a third sample spoils it. So the two samples are also
+// tried alone, and each way gets half of the chance. A sample that scatters more than its pool keeps its own scatter.
+double PooledScatter::doubt_of_ratio(const Sample& above, const Sample& below, double chance) const {
+    const auto doubt_in = [&](const PooledScatter& pool) {
+        const auto of_mean = [&](const Sample& sample) {
+            return std::max(relative_variance(sample), pool.squares_ / pool.freedom_) / sample.size();
+        };
+        return student_t(chance / 2, pool.freedom_) * std::sqrt(of_mean(above) + of_mean(below));
     };
-    return above.mean().value() / below.mean().value() * std::sqrt(of_mean(above) + of_mean(below));
+    PooledScatter alone;
+    alone.add(above);
+    alone.add(below);
+    return above.mean().value() / below.mean().value() * std::min(doubt_in(*this), doubt_in(alone));
 }
 
 }  // namespace jobmeter::merge::study

@@ -46,8 +46,8 @@ public:
     void add(const Sample& sample);
 
     size_t freedom() const { return freedom_; }
-    // The standard error of the ratio of two means. A sample that scatters more than the pool keeps its own scatter.
-    double error_of_ratio(const Sample& above, const Sample& below) const;
+    // How far, with that chance, the ratio of two means errs to one side. Both samples have several runs.
+    double doubt_of_ratio(const Sample& above, const Sample& below, double chance) const;
 
 private:
     double squares_ = 0;

@@ -11,7 +11,7 @@
 namespace jobmeter::merge::study {
 namespace {
 
-constexpr size_t most_summary_rows = 60, most_summary_regions = 8, most_advice_lines = 12;
+constexpr size_t most_summary_rows = 60, most_summary_regions = 8, most_advice_lines = 12, longest_keys = 20;
 constexpr Metric plain_amount{"", "", MetricKind::sum};
 
 std::string marked(const Figure& figure, const std::string& text) {
@@ -19,6 +19,11 @@ std::string marked(const Figure& figure, const std::string& text) {
 }
 
 std::string tenths_text(double value) { return value < 1e6 ? fmt::format("{:.1f}", value) : rounded(value); }
+
+// In per cent or points. A wide one needs no tenths.
+std::string interval_text(double value) {
+    return " ±" + (value < 9.95 || value >= 1e6 ? tenths_text(value) : fmt::format("{:.0f}", value));
+}
 
 std::string estimate_cell(const Estimate& estimate, double factor, int decimals) {
     const auto text = [&](const Figure& figure) { return fmt::format("{:.{}f}", factor * figure.value(), decimals); };
@@ -58,7 +63,8 @@ std::string summary_table(const Study& study, const std::vector<const Subject*>&
     for (const Subject* subject : subjects) std::ranges::copy(summary_rows(*subject), std::back_inserter(rows));
     GroupTable table(study, rows, false);
     TableColumn& names = table.columns.front();
-    names.unit = names.heading.empty() ? "" : "  " + names.heading;
+    // The overview has the keys too, and long ones would take the room of figures.
+    names.unit = names.heading.empty() || names.heading.size() > longest_keys ? "" : "  " + names.heading;
     names.heading = "region";
     for (size_t row = rows.size(); row-- > 0;) {
         const std::string name = subject_name(*rows[row].subject);
@@ -101,9 +107,8 @@ std::string mean_cell(const Metric& metric, const Sample& sample) {
     const double value = metric.scaled(mean.value());
     const bool is_share = metric.kind == MetricKind::share;
     std::string text = is_share ? fmt::format("{:.0f}", value) : rounded(value);
-    if (interval.known() && is_share) text += " ±" + tenths_text(metric.scaled(interval.value()));
-    if (interval.known() && !is_share && value > 0)
-        text += " ±" + tenths_text(100 * interval.value() / mean.value()) + '%';
+    if (interval.known() && is_share) text += interval_text(metric.scaled(interval.value()));
+    if (interval.known() && !is_share && value > 0) text += interval_text(100 * interval.value() / mean.value()) + '%';
     return marked(mean, text);
 }
 
@@ -112,7 +117,7 @@ std::string change_cell(const Metric& metric, const Sample& from, const Sample& 
     const auto [change, interval] = is_share ? change_in_points(from, to) : change_in_percent(from, to);
     const double shown = std::round(10 * change.value()) / 10 + 0.0;  // adding zero turns -0 into 0
     return marked(change, fmt::format("{}{}{}{}", shown < 0 ? "" : "+", tenths_text(shown), is_share ? "" : "%",
-                                      interval.known() ? " ±" + tenths_text(interval.value()) : ""));
+                                      interval.known() ? interval_text(interval.value()) : ""));
 }
 
 TableColumn column_for(const Shown& shown) {
@@ -201,8 +206,9 @@ std::vector<const Subject*> subjects_within(const Study& study, size_t most_rows
 std::string overview(const Study& study) {
     std::vector<std::string> common = study.keys;
     std::erase_if(common, [&](const std::string& key) { return std::ranges::count(study.varied_keys, key) > 0; });
-    return fmt::format("{} in {}{}", counted(study.runs.size(), "run"), counted(study.groups.size(), "group"),
-                       common.empty() ? "" : ", all with " + labels_text(study.groups.front().labels, common));
+    return fmt::format("{} in {}{}{}", counted(study.runs.size(), "run"), counted(study.groups.size(), "group"),
+                       study.varied_keys.empty() ? "" : " by " + listed(study.varied_keys, study.varied_keys.size()),
+                       common.empty() ? "" : "; all with " + labels_text(study.groups.front().labels, common));
 }
 
 std::string legend(const Study& study) {

@@ -33,7 +33,7 @@ struct GroupTable {
 // The job, as many regions as that many rows allow, and what no region covers.
 std::vector<const Subject*> subjects_within(const Study& study, size_t most_rows, size_t most_regions);
 
-// "12 runs in 4 groups, all with case=large"
+// "12 runs in 4 groups by np; all with case=large"
 std::string overview(const Study& study);
 // What the cells and marks mean.
 std::string legend(const Study& study);

@@ -132,6 +132,11 @@ TEST(Advice, PassesOverASettingThatDidNotHoldOrLacksSureFigures) {
                 ElementsAre(lowest, other + "lacked figures"));
 }
 
+TEST(Advice, OutlastsADisturbedRunOfAnotherSetting) {
+    const auto disturb = [](SavedReport& run) { run.job = made_up_run({}, 20, 1600).job; };
+    EXPECT_EQ(advice_after(disturb)[0], "best is 1.8GHz: energy -10.0%, time +0.0%");
+}
+
 TEST(Advice, TakesACapThatIsNotReachedAsHeld) {
     const auto advice_with = [](const std::set<std::string>& warnings) {
         return advice_after([&](SavedReport& run) {

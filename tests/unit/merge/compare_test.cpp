@@ -76,7 +76,7 @@ TEST(Study, NeverAveragesSilentlyOverWhatIsMissingOrEstimated) {
     EXPECT_THAT(csv_column(study, "fan_energy_j"), ElementsAre("", "", ""));
     EXPECT_THAT(csv_column(study, "incomplete"), ElementsAre("fan_energy_j", "runs", ""));
     EXPECT_THAT(csv_column(study, "estimated"), ElementsAre("energy_j energy_delay_j_s package_energy_j", "", ""));
-    EXPECT_THAT(study_summary(study), ::testing::AllOf(HasSubstr("~210 ±20.5%"), HasSubstr("2 of 3"),
+    EXPECT_THAT(study_summary(study), ::testing::AllOf(HasSubstr("~210 ±20%"), HasSubstr("2 of 3"),
                                                        HasSubstr("it has no mean: fan_energy_j")));
 }
 
@@ -248,7 +248,7 @@ TEST_F(Compare, LeavesOutAndNamesRunsThatFailedOrAreThereTwice) {
     std::filesystem::create_directories(path() / "runs/killed/records");
     const std::string text = compare({path() / "runs"}, path() / "new", {}, false);
     EXPECT_THAT(text, StartsWith("2 runs in 1 group\n"));
-    EXPECT_THAT(text, ::testing::ContainsRegex("\n\\(job\\) +2 +10.0 ±127.1%"));
+    EXPECT_THAT(text, ::testing::ContainsRegex("\n\\(job\\) +2 +10.0 ±127%"));
     for (const char* name : {"copy", "crashed (status 139)", "cut", "a.unfinished-1", "torn/report.json", "killed"})
         EXPECT_THAT(testing::read_file(path() / "new/compare.html"), HasSubstr(std::string("runs/") + name));
     EXPECT_THROW(compare({path() / "runs/crashed"}, path(), {}, false), Error);
@@ -262,7 +262,7 @@ TEST_F(Compare, SharesItsMeansAndIntervalsWithADiffOfFoldersOfRuns) {
         save(fmt::format("after/{}", run), 7 + run);
     }
     EXPECT_THAT(diff(path() / "runs/before", path() / "runs/after", false),
-                ::testing::ContainsRegex("\n\\(job\\) +10.0 ±24.8% +8.00 ±31.1% +-20.0% ±23.5"));
+                ::testing::ContainsRegex("\n\\(job\\) +10.0 ±25% +8.00 ±31% +-20.0% ±24 "));
     const auto time = testing::Json::parse(diff(path() / "runs/before", path() / "runs/after", true))["job"]["time_s"];
     EXPECT_NEAR(time["a_ci95"], 4.3027 / std::sqrt(3), 1e-4);
     save("after/other", 1, {{"labels", {{"case", "other"}}}});
