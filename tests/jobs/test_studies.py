@@ -41,7 +41,8 @@ def test_a_sweep_varies_words_and_variables_and_ends_with_their_comparison():
     assert len(rows) == len(comparison("sweep", "work")) == len(comparison("sweep", "(unmarked)")) == 4
 
     again = run([JOBMETER, "compare", "-o", "again", *Path("sweep").iterdir()])
-    assert again.stdout.startswith("8 runs in 4 groups by THREADS, word; all with case=a") and "left out" not in again.stdout
+    assert again.stdout.startswith("8 runs in 4 groups by THREADS, word; all with case=a")
+    assert "left out" not in again.stdout
 
 
 def test_a_run_that_failed_stops_the_sweep_and_counts_nowhere():
