@@ -31,7 +31,7 @@ Id PathIndex::add_name(const char* text, size_t length) {
     if (length > max_name_length || tables_->name_count.get() == max_names) return no_id;
     const AddingLock lock(adding_);
     if (!lock) return no_id;
-    Shared<Id>& slot = name_slots_[name_slot(text, length)];
+    Shared<Id>& slot = name_slots_[name_slot(text, length).index];
     if (slot.get()) return slot.get();
     const Id count = tables_->name_count.get(), id = first_name + count;
     if (count == max_names || name_bytes_used_ + length + 1 > max_name_bytes) return no_id;
@@ -50,7 +50,7 @@ Id PathIndex::add_path(Id parent, Id name) {
     if (first_path + tables_->path_count.get() >= room) return no_id;
     const AddingLock lock(adding_);
     if (!lock) return no_id;
-    Shared<Id>& slot = path_slots_[path_slot(parent, name)];
+    Shared<Id>& slot = path_slots_[path_slot(parent, name).index];
     if (slot.get()) return slot.get();
     const Id count = tables_->path_count.get(), id = first_path + count;
     if (id >= room) return no_id;

@@ -17,11 +17,11 @@ public:
     void attach(Tables& tables);
 
     Id find_name(const char* text, size_t length) const {
-        const Id id = name_slots_[name_slot(text, length)].acquire();
+        const Id id = name_slot(text, length).id;
         return id ? id : no_id;
     }
     Id find_path(Id parent, Id name) const {
-        const Id id = path_slots_[path_slot(parent, name)].acquire();
+        const Id id = path_slot(parent, name).id;
         return id ? id : no_id;
     }
 
@@ -54,21 +54,26 @@ private:
         return mix(mix(hash, word), 0);
     }
 
+    // `id` is what the slot held when it was compared. An empty one may since have got another thread's entry.
+    struct Slot {
+        Id index, id;
+    };
+
     // The slot that holds this name, or the empty one where it belongs.
-    Id name_slot(const char* text, size_t length) const {
+    Slot name_slot(const char* text, size_t length) const {
         for (Id slot = hash_of(text, length) % name_slot_count;; slot = (slot + 1) % name_slot_count) {
             const Id id = name_slots_[slot].acquire();
             if (!id || (tables_->names[id].length.get() == length && !std::memcmp(text_of(id), text, length))) {
-                return slot;
+                return {slot, id};
             }
         }
     }
 
-    Id path_slot(Id parent, Id name) const {
+    Slot path_slot(Id parent, Id name) const {
         for (Id slot = mix(std::uint64_t{parent} << 20, name) % path_slot_count;; slot = (slot + 1) % path_slot_count) {
             const Id id = path_slots_[slot].acquire();
             if (!id || (tables_->paths[id].parent.get() == parent && tables_->paths[id].name.get() == name)) {
-                return slot;
+                return {slot, id};
             }
         }
     }
