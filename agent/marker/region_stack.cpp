@@ -87,7 +87,7 @@ Id RegionStack::parent_for(Id name) {
         if (open == overflow_name || names_marked_[open / 64] >> open % 64 & 1)
             base = tables_->paths[path].parent.get();
     }
-    table_->base.set(base);
+    table_->base.publish(base);
     return base;
 }
 

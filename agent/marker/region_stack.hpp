@@ -90,7 +90,7 @@ private:
         below.time->start(now);
         table_->current.publish(below.path);
         if (is_rare(trail_)) trail_->add(now, below.path);
-        if (!is_rare(&below != frames_)) table_->left_at.set(now);
+        if (!is_rare(&below != frames_)) table_->left_at.publish(now);
     }
 
     Id depth() const { return static_cast<Id>(top_ - frames_); }

@@ -15,7 +15,9 @@ struct Instant {
 
 class TickScale {
 public:
-    TickScale(Kernel& kernel, bool from_tsc) : kernel_(kernel), from_tsc_(from_tsc), first_(read()) {}
+    using Tsc = marker::Ticks (*)();
+    TickScale(Kernel& kernel, bool from_tsc, Tsc tsc = marker::read_tsc_in_order)
+        : kernel_(kernel), from_tsc_(from_tsc), tsc_(tsc), first_(read()) {}
 
     Instant now() {
         const Instant instant = read();
@@ -53,7 +55,7 @@ private:
         for (int attempt = 0;; ++attempt) {
             const Nanoseconds before = kernel_.now();
             if (!from_tsc_) return {before, static_cast<marker::Ticks>(before)};
-            const marker::Ticks ticks = marker::read_ticks(true);
+            const marker::Ticks ticks = tsc_();
             const Nanoseconds after = kernel_.now();
             if (after - before < microsecond || attempt == 3) return {before + (after - before) / 2, ticks};
         }
@@ -61,6 +63,7 @@ private:
 
     Kernel& kernel_;
     bool from_tsc_;
+    Tsc tsc_;
     Instant first_;
     double ns_per_tick_ = 1;
 };

@@ -28,7 +28,8 @@ constexpr Nanoseconds handshake_patience = 60 * second;
 
 // The kernel uses the TSC as its own clock only where it is steady and the same on every CPU.
 bool kernel_trusts_tsc(Kernel& kernel) {
-    return kernel.read_text("/sys/devices/system/clocksource/clocksource0/current_clocksource") == "tsc";
+    return kernel.read_text("/sys/devices/system/clocksource/clocksource0/current_clocksource") ==
+           marker::tsc_clocksource;
 }
 
 Fd new_tables(marker::Id wants_trails) {

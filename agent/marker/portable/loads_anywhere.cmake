@@ -7,6 +7,9 @@
 # tests/jobs/test_portable_libraries.py checks each installed library.
 include(CheckLinkerFlag)
 check_linker_flag(C LINKER:--fatal-warnings,-z,nopack-relative-relocs JOBMETER_LINKER_PACKS_RELOCATIONS)
+# On aarch64, atomics otherwise call into libgcc, whose constructor needs glibc's __getauxval.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mno-outline-atomics JOBMETER_OUTLINES_ATOMICS)
 
 file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/empty.c CONTENT "typedef int nothing;\n")
 foreach(soname libc.so.6 libdl.so.2 libpthread.so.0)
@@ -21,6 +24,7 @@ function(jobmeter_loads_anywhere target)
     # Link-time optimisation loses the symbol versions that are given in assembly.
     target_compile_options(${target} PRIVATE -include${CMAKE_CURRENT_FUNCTION_LIST_DIR}/prelude.h
                            -fvisibility=hidden -fno-plt -fno-lto -fno-sanitize=all -fno-exceptions
+                           $<$<BOOL:${JOBMETER_OUTLINES_ATOMICS}>:-mno-outline-atomics>
                            "$<$<COMPILE_LANGUAGE:CXX>:-fno-rtti;-fno-threadsafe-statics>")
     target_link_options(${target} PRIVATE -nodefaultlibs -fno-sanitize=all LINKER:--no-as-needed)
     foreach(soname libdl.so.2 libpthread.so.0 libc.so.6)

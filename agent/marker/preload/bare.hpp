@@ -21,6 +21,13 @@ long ask_kernel(long number, A a, B b = 0, C c = 0, D d = 0) {
                      : "D"((long)a), "S"((long)b), "d"((long)c), [fourth] "r"((long)d)
                      : "rcx", "r10", "r11", "memory");
     return number;
+#elif defined(__aarch64__)
+    // Named first, since to work one of them out could overwrite a register that is already filled.
+    const long first = (long)a, second = (long)b, third = (long)c, fourth = (long)d;
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = first, x1 __asm__("x1") = second,
+                     x2 __asm__("x2") = third, x3 __asm__("x3") = fourth;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3) : "memory");
+    return x0;
 #else
     const int saved_errno = errno;
     long result = syscall(number, (long)a, (long)b, (long)c, (long)d);
