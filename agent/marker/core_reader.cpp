@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -31,6 +32,8 @@ long read_words(int fd, std::uint64_t (&words)[1 + max_values]) { return syscall
 // Not ioctl(), in which ThreadSanitizer sees a race with the thread that received the descriptor.
 bool read_id(int fd, std::uint64_t& id) { return syscall(SYS_ioctl, fd, PERF_EVENT_IOC_ID, &id) == 0; }
 
+long sve_setting() { return syscall(SYS_prctl, PR_SVE_GET_VL, 0L, 0L, 0L, 0L); }
+
 struct Usage {
     explicit Usage(int who) {
         rusage usage{};
@@ -50,6 +53,7 @@ bool CoreReader::attach(Tables& tables, bool from_tsc, const int* groups, Id gro
     tables_ = &tables;
     from_tsc_ = from_tsc;
     group_count_ = group_count;
+    has_sve_ = group_count > 0 && sve_setting() > 0;
     std::uint64_t words[1 + max_values];
     for (Id index = 0; index < group_count; ++index) {
         Group& group = groups_[index];
@@ -63,6 +67,13 @@ bool CoreReader::attach(Tables& tables, bool from_tsc, const int* groups, Id gro
     const Ticks after = read_ticks(from_tsc);
     budget_.start(after, after - before + 1);
     return true;
+}
+
+void CoreReader::note_vector_length() const {
+    const long setting = has_sve_ ? sve_setting() : 0, granules = (setting & PR_SVE_VL_LEN_MASK) / 16;
+    if (setting <= 0 || granules > 31) return;
+    const Id bit = Id{1} << granules;
+    if (!(tables_->vector_lengths.get() & bit)) tables_->vector_lengths.set_bits_among_threads(bit);
 }
 
 bool CoreReader::read_all(std::uint64_t* values) {
@@ -100,6 +111,7 @@ bool CoreReader::timed_read(std::uint64_t* values, Ticks& before, Ticks& after) 
     const int saved_errno = errno;
     before = read_ticks(from_tsc_);
     look_at_threads(before);
+    note_vector_length();
     const bool done = read_all(values);
     after = read_ticks(from_tsc_);
     budget_.charge(after - before);

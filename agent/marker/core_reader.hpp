@@ -14,6 +14,10 @@ public:
 
     bool is_due(Id path, Ticks now) const { return budget_.is_due(path, now); }
 
+    // Notes the calling thread's SVE vector length, on which the worth of a count of FLOPs depends. Any thread may call
+    // it.
+    void note_vector_length() const;
+
     // Whether this call is measured; if so, end_visit must follow.
     bool begin_visit(Id depth, Id path, Ticks began);
     // Returns the time after the read, at which the region ends.
@@ -30,7 +34,7 @@ private:
     bool timed_read(std::uint64_t* values, Ticks& before, Ticks& after);
 
     Tables* tables_;
-    bool from_tsc_, has_workers_;
+    bool from_tsc_, has_workers_, has_sve_;
     Ticks look_due_;
     std::uint64_t switches_;  // of all threads, as last seen
     Id group_count_, value_count_;

@@ -55,6 +55,7 @@ Id take_slot() {
     }
     tables.worker_count.raise_among_threads(slot);
     const bool reads_core = slot == main_thread && process->has_core_counters;
+    if (slot != main_thread) process->core.note_vector_length();
     own_stack = &process->stacks[slot];
     own_stack->attach(tables, process->index, slot, process->from_tsc, reads_core ? &process->core : nullptr);
     pthread_setspecific(thread_end, own_stack);

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "common/os/text.hpp"
+#include "common/hardware/cores.hpp"
 
 namespace jobmeter {
 namespace {
@@ -41,7 +41,6 @@ double best_share(const Pace& a, const Pace& b, const Pace& wanted) {
 
 // The groups of several kinds of core take no turns: each runs while a thread is on its kind.
 PaceFormula::PaceFormula(const CorePlan& plan) : takes_turns_(plan.units.size() == 1) {
-    constexpr std::string_view flops_prefix = "flops_";
     for (const CorePlan::Unit& unit : plan.units) {
         std::set<std::string_view> seen;  // each group repeats the cycles
         for (const std::vector<std::string>& events : unit.groups) {
@@ -54,8 +53,7 @@ PaceFormula::PaceFormula(const CorePlan& plan) : takes_turns_(plan.units.size() 
                 if (event == "cycles") add(Pace::cycles, 1);
                 if (event == "instructions") add(Pace::instructions, 1);
                 if (event == "cache_misses") add(Pace::misses, 1);
-                if (event.starts_with(flops_prefix))
-                    add(Pace::flops, parse_integer<unsigned>(event.substr(flops_prefix.size())).value_or(0));
+                if (const auto operations = flops_per_count(event)) add(Pace::flops, *operations);
                 ++values_;
             }
         }

@@ -57,6 +57,7 @@ void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
     reading += other.reading;
     worker_cpu_ns += other.worker_cpu_ns;
     worker_switches += other.worker_switches;
+    vector_lengths |= other.vector_lengths;
     for (const auto& [note, count] : other.notes) notes[note] += count;
     for (const auto& [caller, time] : other.callers) callers[caller] += time;
     for (const auto& [region, more] : other.regions) {
@@ -431,6 +432,7 @@ MarkerTotals ProcessTables::totals(Ticks now, RegionTree& tree, size_t core_valu
             totals.reading = heading().reading_time.get();
             totals.worker_cpu_ns = heading().worker_cpu_ns.get();
             totals.worker_switches = heading().worker_switches.get();
+            totals.vector_lengths = heading().vector_lengths.get();
             return totals;
         }
     } catch (const CannotMap&) {

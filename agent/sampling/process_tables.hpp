@@ -46,6 +46,7 @@ struct MarkerTotals {
     Notes notes;
     std::map<CallerKey, marker::Ticks> callers;
     std::uint64_t worker_cpu_ns = 0, worker_switches = 0;
+    marker::Id vector_lengths = 0;  // as in the tables
 
     // Times add up for a process that ran after this one. One that ran beside it counts as further threads.
     enum class Ran { after, beside };

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "agent/sampling/kinds_record.hpp"
+#include "agent/sampling/vector_lengths.hpp"
 #include "common/hardware/arm_chips.hpp"
 #include "common/record/record.hpp"
 
@@ -236,19 +237,21 @@ private:
         const bool lost_counters = !started.plan.units.empty() && rank.core_values().empty();
         double calls = 0;
         for (const auto& [region, sums] : totals.regions) calls += static_cast<double>(sums.calls);
-        record::Rank entry{.id = id,
-                           .provisional = started.world.provisional,
-                           .ended = rank.ended().has_value(),
-                           .start_ns = whole_ns(started.at),
-                           .time_ns = whole_ns(end - started.at - deduction.suspended()),
-                           .marked_ns = whole_ns(in_ns(totals.marked)),
-                           .marker_ns = whole_ns(calls * heading_.marker_pair_ns + in_ns(totals.reading)),
-                           .core_plan = index_in(plans_, lost_counters ? unreadable_plan() : started.plan),
-                           .core = {core.begin(), core.end()},
-                           .rows = region_rows(totals, rank.core_values().size()),
-                           .thread_rows = thread_rows(totals),
-                           .turns_rows = turns_rows(totals),
-                           .kernel_ns = whole_ns(seen.usage.kernel_time)};
+        record::Rank entry{
+            .id = id,
+            .provisional = started.world.provisional,
+            .ended = rank.ended().has_value(),
+            .start_ns = whole_ns(started.at),
+            .time_ns = whole_ns(end - started.at - deduction.suspended()),
+            .marked_ns = whole_ns(in_ns(totals.marked)),
+            .marker_ns = whole_ns(calls * heading_.marker_pair_ns + in_ns(totals.reading)),
+            .core_plan = index_in(
+                plans_, lost_counters ? unreadable_plan() : at_vector_lengths(started.plan, totals.vector_lengths)),
+            .core = {core.begin(), core.end()},
+            .rows = region_rows(totals, rank.core_values().size()),
+            .thread_rows = thread_rows(totals),
+            .turns_rows = turns_rows(totals),
+            .kernel_ns = whole_ns(seen.usage.kernel_time)};
         if (seen.usage.cpu_wait >= 0) entry.cpu_wait = recorded(rank.waits(), seen.usage, end);
         if (rank.ended() && rank.ended()->exit_status >= 0) entry.exit_status = rank.ended()->exit_status;
         if (const auto ending = rank.ending.result()) {

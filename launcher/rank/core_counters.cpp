@@ -1,10 +1,12 @@
 #include "launcher/rank/core_counters.hpp"
 
 #include <fmt/format.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
+#include <span>
 
 #include "common/hardware/cores.hpp"
 #include "common/hardware/processors.hpp"
@@ -18,6 +20,7 @@ using Group = std::vector<CoreEvent>;
 // Not errno values: a group that opens and never gets the hardware, and one that runs and counts nothing.
 constexpr int never_runs = -1, counts_nothing = -2;
 constexpr Nanoseconds shortest_probe = 20 * microsecond, several_turns = 25 * millisecond;
+constexpr int looks_at_a_silent_event = 3;
 // With so many, cache misses are worth more than the noise that taking turns adds to the other counts.
 constexpr int ranks_that_saturate = 16;
 
@@ -64,6 +67,10 @@ Missing explain_core_error(Kernel& kernel, const std::string& counter, int error
     if (error == EMFILE)
         return {counter, "there are too many open files for the core's counters", "raise ulimit -Hn", Cause::denied};
     const Cause cause = error == counts_nothing ? Cause::stalled : Cause::unsupported;
+    if (counter != "cycles" && error == counts_nothing) {
+        return {counter, "its events open but stay at zero, as where a hypervisor passes only some of them through",
+                "run on bare metal, or in a virtual machine that has a whole socket", cause};
+    }
     if (counter != "cycles") {
         return {counter, "the kernel does not offer its events on this core", "none on this machine", cause};
     }
@@ -137,6 +144,13 @@ private:
         return group;
     }
 
+    static bool has_silent_event(const Group& group, std::span<const std::uint64_t> counts) {
+        for (size_t index = 0; index < group.size(); ++index) {
+            if (group[index].always_counts && counts[index] == 0) return true;
+        }
+        return false;
+    }
+
     int place(std::vector<Group>& groups, const Group& events) {
         size_t values = events.size();
         for (const Group& group : groups) values += 2 + group.size();
@@ -161,14 +175,22 @@ private:
         kernel_.enable_group(fds[0].get(), true);
         const Nanoseconds began = kernel_.now();
         const bool is_first = group.size() == 1;
+        int silent_looks = 0;
+        volatile double arithmetic = 0;  // for the events that count it
         for (Nanoseconds next = began + shortest_probe;; next = kernel_.now() + 10 * shortest_probe) {
-            while (kernel_.now() < next) continue;
+            do {
+                arithmetic = arithmetic + 1;
+            } while (kernel_.now() < next);
             std::vector<std::uint64_t> values;
             if (const int error = read_group(kernel_, fds[0].get(), group.size(), values)) return error;
             const std::uint64_t enabled = values[0], running = values[1];
             if (is_first) is_contended_ = running < enabled;
             const bool metrics_count = group[0].name != "slots" || values[3] || values[4] || values[5] || values[6];
-            if (running && values[2] && metrics_count) return 0;
+            if (running && values[2] && metrics_count) {
+                if (!has_silent_event(group, std::span{values}.subspan(2))) return 0;
+                if (++silent_looks == looks_at_a_silent_event) return counts_nothing;
+                continue;
+            }
             // Where nobody else takes turns on the counters, a group that does not run at once never will.
             if ((!running && !is_first && !is_contended_) || next - began > several_turns) {
                 return running ? counts_nothing : never_runs;
@@ -189,8 +211,13 @@ std::vector<CoreKind> core_kinds(Kernel& kernel, const CpuIdentity& cpu) {
     if (auto only = Pmu::find(kernel, "cpu")) return {{std::move(only), row ? row->core : unknown}};
     std::vector<CoreKind> kinds;
     for (const std::string& name : kernel.list(std::string(pmu_directory))) {
-        if (kernel.read_cpus(fmt::format("{}/{}/cpus", pmu_directory, name)).empty()) continue;
+        const CpuSet cpus = kernel.read_cpus(fmt::format("{}/{}/cpus", pmu_directory, name));
+        if (cpus.empty()) continue;
         CoreKind kind{Pmu::find(kernel, name), unknown};
+        if (cpu.vendor == Vendor::arm) {
+            const std::optional<ArmCore> core = identify_arm_core(kernel, cpus);
+            kind.core = core ? core->row : other_arm;
+        }
         if (row && name == "cpu_core") kind.core = row->core;
         if (row && name == "cpu_atom") kind.core = row->efficient_core;
         if (row && name == "cpu_lowpower") kind.core = row->low_power_core;
@@ -198,6 +225,14 @@ std::vector<CoreKind> core_kinds(Kernel& kernel, const CpuIdentity& cpu) {
     }
     if (kinds.empty()) kinds.emplace_back();
     return kinds;
+}
+
+// With which the program will start; 0 without SVE. An exec keeps the caller's length only if that was asked for.
+int sve_bits_after_exec(Kernel& kernel) {
+    const int setting = kernel.sve_setting(), own_bytes = setting & PR_SVE_VL_LEN_MASK;
+    if (setting < 0) return 0;
+    if (setting & PR_SVE_VL_INHERIT) return 8 * own_bytes;
+    return 8 * kernel.read_integer<int>("/proc/sys/abi/sve_default_vector_length").value_or(own_bytes);
 }
 
 Feature feature_of(const UserEvent& event, const std::vector<CoreKind>& kinds) {
@@ -235,8 +270,9 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
     const std::vector<CoreKind> kinds = core_kinds(kernel, cpu);
     std::vector<CoreModel> models;
     std::vector<std::vector<Feature>> wanted;
+    const int sve_bits = cpu.vendor == Vendor::arm ? sve_bits_after_exec(kernel) : 0;
     for (const CoreKind& kind : kinds) {
-        models.push_back(core_model(kind.core, kind.pmu, counters.plan.smt));
+        models.push_back(core_model(kind.core, kind.pmu, counters.plan.smt, sve_bits));
         std::vector<Feature>& features = wanted.emplace_back(models.back().features());
         for (const UserEvent& event : own_events) features.push_back(feature_of(event, kinds));
         for (const Feature& feature : features) {
@@ -260,8 +296,8 @@ CoreCounters open_core_counters(Kernel& kernel, const std::vector<UserEvent>& ow
             }
         }
         // Only the split of memory traffic uses them, so no report names them as missing.
-        const CoreEvent misses{"cache_misses", PERF_COUNT_HW_CACHE_MISSES, true};
-        if (kinds.size() == 1) packer.add({misses.name, {{{misses}}}}, ranks >= ranks_that_saturate);
+        const std::optional<CoreEvent>& misses = models[index].cache_misses;
+        if (kinds.size() == 1 && misses) packer.add({misses->name, {{{*misses}}}}, ranks >= ranks_that_saturate);
     }
 
     for (size_t index = 0; index < kinds.size(); ++index) {

@@ -7,14 +7,15 @@
 namespace jobmeter::merge {
 namespace {
 
-constexpr double usual_hz = 2e9;
+// Arm's reference clock is its timer, which is slower than any server's core and says nothing of that.
+constexpr double usual_hz = 2e9, fastest_timer_hz = 1.05e9;
 
 bool is_solid(const Figure& figure) { return figure.known() && !figure.estimated(); }
 
 void add_cycles(Conduct& conduct, const RankRegion& region, const CorePlan& plan) {
     const Figure &seconds = region.sums[Quantity::unhalted_seconds], &cycles = region.sums[Quantity::cycles];
     if (!is_solid(seconds) && !is_solid(cycles)) return;
-    const double hertz = plan.nominal_hz > 0 ? *plan.nominal_hz : usual_hz;
+    const double hertz = plan.nominal_hz > fastest_timer_hz ? *plan.nominal_hz : usual_hz;
     conduct.user_ns = 1e9 * (is_solid(seconds) ? seconds.value() : cycles.value() / hertz);
     conduct.user_known_ns = conduct.time_ns;
     if (!is_solid(seconds) || region.on_cpu_ns <= 0) return;

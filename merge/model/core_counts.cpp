@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/os/text.hpp"
-
 namespace jobmeter::merge {
 namespace {
 
@@ -17,10 +15,14 @@ const Absent too_few_slots{"too little ran there for the top-down counters to mo
                            {},
                            Cause::unsampled};
 const Absent no_nominal_rate{"the rate of the core's reference clock is unknown", "run `jobmeter doctor` on that host"};
+const Absent slow_reference{"the core's reference clock counts far below its stated rate",
+                            "run `jobmeter doctor --validate` on that host"};
 const Absent no_turn{"its counters got no turn on the hardware there",
                      "mark a longer stretch, stop other profilers, or set kernel.nmi_watchdog=0",
                      {},
                      Cause::unsampled};
+const Absent several_vector_lengths{"the length of the rank's SVE vectors changed, or is not known",
+                                    "measure each vector length in a run of its own"};
 const Absent beyond_any_core{"its count is more than any core can reach, as when another tool resets the counter",
                              "stop other tools that program the core's counters"};
 
@@ -155,7 +157,6 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, Lev
       no_ref_cycles_(stated_absence(plan, "ref_cycles")),
       no_topdown_(stated_absence(plan, "topdown")),
       no_flops_(stated_absence(plan, "flops")) {
-    constexpr std::string_view flops_prefix = "flops_";
     std::map<std::string, Quantity, std::less<>> user_events;
     for (const Quantity quantity : quantities.of_cores) {
         if (!is_event(quantity)) continue;
@@ -172,6 +173,7 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, Lev
         kind.blank = {static_cast<double>(unit.width), plan.smt};
         kind.level2 = level2_of(unit);
         std::map<size_t, std::vector<Place>> places;
+        bool is_by_width = true;
         for (const auto& names : unit.groups) {
             Group& group = kind.groups.emplace_back(Group{value});
             value += 2;
@@ -189,14 +191,14 @@ CoreDecoder::CoreDecoder(const CorePlan& plan, const Quantities& quantities, Lev
                 if (name == "aperf" || name == "mperf") (name == "aperf" ? kind.aperf : kind.mperf).push_back(place(0));
                 if (const auto own = user_events.find(name); own != user_events.end()) {
                     kind.user_events[own->second].push_back(place(most_of_any_event));
-                } else if (name.starts_with(flops_prefix)) {
-                    const unsigned operations = parse_integer<unsigned>(name.substr(flops_prefix.size())).value_or(0);
-                    if (operations) kind.flops.push_back({place(most_flops_per_cycle / operations), operations});
+                } else if (const auto operations = flops_per_count(name)) {
+                    kind.flops.push_back({place(most_flops_per_cycle / std::max(*operations, 1U)), *operations});
+                    is_by_width &= name.starts_with("flops_");
                 }
             }
         }
         // Each of Intel's events for vectors counts both precisions, but only single precision fills the most lanes.
-        if (kind.flops.size() > 1)
+        if (kind.flops.size() > 1 && is_by_width)
             kind.single_operations = std::ranges::max(kind.flops, {}, &FlopsTerm::operations).operations;
         kind.events.assign(places.begin(), places.end());
     }
@@ -239,12 +241,18 @@ void CoreDecoder::decode_kind(const CoreKind& kind, const Stretch& stretch, Sums
     }
     Figure& unhalted = sums[Quantity::unhalted_seconds];
     unhalted = ratio(ref_cycles, Figure::real(nominal_hz_.value_or(0)), no_nominal_rate);
+    if (const Figure& cycles = sums[Quantity::cycles];
+        unhalted.known() && cycles.known() &&
+        cycles.value() > most_cycles_per_ns * 1e9 * unhalted.value() + slack_cycles)
+        unhalted = Figure::missing(slow_reference);
     if (no_ref_cycles_ && kinds_.size() == 1 && sums[Quantity::cycles].known())
         unhalted = Figure::real(stretch.enabled_seconds()).estimated_if(true);
     for (const FlopsTerm& term : kind.flops) {
-        const Figure flops = stretch.count({&term.place, 1}).times(term.operations);
+        const Figure count = stretch.count({&term.place, 1});
+        const bool has_no_worth = term.operations == 0 && count.known() && count.value() > 0;
+        const Figure flops = has_no_worth ? Figure::missing(several_vector_lengths) : count.times(term.operations);
         sums[Quantity::flops] += flops;
-        if (term.operations == kind.single_operations) sums[Quantity::single_flops] += flops;
+        if (kind.single_operations && term.operations == kind.single_operations) sums[Quantity::single_flops] += flops;
     }
     for (const auto& [quantity, places] : kind.user_events) sums[quantity] = stretch.count(places);
     if (kind.method.formula) decode_topdown(kind, stretch, sums);

@@ -5,7 +5,8 @@ add_custom_command(OUTPUT ${locales}/de_DE/LC_NUMERIC
                    COMMENT "Compiling a locale with a decimal comma")
 
 jobmeter_unit_tests(merge_tests
-    SOURCES fixture.cpp core_test.cpp damage_test.cpp shares_test.cpp steps_test.cpp stock_test.cpp totals_test.cpp numbers_test.cpp output_test.cpp
+    SOURCES fixture.cpp arm_core_test.cpp
+            core_test.cpp damage_test.cpp shares_test.cpp steps_test.cpp stock_test.cpp totals_test.cpp numbers_test.cpp output_test.cpp
             uncore_test.cpp findings_test.cpp diff_test.cpp devices_test.cpp functions_test.cpp placement_test.cpp
             failures_test.cpp memory_test.cpp monitoring_test.cpp advice_test.cpp compare_test.cpp
             nested_test.cpp page_test.cpp record_test.cpp views_test.cpp ${locales}/de_DE/LC_NUMERIC
