@@ -1,7 +1,7 @@
 """Core counts where calls are frequent, or threads sleep."""
 import pytest
 
-from harness import AS_NOBODY, ENERGY, HARD_COUNTS, TOPDOWN, TRAFFIC, Job
+from harness import AS_NOBODY, ENERGY, HARD_COUNTS, MARKING, TOPDOWN, TRAFFIC, Job
 
 
 def test_the_code_between_frequent_calls_is_measured_and_nothing_exceeds_the_job():
@@ -50,3 +50,11 @@ def test_zen_3_estimates_its_frequency_for_a_user_who_cannot_count_in_the_kernel
     job = Job([HARD_COUNTS, "worker"], on="zen3", bench=["--fault", "idle-sleeps", *AS_NOBODY])
     assert "core_frequency_hz" in job.regions["long"]["estimated"]
     job.assert_true_regions(["long"], ["core_frequency_hz"], within=0.02)
+
+
+def test_flops_follow_the_vector_length_that_a_program_sets():
+    work = ["=idle", "+multiply", "=dgemm", "100", "=idle", "-multiply"]
+    job = Job([MARKING, "v16", *work], on="graviton3")
+    job.assert_true_regions(["multiply"], ["flops"])  # its first length would give 1.7 times
+    job = Job([MARKING, *work, "v16", *work], on="graviton3", out="both")
+    assert "SVE" in job.why_missing("flops")["reason"] and job.metric("multiply", "tma_retiring") > 0.5

@@ -6,13 +6,15 @@
  *   ( ... )        in a forked child            <N ... >  N times
  *   burn           50 ms of CPU time            reuse     point every descriptor from 3 up at stdin
  *   scribble       write over the shared tables exit      _exit(0)
- *   crash          die by SIGSEGV, without a core file */
+ *   crash          die by SIGSEGV, without a core file
+ *   vBYTES         set the SVE vector length */
 #include <jobmeter.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -73,6 +75,7 @@ static void* obey(void* words) {
         if (*text == '-') jobmeter_end(text + 1);
         if (*text == '=') vnode_activity(text + 1, strcmp(text, "=idle") != 0 ? last_name : NULL);
         if (*text >= '0' && *text <= '9') usleep(1000 * strtoul(text, NULL, 10));
+        if (*text == 'v' && prctl(PR_SVE_SET_VL, strtoul(text + 1, NULL, 10), 0, 0, 0) < 0) exit(1);
         if (strcmp(text, "null") == 0) jobmeter_begin(NULL), jobmeter_end(NULL);
         if (strcmp(text, "scribble") == 0) scribble();
         if (strcmp(text, "exit") == 0) _exit(0);
