@@ -37,6 +37,7 @@ add_subdirectory(unit/devices)
 add_subdirectory(devices)
 add_subdirectory(vnode)
 add_subdirectory(vkernel)
+add_subdirectory(arm)
 add_subdirectory(programs)
 add_subdirectory(benchmarks)
 
