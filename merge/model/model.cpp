@@ -381,7 +381,7 @@ static Model model_of_regions(Run run, Workers& workers) {
     ModelBuilder{model}.build(workers);
     measure_overhead(model);
     model.spreads = spread_over_nodes(model);
-    model.warnings = all_warnings(model.run, model.sockets);
+    model.warnings = all_warnings(model);
     model.failures = find_failures(model);
     add_mpi_figures(model);
     if (model.all_mpi) model.unavailable.note_all(model.metrics, model.all_mpi->sums, Scope::details);

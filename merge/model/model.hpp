@@ -114,6 +114,6 @@ void add_scripts_counts(Model& model);
 void add_usage_of_job(Model& model);
 void add_usage_of_steps(Model& model);
 std::vector<Spread> spread_over_nodes(const Model& model);
-std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& sockets);
+std::vector<Warning> all_warnings(const Model& model);
 
 }  // namespace jobmeter::merge

@@ -278,13 +278,13 @@ void warn_of_missed_requests(const Control& control, const std::vector<Request>&
 
 }  // namespace
 
-std::vector<Warning> all_warnings(const Run& run, const std::vector<Sums>& sockets) {
+std::vector<Warning> all_warnings(const Model& model) {
+    const Run& run = model.run;
     std::vector<Warning> warnings = run.warnings;
     warn_of_notes(run, warnings);
     for (const RegionOption& option : region_options) warn_of_idle_option(run, option, warnings);
     warn_of_stalls(run, warnings);
-    for (const Control& control : controls)
-        warn_of_missed_requests(control, requests_of(control, run, sockets), warnings);
+    for (const Control& control : controls) warn_of_missed_requests(control, requests_of(control, model), warnings);
     warn_of_coverage(run, warnings);
     warn_of_other_work(run, warnings);
     return warnings;

@@ -1,4 +1,5 @@
 #include "merge/model/job_facts.hpp"
+#include "merge/model/requests.hpp"
 #include "merge/model/usage.hpp"
 #include "merge/output/json_writer.hpp"
 #include "merge/output/progress.hpp"
@@ -137,6 +138,8 @@ void write_socket(JsonWriter& json, const Model& model, size_t index) {
     for (const Control& control : controls) {
         for (const char* key : keys_of(control)) json.key(key).value(record.machine.setting(key));
         for (const char* key : keys_of(control)) json.key(requested(key)).value(record.machine.setting(requested(key)));
+        if (!record.machine.setting(requested(control.max_key))) continue;
+        json.key(std::string("achieved_") + control.metric).value(achieved_by(control, model, index));
     }
     json.key("routes").object([&] {
         for (const Quantity quantity : model.run.quantities.counters) {

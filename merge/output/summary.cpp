@@ -266,7 +266,7 @@ std::vector<MissingTopics> missing_topics(const Model& model, Scope narrowest) {
 std::vector<std::string> control_phrases(const Model& model, const Control& control) {
     std::set<std::string> asked, set_otherwise;
     std::set<double> achieved;
-    for (const Request& request : requests_of(control, model.run, model.sockets)) {
+    for (const Request& request : requests_of(control, model)) {
         const std::string wanted = request_text(control, request.low, request.high),
                           set = request_text(control, request.set_low, request.set_high);
         asked.insert(wanted);

@@ -1,3 +1,4 @@
+#include "common/protocol/controls.hpp"
 #include "tests/unit/merge/fixture.hpp"
 
 namespace jobmeter::merge::testing {
@@ -130,6 +131,7 @@ TEST_F(Uncore, ADieOfUnknownLayoutHasCountsButNoPlaces) {
 TEST_F(Uncore, AFrequencyOutsideTheRequestIsWarnedOfOnlyOnSocketsWithRanks) {
     const auto asking = [](Json record, double hertz) {
         record["machine"]["requested_uncore_min_hz"] = record["machine"]["requested_uncore_max_hz"] = hertz;
+        record["machine"]["uncore_min_hz"] = record["machine"]["uncore_max_hz"] = hertz;
         return record;
     };
     merge({asking(lone_record(), 1.62e9), asking(socket_record("n1", 1, {}, 1), 2e9)});
@@ -139,6 +141,40 @@ TEST_F(Uncore, AFrequencyOutsideTheRequestIsWarnedOfOnlyOnSocketsWithRanks) {
     EXPECT_THAT(summary, HasSubstr("asked for 2.00 GHz, achieved 1.60 GHz"));
     EXPECT_THAT(warnings("uncore_frequency_differs"),
                 HasSubstr("n1 socket 0 ran at 1.60 GHz where 2.00 GHz was asked"));
+}
+
+TEST_F(Uncore, CoresThatStopBelowTheRequestAreReportedAtWhatTheyAchieved) {
+    Json record = lone_record();
+    for (const char* key : {"core_min_hz", "core_max_hz"})
+        record["machine"][key] = record["machine"][requested(key)] = 2.8e9;
+    merge({record});
+    EXPECT_THAT(summary, HasSubstr("asked for 2.80 GHz, what it achieved was not measured"));
+    EXPECT_EQ(warnings("core_frequency_differs"), "");
+
+    Json rounded = record;
+    rounded["machine"]["core_min_hz"] = rounded["machine"]["core_max_hz"] = 2.5e9;
+    merge({rounded});
+    EXPECT_THAT(summary, HasSubstr("asked for 2.80 GHz, set to 2.50 GHz"));
+    EXPECT_THAT(warnings("core_frequency_differs"), HasSubstr("under limits of 2.50 GHz"));
+
+    set_core(record, "none", 0, {{"cycles", "ref_cycles"}}, {second, second, 2'200'000'000, 2'000'000'000});
+    record["core_plans"][0]["nominal_hz"] = 2e9;
+    merge({record});
+    EXPECT_EQ(report["sockets"][0]["achieved_core_frequency_hz"], 2.2e9);
+    EXPECT_THAT(summary, HasSubstr("asked for 2.80 GHz, achieved 2.20 GHz"));
+    EXPECT_THAT(warnings("core_frequency_differs"), HasSubstr("ran at 2.20 GHz where 2.80 GHz was asked"));
+}
+
+TEST_F(Uncore, APowerCapHasHeldUnlessItIsExceeded) {
+    Json record = lone_record();
+    record["machine"]["requested_power_limit_w"] = 200;
+    merge({record});
+    EXPECT_THAT(summary, HasSubstr("asked for at most 200.0 W a socket, achieved 150.0 W"));
+    EXPECT_EQ(warnings("power_cap_exceeded"), "");
+    record["machine"]["requested_power_limit_w"] = 140;
+    merge({record});
+    EXPECT_EQ(report["sockets"][0]["requested_power_limit_w"], 140);
+    EXPECT_THAT(warnings("power_cap_exceeded"), HasSubstr("at 150.0 W where at most 140.0 W was asked"));
 }
 
 }  // namespace
