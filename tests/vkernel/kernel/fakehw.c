@@ -46,6 +46,22 @@ static int show_truth(struct seq_file* file, void* unused) {
     return 0;
 }
 
+/* The registers themselves, and what they mean. */
+static int show_limits(struct seq_file* file, void* unused) {
+    int cpu;
+
+    for_each_online_cpu(cpu) {
+        seq_printf(file, "cpu %d at %llu MHz: %llx\n", cpu, 100 * core_ratio(&cores[cpu]), cores[cpu].hwp_request);
+    }
+    for (int socket = 0; socket < SOCKETS; socket++) {
+        seq_printf(file, "socket %d below %llu W: %llx\n", socket,
+                   model() == ZEN4 ? mailboxes[socket].milliwatts / 1000 : (power_limits[socket] & 0x7fff) / 8,
+                   power_limits[socket]);
+        seq_printf(file, "uncore %d at %llu MHz: %llx\n", socket, 100 * uncore_ratio(socket), uncores[socket].limits);
+    }
+    return 0;
+}
+
 /* A label for the calling thread, or -1 to clear the sums. */
 static int set_label(struct file* file, char* text, size_t size) {
     int label;
@@ -69,6 +85,7 @@ static int __init offer_truth(void) {
     static const struct proc_ops operations = {
         .proc_open = open_truth, .proc_read = seq_read, .proc_write = write_label, .proc_release = single_release};
 
+    if (!proc_create_single("fakehw-limits", 0444, NULL, show_limits)) return -ENOMEM;
     return proc_create("fakehw", 0666, NULL, &operations) ? 0 : -ENOMEM;
 }
 device_initcall(offer_truth);

@@ -96,7 +96,7 @@ static struct core* advance(int is_user) {
     arch_spin_lock(&core->lock);
     s.ns = now() - core->since;
     core->since += s.ns;
-    s.cycles = s.ns * CYCLES_PER_US / 1000;
+    s.cycles = s.ns * core_ratio(core) / 10;
     s.useful_cycles = s.sibling_does ? s.cycles / 2 : s.cycles;
     s.slots = s.useful_cycles * width();
     if (core->is_user) {
@@ -163,6 +163,9 @@ static int core_msr(u32 address, u64* value, int writes) {
         *value = (s64)(s32)*value & WIDTH_MASK;
         return transfer(&core->general[address - 0xc1].value, value, writes);
     case 0x309 ... 0x30c: return transfer(&core->fixed[address - 0x309], value, writes);
+    case 0x199:
+    case 0xc0010062: return transfer(&core->perf_control, value, writes);
+    case 0x774: return transfer(&core->hwp_request, value, writes);
     case 0x329: return perf_metrics(core, value, writes);
     case 0x38d: return transfer(&core->fixed_control, value, writes);
     case 0x38f:

@@ -54,7 +54,7 @@ void fakehw_mmio(const volatile void* address, int writes) {
 
 /* ---- PCI devices, on bus 0x7e for socket 0 and 0xfe for socket 1 ---- */
 
-enum role { FILLER, UBOX, CAPABILITIES, CONTROLLERS, DISCOVERY, CHANNEL };
+enum role { FILLER, UBOX, CAPABILITIES, CONTROLLERS, DISCOVERY, MAILBOX, CHANNEL };
 static const struct function {
     enum model model;
     u8 devfn;
@@ -67,6 +67,7 @@ static const struct function {
     {SKX, 0x66, 0x2046, CHANNEL + 4}, {SKX, 0x68, 0x2048, FILLER},       {SKX, 0x6a, 0x204a, CHANNEL + 5},
     {ICX, 0x00, 0x3450, UBOX},        {ICX, 0x08, 0x345b, CAPABILITIES}, {ICX, 0x10, 0x3451, CONTROLLERS},
     {SPR, 0x00, 0x3250, UBOX},        {SPR, 0x08, 0x09a7, DISCOVERY},    {SPR, 0x10, 0x3251, CONTROLLERS},
+    {ZEN4, 0x00, 0x14a4, MAILBOX},    {ZEN4, 0x08, 0x14b0, FILLER},      {ZEN4, 0x10, 0x14b1, FILLER},
 };
 
 static int channel_config(int socket, struct box* box, u32 offset, u32* word, int writes) {
@@ -84,11 +85,41 @@ static int channel_config(int socket, struct box* box, u32 offset, u32* word, in
     return 1;
 }
 
+/* HSMP, behind a pair of registers for an address and its data. The limit is kept, and throttles nothing. */
+enum { HIGHEST_MILLIWATTS = 280000 };
+static struct mailbox {
+    u32 address, status, word, milliwatts;
+} mailboxes[SOCKETS] = {{.milliwatts = HIGHEST_MILLIWATTS}, {.milliwatts = HIGHEST_MILLIWATTS}};
+
+static void answer_message(struct mailbox* box, u32 message) {
+    box->status = 1;
+    switch (message) {
+    case 1: ++box->word; break;   /* the driver's test */
+    case 3: box->word = 5; break; /* the protocol's version */
+    case 5: box->milliwatts = min_t(u32, box->word, HIGHEST_MILLIWATTS); break;
+    case 6: box->word = box->milliwatts; break;
+    case 7: box->word = HIGHEST_MILLIWATTS; break;
+    default: box->status = 0xfe;
+    }
+}
+
+static int mailbox_config(struct mailbox* box, u32 offset, u32* value, int writes) {
+    u32* reg = offset == 0xc4              ? &box->address
+               : box->address == 0x3b10980 ? &box->status
+               : box->address == 0x3b109e0 ? &box->word
+                                           : NULL;
+
+    if (reg && writes) *reg = *value;
+    if (!writes) *value = reg ? *reg : 0;
+    if (!reg && writes && box->address == 0x3b10534) answer_message(box, *value);
+    return 1;
+}
+
 static u32 config_word(const struct function* function, int socket, u32 offset) {
     const u32 base = WINDOW_AT + socket * SOCKET_SPAN;
 
     switch (offset < 0x10 ? offset : function->role << 12 | offset) {
-    case 0x0: return function->id << 16 | 0x8086;
+    case 0x0: return function->id << 16 | (model() == ZEN4 ? 0x1022 : 0x8086);
     case 0x8: return function->role == DISCOVERY ? 0x06000000 : 0x08800000;
     case 0xc: return 0x00800000; /* may have several functions */
     case UBOX << 12 | 0xc0: return socket;
@@ -108,6 +139,8 @@ int fakehw_pci(u32 bus, u32 devfn, int offset, int size, u32* value, int writes)
 
     for (const struct function* f = functions; bus % 128 == 0x7e && f < functions + ARRAY_SIZE(functions); f++) {
         if (f->model != model() || f->devfn != devfn) continue;
+        if (f->role == MAILBOX && (offset == 0xc4 || offset == 0xc8))
+            return LOCKED(mailbox_config(&mailboxes[socket], offset, value, writes));
         if (f->role >= CHANNEL && offset >= 0xa0)
             return LOCKED(channel_config(socket, &uncores[socket].imc[f->role - CHANNEL], offset, value, writes));
         *value = config_word(f, socket, offset & ~3) >> offset % 4 * 8 & (BIT_ULL(8 * size) - 1);

@@ -2,7 +2,16 @@
 // The rates, the state of the registers, and CPUID.
 
 enum model { HSX = 0x3f, SKX = 0x55, ICX = 0x6a, SPR = 0x8f, ZEN4 = 0x11 };
-enum { LABELS = 32, SOCKETS = 2, CHAS = 4, CHANNELS = 12, CYCLES_PER_US = 3000, WIDTH_MASK = (1ULL << 48) - 1 };
+enum {
+    LABELS = 32,
+    SOCKETS = 2,
+    CHAS = 4,
+    CHANNELS = 12,
+    LOWEST_RATIO = 8,
+    BASE_RATIO = 24,
+    TURBO_RATIO = 30,
+    WIDTH_MASK = (1ULL << 48) - 1
+};
 enum { RETIRING, BAD, FRONT, BACK, HEAVY, MISPREDICTS, FETCH_LATENCY, MEMORY, SHARES };
 
 /* A label stands for the activity label % 4. Shares and rates per cycle are in thousandths. */
@@ -30,6 +39,7 @@ struct truth {
 
 static struct core {
     arch_spinlock_t lock;
+    u64 hwp_request, perf_control;
     u64 since, global, fixed_control, fixed[4], metric[SHARES];
     struct counter general[8];
     bool is_user;
@@ -72,6 +82,17 @@ static int socket_of(int cpu) { return topology_physical_package_id(cpu) % SOCKE
 static u64 width(void) { return model() == ICX ? 5 : model() == SPR || model() == ZEN4 ? 6 : 4; }
 static bool has_metrics(void) { return model() == ICX || model() == SPR; }
 
+static bool has_hwp(void) { return has_metrics(); }
+
+/* As fast as its request allows. AMD's is the number of a state in pstates.asl, whose first includes turbo. */
+static u64 core_ratio(const struct core* core) {
+    static const u64 amd_states[] = {TURBO_RATIO, 22, 15};
+    const u64 ratio = model() == ZEN4 ? amd_states[core->perf_control % ARRAY_SIZE(amd_states)]
+                                      : (has_hwp() ? core->hwp_request : core->perf_control) >> 8 & 0xff;
+
+    return ratio ? clamp_t(u64, ratio, LOWEST_RATIO, TURBO_RATIO) : TURBO_RATIO;
+}
+
 static int transfer(u64* reg, u64* value, int writes) {
     if (writes) *reg = *value;
     *value = *reg;
@@ -90,12 +111,13 @@ int fakehw_cpuid(u32* a, u32* b, u32* c, u32* d) {
     real_cpuid(a, b, c, d);
     if (model() == ZEN4) {
         if (leaf == 0x80000001) *c |= BIT(22) | BIT(23) | BIT(24); /* node ids, core and fabric counters */
-        if (leaf == 0x80000007) *d |= BIT(14);                     /* RAPL */
+        if (leaf == 0x80000007) *d |= BIT(7) | BIT(14);            /* P-states, RAPL */
         if (leaf == 0x80000022)
             *a = 1, *b = 6 | 16 << 10 | 16 << 16, *c = 0xf; /* six core counters, four memory controllers */
         return 1;
     }
-    if (leaf == 1) *c |= BIT(15); /* PERF_CAPABILITIES exists */
+    if (leaf == 1) *c |= BIT(7) | BIT(15);                       /* P-states, PERF_CAPABILITIES */
+    if (leaf == 6 && has_hwp()) *a |= BIT(1) | BIT(7) | BIT(10); /* turbo, HWP, its energy preference */
     if (leaf == 0xa) {
         real_cpuid(&threads, &siblings, &level, &unused);
         if (has_metrics())

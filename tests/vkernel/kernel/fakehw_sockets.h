@@ -106,6 +106,8 @@ static u64 energy(int socket, bool dram) {
 
 /* 235 W for 1 s, and 282 W. They are kept, and throttle nothing. */
 static u64 power_limits[SOCKETS] = {0x000388d000158758, 0x000388d000158758};
+static bool cap_locked;
+module_param(cap_locked, bool, 0444);
 
 static int socket_msr(u32 address, u64* value, int writes) {
     const int socket = socket_of(raw_smp_processor_id());
@@ -122,7 +124,10 @@ static int socket_msr(u32 address, u64* value, int writes) {
     case 0x619: return constant(energy(socket, true), value, writes);
     case 0x621: return constant(uncore_ratio(socket), value, writes);
     case 0x2ffe: return constant(CHAS, value, writes);
-    case 0x610: return transfer(&power_limits[socket], value, writes);
+    case 0x610:
+        if (cap_locked) return constant(power_limits[socket] | BIT_ULL(63), value, writes);
+        return transfer(&power_limits[socket], value, writes);
+    case 0x614: return constant(235 * 8, value, writes);
     case 0x620: uncore_clocks(socket); return transfer(&uncore->limits, value, writes);
     case 0xc0010800 ... 0xc001081f:
         return box_access(socket, &uncore->imc[address >> 3 & 3], (address & 1 ? VALUE : CONTROL) + (address >> 1 & 3),
@@ -160,6 +165,13 @@ int fakehw_msr(u32 address, u64* value, int writes) {
 
     switch (address) {
     case 0x345: return constant(BIT(13) | (has_metrics() ? BIT(15) : 0), value, writes);
+    case 0xce: return constant((u64)LOWEST_RATIO << 40 | BASE_RATIO << 8, value, writes);
+    case 0x1ad: return constant(TURBO_RATIO, value, writes);
+    case 0x770: *value = has_hwp(); return 1;
+    case 0x771: return constant(LOWEST_RATIO << 24 | LOWEST_RATIO << 16 | BASE_RATIO << 8 | TURBO_RATIO, value, writes);
+    case 0x199:
+    case 0x774:
+    case 0xc0010062:
     case 0xc1 ... 0xc8:
     case 0x186 ... 0x18d:
     case 0x309 ... 0x30c:
