@@ -1,6 +1,7 @@
 // How a control of common/protocol/controls.hpp is set on a socket. Each control has one driver, in a file of its own.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "agent/privileged/socket_writer.hpp"
@@ -30,6 +31,11 @@ public:
     virtual Refusal unfit(const SocketWriter& writer, StepRange wanted) const = 0;
     virtual Refusal hold(SocketWriter& writer, StepRange wanted) = 0;
 };
+
+// For a reader of several parts' limits.
+inline void widen(std::optional<Limits>& all, Limits part) {
+    all = all ? Limits{std::min(all->min, part.min), std::max(all->max, part.max)} : part;
+}
 
 std::unique_ptr<ControlDriver> uncore_frequency_driver(Kernel& kernel, const Socket& socket);
 std::unique_ptr<ControlDriver> cores_driver(Kernel& kernel, const Socket& socket);

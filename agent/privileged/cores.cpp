@@ -76,8 +76,7 @@ public:
                 const auto min = kernel.read_integer(file_of_cpu(cpu, "cpufreq/scaling_min_freq"));
                 const auto max = min ? kernel.read_integer(file_of_cpu(cpu, "cpufreq/scaling_max_freq")) : min;
                 if (!max) return std::nullopt;
-                const Limits own{*min * 1e3, *max * 1e3}, so_far = widest.value_or(own);
-                widest = {std::min(so_far.min, own.min), std::max(so_far.max, own.max)};
+                widen(widest, {*min * 1e3, *max * 1e3});
             }
             return widest;
         };

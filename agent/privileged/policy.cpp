@@ -103,7 +103,7 @@ bool only_owner_can_enter(int fd, uid_t owner) { return is_owned_without(fd, own
 
 bool writes_with_own_rights(Kernel& kernel, const Socket& socket) {
     if (getuid() == 0 || geteuid() != getuid() || getegid() != getgid() || socket.cpu.vendor != Vendor::intel ||
-        has_capability(CAP_DAC_OVERRIDE) || has_capability(CAP_SYS_RAWIO))
+        has_capability(CAP_DAC_OVERRIDE) || has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_SYS_RAWIO))
         return false;
     const MsrDevice device = open_msr_device(kernel, socket.cpus, O_RDWR);
     return device.fd && device.is_safe;

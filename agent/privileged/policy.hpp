@@ -33,7 +33,7 @@ Refusal refusal_by_policy(const std::string& path, const Caller& caller, std::st
 // Whether the folder behind this descriptor is this user's alone. Files in it may then belong to whoever ran the agent.
 bool only_owner_can_enter(int fd, uid_t owner);
 
-// Whether msr-safe lets the caller write, and the agent has no power to write that the caller lacks. Its allow list
+// Whether msr-safe lets the caller write, and the agent can open no file that the caller cannot. Its allow list
 // then stands for the policy, which could forbid nothing that the user cannot do by hand.
 bool writes_with_own_rights(Kernel& kernel, const Socket& socket);
 

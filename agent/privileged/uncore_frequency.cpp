@@ -52,11 +52,14 @@ public:
         const auto device = std::make_shared<Fd>();
         if (has_register_ && !socket_.dies.empty())
             *device = open_msr_device(kernel_, socket_.dies.begin()->second, O_RDONLY).fd;
-        const std::string folder = fmt::format("{}package_{:02}_die_00/", sysfs_root, socket_.package);
-        return [&kernel = kernel_, device, folder]() -> std::optional<Limits> {
-            const auto min_khz = kernel.read_integer(folder + "min_freq_khz");
-            const auto max_khz = kernel.read_integer(folder + "max_freq_khz");
-            if (min_khz && max_khz) return Limits{*min_khz * 1e3, *max_khz * 1e3};
+        return [&kernel = kernel_, device, folders = folders()]() -> std::optional<Limits> {
+            std::optional<Limits> widest;
+            for (const std::string& folder : folders) {
+                const auto min_khz = kernel.read_integer(folder + "min_freq_khz");
+                const auto max_khz = kernel.read_integer(folder + "max_freq_khz");
+                if (min_khz && max_khz) widen(widest, {*min_khz * 1e3, *max_khz * 1e3});
+            }
+            if (widest) return widest;
             std::uint64_t value = 0;
             if (!*device || read_register(kernel, device->get(), limit_register, value) != 0) return std::nullopt;
             const auto [min, max] = ratios_in(value);

@@ -22,7 +22,7 @@ double total_of(const Step& step) { return std::accumulate(step.counts.begin(), 
 std::string describe_read_error(int error) {
     if (error == ETIMEDOUT) return "a read of it blocked";
     if (error == EBUSY) return "another tool has reprogrammed it";
-    if (error == EACCES) return "msr-safe's allow list lacks its register";
+    if (error == EACCES) return "the allow list lacks its register";
     if (error == ESTALE) return "its power meter gave no new reading";
     if (error == EXDEV) return "the job's cpuset has no CPU on one of the socket's dies";
     return fmt::format("it cannot be read ({})", error_text(error));
