@@ -50,7 +50,7 @@ function(jobmeter_job_tests name)
 endfunction()
 
 # These files judge no time and no figure that depends on one, so they can run side by side. The others run alone.
-foreach(name collector containers finding_mpi hardening launchers memory_limits missing_parts monitoring
+foreach(name collector containers core_and_power finding_mpi hardening launchers memory_limits missing_parts monitoring
              packaging page_in_use
              portable_libraries privilege report_messages source stored_runs studies thread_sanitizer transparency)
     jobmeter_job_tests(jobs_${name} test_${name}.py)

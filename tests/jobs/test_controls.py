@@ -52,7 +52,7 @@ def test_the_refusal_and_the_doctor_name_the_same_cause_and_write_nothing(capabi
     script = f"{line(jobmeter, 'doctor', '--json')}; {line(jobmeter, *HOLD, 'touch', 'ran')}"
     result, writes = on_node([*site(then=then), "sh", "-c", script], *bench, status=125)
     assert not writes and not Path("ran").exists()
-    [control] = json.loads(result.stdout)["controls"]
+    [control] = [entry for entry in json.loads(result.stdout)["controls"] if entry["control"] == "uncore-frequency"]
     first = control["obstacles"][0]
     assert not control["available"] and cause in first["reason"] and remedy in first["remedy"]
     assert result.stderr.count(first["reason"]) == 1 and first["remedy"] in result.stderr

@@ -14,12 +14,14 @@ CONTROLS = re.findall(r'\.name = "(.+?)".*?\.min_key = "(\w+)".*?\.max_key = "(\
 # Other things that are called alike: a PMU and a module of Linux, a right, a verdict, and the program's description.
 NAMESAKES = ['{"uncore_clock", "event=', "intel_uncore_frequency", 'clock_right = "uncore-clock"', '{"power-limited"',
              "traffic, uncore frequency and top-down"]
+# Linux's interface for energy and a GPU's own limit are called like this control, so only these spellings are its.
+EXACT = {"power-cap": '"power-cap"', "power_limit_w": r'(setting\(|_key = )"power_limit_w"'}
 
 
 def files_that_name(*names):
     # A plain word is a counter's name only as an enumerator or in a metric's name.
-    spellings = [re.sub("[_-]", "[-_ ]?", name) if re.search("[_-]", name) else rf'::{name}\b|"{name}_bytes"'
-                 for name in names]
+    spellings = [EXACT.get(name) or ("(?<!un)" + re.sub("[_-]", "[-_ ]?", name) if re.search("[_-]", name)
+                                     else rf'::{name}\b|"{name}_bytes"') for name in names]
     namesakes = "|".join(map(re.escape, NAMESAKES))
     return [path for path, text in SOURCES.items()
             if re.search("|".join(spellings), re.sub(namesakes, "", text), re.IGNORECASE)]

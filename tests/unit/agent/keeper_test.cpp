@@ -40,6 +40,7 @@ public:
     ~SharedSocket() override { munmap(state, sizeof *state); }
 
     ssize_t write_at(int, const void* buffer, size_t size, off_t address) override {
+        if (size != sizeof(std::uint64_t)) return -EINVAL;
         if (state->write_error) return -state->write_error;
         ++state->writes;
         state->privileged_writes += cap_compare(cap_get_proc(), cap_init()) != 0;
@@ -150,6 +151,13 @@ TEST_F(KeeperProcess, RefusesAnotherValueWhileAJobHoldsOne) {
     EXPECT_TRUE(later.finish());
     EXPECT_EQ(state.limits, held_at_18);
     EXPECT_TRUE(first.finish());
+}
+
+TEST_F(KeeperProcess, WritesNoControlIfAnotherOfTheJobsIsRefused) {
+    Keeper keeper = keeper_with({.held = {{&held_control, {18, 18}}, {find_control("power-cap"), {150, 150}}}});
+    EXPECT_THAT(keeper.hold_controls(), testing::ElementsAre(testing::Field(&Missing::counter, "power-cap")));
+    EXPECT_TRUE(keeper.finish());
+    EXPECT_EQ(state.writes, 0);
 }
 
 TEST_F(KeeperProcess, NeedsTheControlsOwnRightAndForPartOfASocketSharedToo) {

@@ -7,6 +7,7 @@
 
 #include "common/os/error.hpp"
 #include "launcher/dialects/job_file.hpp"
+#include "launcher/options/control_text.hpp"
 #include "launcher/options/labels.hpp"
 #include "launcher/store/roster.hpp"
 #include "tests/unit/support/temporary_folder.hpp"
@@ -101,6 +102,18 @@ TEST_F(Claim, ByALaunchWithoutANameEndsWithItsLastRank) {
     const Roster first(RunFolder(folder), {.run = "same"}, "", 2), second(RunFolder(folder), {.run = "same"}, "", 2);
     EXPECT_TRUE(first.enter() && first.leave(2));
     EXPECT_FALSE(second.enter());
+}
+
+TEST(ControlText, OfEveryValueReadsBackAndACapIsOneValueInWholeWatts) {
+    for (const Control& control : controls) {
+        for (unsigned steps = 1; steps <= control.most_steps; ++steps)
+            ASSERT_EQ(parse_range(control, value_text(control, steps)), (StepRange{steps, steps}));
+        EXPECT_GT(parse_series(control, control.example_series).size(), 1U);
+    }
+    const Control& cap = *find_control("power-cap");
+    EXPECT_EQ(parse_range(cap, " 0.15 kW"), (StepRange{150, 150}));
+    for (const char* text : {"150", "150.5W", "0W", "100W:150W", "2GHz", "150mW"})
+        EXPECT_THROW(parse_range(cap, text), Error) << text;
 }
 
 }  // namespace
