@@ -27,6 +27,10 @@ void read_description(Kernel& kernel) {
         for (const char* file : {"physical_package_id", "die_id", "thread_siblings_list"})
             kernel.read_text(fmt::format("/sys/devices/system/cpu/cpu{}/topology/{}", cpu, file));
     }
+    for (const std::string& name : kernel.list("/sys/class/hwmon")) {
+        for (const char* file : {"name", "power1_label", "device/name", "device/power1_oem_info"})
+            kernel.read_text(fmt::format("/sys/class/hwmon/{}/{}", name, file));
+    }
     for (const char* file : {"perf_event_paranoid", "nmi_watchdog"})
         kernel.read_text(fmt::format("/proc/sys/kernel/{}", file));
 }
@@ -39,8 +43,8 @@ SocketAccess with_each_route_apart(SocketAccess access) {
         for (Source& source : sources) {
             CounterSet& own = apart.counter_sets.emplace_back(
                 CounterSet{set.counters, set.plausible_per_s, set.may_rest, set.freezes, set.is_energy, set.is_clock});
-            own.sources.push_back(std::move(source));
             own.remedy_if_still = set.remedy_if_still;
+            own.sources.push_back(std::move(source));
         }
         if (sources.empty()) apart.counter_sets.push_back(std::move(set));
     }
@@ -48,8 +52,10 @@ SocketAccess with_each_route_apart(SocketAccess access) {
 }
 
 // Awake, as the uncore's clock stands still while its socket sleeps.
-void spin_for(Kernel& kernel, Nanoseconds time) {
+// Power meters are polled in this thread, so that a replay reads in the same order.
+void let_count(Kernel& kernel, SocketCounters& counters, Nanoseconds time) {
     for (const Nanoseconds end = kernel.now() + time; kernel.now() < end;) continue;
+    if (counters.has_poller()) counters.poll();
 }
 
 }  // namespace
@@ -60,17 +66,12 @@ json survey_socket(Kernel& kernel) {
         return Refusal(Obstacle{"a capture writes to no register", ""});
     });
     ReadWatch watch;
-    // In this thread, so that a replay asks in the same order.
-    const auto poll = [&] {
-        if (counters.has_poller()) counters.poll();
-    };
-    poll();
-    while (!counters.choose_routes(watch)) spin_for(kernel, shortest_interval);
+    let_count(kernel, counters, 0);
+    while (!counters.choose_routes(watch)) let_count(kernel, counters, shortest_interval);
     counters.advance(counters.read(watch, [] {}));
     std::vector<std::uint64_t> counts(counters.counters().size());
     for (int sample = 0; sample < samples; ++sample) {
-        spin_for(kernel, sample_interval);
-        poll();
+        let_count(kernel, counters, sample_interval);
         const Steps steps = counters.advance(counters.read(watch, [] {}));
         for (size_t i = 0; i < counts.size(); ++i) counts[i] += steps.counters[i].count;
     }

@@ -25,10 +25,12 @@ public:
     ssize_t read(int fd, void* buffer, size_t size) override;
     ssize_t read_at(int fd, void* buffer, size_t size, off_t offset) override;
     ssize_t write_at(int, const void*, size_t, off_t) override { return -EROFS; }
+    int control_device(int, unsigned long, void*) override { return EROFS; }  // a request may be a write
     void enable_group(int fd, bool enabled) override { machine_.enable_group(fd, enabled); }
     CpuSet affinity(pid_t thread) override { return machine_.affinity(thread); }
     bool bind_this_thread(const CpuSet& cpus) override { return machine_.bind_this_thread(cpus); }
     Nanoseconds now() override { return machine_.now(); }
+    void sleep_for(Nanoseconds time) override { machine_.sleep_for(time); }
     int sve_setting() override { return machine_.sve_setting(); }
 
 private:
