@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
-#include <cerrno>
+#include <cmath>
 #include <map>
 #include <set>
 #include <variant>
@@ -40,6 +40,7 @@ public:
         for (const fs::path& folder : folders) list(folder);
         std::ranges::sort(files_, {}, &RecordFile::path);
         if (found_.job.exit_status && lock_ != record::LockState::held) lock_ = record::LockState::free;
+        if (!job_has_ended && is_starting()) lock_ = std::max(lock_, record::LockState::unknown);
     }
 
     bool may_be_running() const { return lock_ != record::LockState::free; }
@@ -76,6 +77,17 @@ public:
     }
 
 private:
+    // A job makes its files a moment before it takes the lock.
+    bool is_starting() const {
+        constexpr double first_moments_s = 3;
+        const double age_s = in_seconds(clock_ns(CLOCK_REALTIME)) - to_seconds(found_.job.start_unix_ns.value_or(0));
+        std::error_code ignored;
+        const auto is_empty = [&](const RecordFile& file) {
+            return file.name.is_working && fs::is_empty(file.path, ignored);
+        };
+        return !found_.job.exit_status && std::abs(age_s) < first_moments_s && std::ranges::all_of(files_, is_empty);
+    }
+
     void list(const fs::path& folder) {
         std::error_code error;
         if (!fs::is_directory(folder, error)) {

@@ -19,6 +19,8 @@ namespace jobmeter::merge {
 namespace {
 
 constexpr std::string_view notes_of_lost_work[] = {"unwrapped_launch", "markers_outlived_rank", "spawned_by_no_rank"};
+constexpr const char* look_again =
+    "look again in a moment, and if it stays so, check that every node has jobmeter and shares the folder";
 constexpr std::string_view inner_form = "`mpirun ... jobmeter exec -o DIR -- ./app`";
 
 void number_worlds(Run& run, bool has_real_ranks) {
@@ -198,7 +200,7 @@ void account_for_ranks(Run& run) {
             run, "ranks_not_saved_yet",
             {missing ? fmt::format("there is no record yet of rank{} {}", missing == 1 ? "" : "s", listed(spans, 12))
                      : "there is no record yet of any rank",
-             "look again in a moment, and if it stays so, check that every node has jobmeter and shares the folder"});
+             look_again});
     }
     lose_ranks(
         run, "missing_ranks",
@@ -241,7 +243,10 @@ void account_for_notes(Run& run, bool has_real_ranks) {
                    {"the job removed the run's folder, with the records of launches on other nodes",
                     "give -o a folder outside the one that the job cleans"});
     }
-    if (!without_ranks.empty()) {
+    if (!without_ranks.empty() && run.running) {
+        lose_ranks(run, "ranks_not_saved_yet",
+                   {fmt::format("there is no record yet of the ranks of {}", listed(without_ranks)), look_again});
+    } else if (!without_ranks.empty()) {
         lose_ranks(run, "launch_without_ranks",
                    {fmt::format("the command ran {}, and no rank of it was measured", listed(without_ranks)),
                     "if the launch did not fail, see that its nodes have jobmeter at the same path, and share the "

@@ -113,6 +113,17 @@ TEST_F(RunningJob, HasNoSumsUntilAllItsRanksHaveSaved) {
     EXPECT_THAT(warnings("ranks_not_saved_yet"), HasSubstr("rank 1"));
 }
 
+TEST_F(RunningJob, WhoseScriptHasJustBegunALaunchIsNotToldThatItFailed) {
+    Json record = later_save(lone_record(), 1);
+    record["notes"].push_back(Json::parse(R"({"kind": "launch_without_ranks", "name": "srun", "count": 1})"));
+    record["worlds"][0]["launcher"] = "none";
+    record["ranks"][0]["provisional"] = true;
+    put(record, ".a.json");
+    merge();
+    EXPECT_THAT(warnings("ranks_not_saved_yet"), HasSubstr("srun"));
+    EXPECT_EQ(warnings("launch_without_ranks"), "");
+}
+
 TEST_F(RunningJob, NamesANodeThatFellSilentWhateverTheClocksSay) {
     for (const unsigned rank : {0U, 1U, 2U}) {
         Json record = later_save(socket_record("n" + std::to_string(rank), 0, {rank}, 3), 1, rank == 2 ? 0 : 900, 100);
