@@ -230,6 +230,7 @@ private:
         compare.add_option("-o,--output", comparison_folder_, "For compare.html and compare.csv [default: .]")
             ->type_name("FOLDER");
         add_terms(compare);
+        compare.get_option("--max-slowdown")->needs("--baseline");
     }
 
     void add_report_commands() {

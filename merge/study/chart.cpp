@@ -52,9 +52,14 @@ private:
     void choose_ticks() {
         const double least = (high_ - low_) / 7, magnitude = std::pow(10, std::floor(std::log10(least)));
         const double step = magnitude * (least <= 2 * magnitude ? 2 : least <= 5 * magnitude ? 5 : 10);
+        // A large job's joules would have more digits than the margin has room for.
+        const auto [unit, prefix] = step >= 1e8    ? std::pair{1e9, "G"}
+                                    : step >= 1e5  ? std::pair{1e6, "M"}
+                                    : high_ >= 1e4 ? std::pair{1e3, "k"}
+                                                   : std::pair{1.0, ""};
         for (int count = 0; count < 8; ++count) {
             const double value = (std::ceil(low_ / step) + count) * step + 0.0;  // adding zero turns -0 into 0
-            if (value <= high_) ticks.emplace_back(value, fmt::format("{:.7g}", value));
+            if (value <= high_) ticks.emplace_back(value, fmt::format("{:.7g}{}", value / unit, prefix));
         }
     }
 

@@ -37,7 +37,7 @@ struct Chart {
     std::string title;
     ChartAxis x, y;
     std::vector<ChartSeries> series;
-    double width = 560, height = 340;
+    double width = 520, height = 340;
 };
 
 // One of a few that stay apart for colour-blind readers, on a light page and a dark one.

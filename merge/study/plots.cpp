@@ -137,7 +137,7 @@ std::vector<Chart> charts_of(const Study& study, const Subject& subject) {
     std::vector<Chart> charts{energy_chart(study, subject), speedup_chart(study, subject)};
     if (!has_points(charts.front())) charts.front() = time_chart(study, subject);
     std::erase_if(charts, [&](const Chart& chart) { return !has_points(chart); });
-    if (charts.size() == 1) charts.front().width *= 1.6;
+    if (charts.size() == 1) charts.front().width *= 1.75;
     return charts;
 }
 

@@ -179,7 +179,7 @@ GroupTable::GroupTable(const Study& study, const std::vector<Row>& rows, bool wi
     }
     add_cost({"energy x time", "J s"}, &Cell::energy_delay);
     for (const Shown& further :
-         shown_in(study.metrics, with_further_metrics ? view::diff_main | view::over_nodes : 0)) {
+         shown_in(built_in_metrics(), with_further_metrics ? view::diff_main | view::over_nodes : 0)) {
         if (!shown.insert(further.metric->name).second) continue;
         add(column_for(further), [&](const Row&, const Cell& cell) {
             return mean_cell(*further.metric, cell[study.metric(further.metric->name)]);
