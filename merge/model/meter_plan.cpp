@@ -50,6 +50,8 @@ struct PartMeter {
     bool is_remainder = false;
 };
 
+bool is_read_module(const PartMeter& part) { return part.kind == module_part && part.energy.known(); }
+
 // "a, b and c"
 std::string in_words(const std::vector<std::string>& items) {
     if (items.size() < 2) return items.empty() ? "" : items[0];
@@ -108,9 +110,6 @@ private:
                 parts.push_back({gpu_part, sums[Q::gpu_energy], uses,
                                  device.is_used || std::ranges::any_of(device.parts, &DevicePart::lack)});
         }
-        const auto is_read_module = [](const PartMeter& part) {
-            return part.kind == module_part && part.energy.known();
-        };
         if (std::ranges::any_of(parts, is_read_module)) return parts;
         for (const size_t socket : host.sockets) {
             for (size_t kind = 0; kind < socket_energies.size(); ++kind) {
@@ -152,6 +151,10 @@ private:
             plan_.total_is_partial |= part.is_used_gpu && !part.energy.known();
             if (!first_unread_) first_unread_ = part.energy.why_absent();
         }
+        // Each socket is a module, but a batch system hides those whose GPUs the job did not ask for.
+        const size_t modules = std::ranges::count(parts, module_part, &PartMeter::kind);
+        if (std::ranges::any_of(parts, is_read_module) && modules < host.sockets.size())
+            unread_[module_part] += host.sockets.size() - modules;
     }
 
     // The rest is what neither the node's own meters of its parts cover, nor, where it lacks one, the parts' own.

@@ -376,6 +376,18 @@ TEST_F(Devices, GraceHopperAddsItsSocketOnlyWhereItsModuleCannotBeRead) {
     EXPECT_THAT(summary, Not(HasSubstr("RAPL")));
 }
 
+TEST_F(Devices, ATotalOfFewerModulesThanSocketsSaysSo) {
+    const Json second_socket = socket_record("n1", 1, {1}, 2);
+    Json own = gpu_of(first, 1, {0}), idle = gpu_of(first, 2, {});
+    for (Json* superchip : {&own, &idle}) set_watts(*superchip, "module_energy", 500);
+    merge_only({first, second_socket, own, idle});
+    EXPECT_THAT(job("total_energy_j"), IsAbout(10000));
+    EXPECT_THAT(report["job"], Not(Marks("total_energy_j")));
+    merge_only({first, second_socket, own});
+    EXPECT_THAT(report["job"], Marks("total_energy_j"));
+    EXPECT_EQ(scope(), "CPU-GPU modules, without 1 CPU-GPU module, which could not be read");
+}
+
 TEST_F(Devices, ASocketsPowerMeterIsLateAtEachLaunchUnlessItIsReadInBetween) {
     Json grace = one;
     grace["counters"]["package_energy"]["level"] = true;
