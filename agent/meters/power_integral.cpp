@@ -10,6 +10,7 @@ void PowerIntegral::add(Nanoseconds at, double watts) {
     joules(at);
     // A longer silence is a gap in the counter, or the job was suspended.
     if (read_at_) standing_ += std::min(at - *read_at_, patience());
+    if (read_at_ && at - *read_at_ > patience()) resumed_at_ = at;
     if (watts != watts_) {
         const double seconds = in_seconds(standing_);
         stood_s_ += seconds;

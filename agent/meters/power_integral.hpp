@@ -27,6 +27,8 @@ public:
     double joules(Nanoseconds now);
     // Whether the last reading can still stand for the present.
     bool is_fresh(Nanoseconds now) const;
+    // Whether it has come back after that time from a silence, as when the agent was held up.
+    bool has_resumed_since(Nanoseconds time) const { return resumed_at_ > time; }
     // The window, or else how long a value was seen to stand: firmware may be slower, and the driver has a cache.
     Nanoseconds period() const;
 
@@ -34,7 +36,7 @@ private:
     Nanoseconds patience() const { return 4 * window_ + 100 * millisecond; }
 
     bool may_rest_;
-    Nanoseconds window_ = assumed_window, integrated_to_ = 0;
+    Nanoseconds window_ = assumed_window, integrated_to_ = 0, resumed_at_ = 0;
     std::optional<Nanoseconds> read_at_;
     double watts_ = 0, joules_ = 0;
     Nanoseconds standing_ = 0;                // the present value

@@ -51,7 +51,8 @@ class PowerSum {
 public:
     PowerSum(std::shared_ptr<PowerRails> rails, SocketPart part) : rails_(std::move(rails)), part_(part) {}
 
-    std::optional<std::uint64_t> microjoules(Kernel& kernel) {
+    // Adds its microjoules to `values`, and returns whether they tell of all the time since the last read.
+    bool read(Kernel& kernel, std::vector<std::uint64_t>& values) {
         const std::lock_guard lock(rails_->mutex);
         const Nanoseconds now = kernel.now();
         double joules = 0;
@@ -59,12 +60,15 @@ public:
         for (PowerRails::Rail& rail : rails_->rails) {
             const int weight = rail.kind->weights.*part_;
             joules += weight * rail.integral.joules(now);
-            is_fresh &= weight == 0 || rail.integral.is_fresh(now);
+            const bool was_silent = fresh_at_ && rail.integral.has_resumed_since(*fresh_at_);
+            is_fresh &= weight == 0 || (rail.integral.is_fresh(now) && !was_silent);
         }
+        fresh_at_ = is_fresh ? std::optional(now) : std::nullopt;
         // Rails are not read at one moment, so their difference can fall. It is made good when it rises again.
         if (!is_fresh) left_out_ = joules - shown_;
         shown_ = std::max(shown_, joules - left_out_);
-        return is_fresh ? std::optional(static_cast<std::uint64_t>(shown_ * 1e6)) : std::nullopt;
+        values.push_back(static_cast<std::uint64_t>(shown_ * 1e6));
+        return is_fresh;
     }
 
     Nanoseconds period() const {
@@ -80,14 +84,13 @@ private:
     std::shared_ptr<PowerRails> rails_;
     SocketPart part_;
     double shown_ = 0, left_out_ = 0;
+    std::optional<Nanoseconds> fresh_at_;  // the last read, unless that was stale
 };
 
 namespace {
 
 int read_power_sum(Kernel& kernel, const CounterGroup& group, std::vector<std::uint64_t>& values) {
-    const auto microjoules = group.power->microjoules(kernel);
-    values.push_back(microjoules.value_or(0));
-    return microjoules ? 0 : ESTALE;
+    return group.power->read(kernel, values) ? 0 : ESTALE;
 }
 
 const Meter hwmon_meter{.route = "hwmon", .read = read_power_sum, .period_of_level = [](const CounterGroup& group) {

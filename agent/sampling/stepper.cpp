@@ -50,7 +50,9 @@ std::uint64_t Stepper::difference(std::uint64_t now, std::uint64_t before) const
 }
 
 std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step& step) {
-    if (const int error = reading.error ? reading.error : last_.error) return describe_read_error(error);
+    if (reading.error) return describe_read_error(reading.error);
+    // A stale reading has its value, so the one that ends a suspension leaves no gap after it.
+    if (last_.error && !(last_.error == ESTALE && has_advanced_)) return describe_read_error(last_.error);
     std::string fault;
     size_t at = 0;
     const auto next = [&] {

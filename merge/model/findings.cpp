@@ -236,8 +236,8 @@ std::vector<std::string_view> caveats(const Model& model) {
     };
     if (is_integrated(main_energy)) {
         notes.emplace_back(
-            "A socket's energy is integrated from the firmware's readings of its power, which come late: "
-            "it is not the energy at the wall socket.");
+            "Energy is integrated from the firmware's readings of each socket's power, which lag behind the load. "
+            "It leaves out the rest of the node.");
     } else if (job[main_energy].known() && !devices_count(model)) {
         notes.emplace_back("Energy is RAPL's, of processors and memory: it is not the energy at the wall socket.");
     }

@@ -31,6 +31,14 @@ def test_a_job_on_grace_agrees_with_its_truth():
     assert "dram_energy_j" in job.job["estimated"] and "DRAM has no meter" in job.result.stderr
 
 
+def test_a_job_ends_with_its_traffic_while_a_power_meter_does_not_answer():
+    job = Job([*FOUR_SPREAD, SCHEDULE, "copy=stream:1000"], on="grace", bench=["--fault", "meter-hang"])
+    assert job.job["complete"]
+    job.assert_true_totals(TRAFFIC)
+    assert job.job["metrics"]["package_energy_j"] is None or "package_energy_j" in job.job["estimated"]
+    assert re.search(r"gave no new reading|give no reading", " ".join(job.result.stderr.split()))
+
+
 def test_a_graviton_has_traffic_without_a_direction_and_says_why_it_has_no_energy():
     job = Job([*FOUR_SPREAD, SCHEDULE, "copy=stream:300", "multiply=dgemm:300"], on="graviton3")
     both_ways = sum(job.truth.of_region("copy", metric) for metric in TRAFFIC)
