@@ -36,9 +36,15 @@ std::vector<size_t> sockets_of_boxes(const std::vector<FabricBox>& boxes, const 
     return places;
 }
 
+// Opens this socket's boxes, or with `only` just the one of that name.
 Attempt open_fabric(Kernel& kernel, const Socket& socket, const Fabric& fabric, const std::vector<FabricBox>& boxes,
-                    const std::vector<PerfEvent>& events) {
+                    const std::vector<PerfEvent>& events, std::string_view only = "") {
     const SocketOrder order(kernel, socket);
+    for (const FabricBox& box : boxes) {
+        if (std::ranges::any_of(order.all, [&](const CpuSet& cpus) { return cpus.contains(box.cpu); })) continue;
+        return Obstacle{fmt::format("the PMU {} counts on CPU {}, which sysfs does not show", box.pmu.name(), box.cpu),
+                        "run outside the container, or let it see all of /sys/devices/system/cpu", Cause::unsupported};
+    }
     const size_t sockets = order.all.size();
     std::vector<size_t> places =
         sockets == 1 ? std::vector<size_t>(boxes.size()) : sockets_of_boxes(boxes, fabric, order.all);
@@ -52,11 +58,12 @@ Attempt open_fabric(Kernel& kernel, const Socket& socket, const Fabric& fabric, 
 
     Source source{.meter = &perf_meter, .unconfirmed = fabric.unconfirmed || !is_told};
     for (size_t box = 0; box < boxes.size(); ++box) {
-        if (places[box] != order.own) continue;
+        if (places[box] != order.own || (!only.empty() && boxes[box].pmu.name() != only)) continue;
         const size_t per_group = fabric.refuses_groups ? 1 : events.size();
         if (auto obstacle = open_on_cpu(kernel, boxes[box].pmu, boxes[box].cpu, events, per_group, {}, source))
             return *obstacle;
     }
+    if (source.groups.empty()) return of_another_socket(only);
     return source;
 }
 
@@ -106,6 +113,18 @@ std::vector<PerfEvent> clock_events(const Fabric& fabric) {
 SocketOrder::SocketOrder(Kernel& kernel, const Socket& socket) : all(sockets_in_order(kernel)) {
     own = std::ranges::find(all, socket.cpus) - all.begin();
     if (own == all.size()) all.push_back(socket.cpus);  // sysfs does not show it
+}
+
+std::optional<Attempt> open_fabric_event(Kernel& kernel, const Socket& socket, const std::string& pmu,
+                                         const std::string& terms) {
+    for (const Fabric& row : fabrics()) {
+        if (!(pmu + "_").starts_with(row.pmu)) continue;
+        const Fabric family{.pmu = row.pmu, .socket_bit = row.socket_bit};
+        const std::vector<FabricBox> boxes = boxes_of(kernel, family);
+        if (boxes.empty()) break;
+        return open_fabric(kernel, socket, family, boxes, {{terms}}, pmu.starts_with(row.pmu) ? pmu : "");
+    }
+    return std::nullopt;
 }
 
 void add_fabric_traffic(Kernel& kernel, const Socket& socket, const std::string& both, CounterSet& set) {

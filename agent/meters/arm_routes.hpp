@@ -17,6 +17,10 @@ struct SocketOrder {
 // These add the best fabric that opens, or why there is none. If it counts both ways together, that is `both`.
 void add_fabric_traffic(Kernel& kernel, const Socket& socket, const std::string& both, CounterSet& set);
 void add_fabric_clock(Kernel& kernel, const Socket& socket, CounterSet& set);
+// A user's event, in a fabric's PMUs or in one of them. Nothing if `pmu` is none of those.
+std::optional<Attempt> open_fabric_event(Kernel& kernel, const Socket& socket, const std::string& pmu,
+                                         const std::string& terms);
+Obstacle of_another_socket(std::string_view pmu);
 
 class PowerRails;
 using SocketPart = int RailWeights::*;

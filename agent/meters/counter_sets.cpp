@@ -183,7 +183,21 @@ SocketAccess open_arm_socket(Kernel& kernel, const Socket& socket) {
     return access;
 }
 
+Attempt open_user_event(Kernel& kernel, const Socket& socket, const std::string& pmu, const std::string& terms) {
+    if (auto attempt = open_fabric_event(kernel, socket, pmu, terms)) return std::move(*attempt);
+    if (const auto box = Pmu::find(kernel, pmu)) {
+        const CpuSet mask = kernel.read_cpus(box->path("cpumask"));
+        if (!mask.empty() && intersection(mask, socket.cpus).empty()) return of_another_socket(pmu);
+    }
+    return open_boxes(kernel, socket, Pmu::boxes(kernel, pmu), {{terms}});
+}
+
 }  // namespace
+
+Obstacle of_another_socket(std::string_view pmu) {
+    return {fmt::format("the PMU {} counts for only one socket, whose own figure is in report.json", pmu),
+            "name the PMU without its number, to count on every socket", Cause::unsupported};
+}
 
 Source* add(CounterSet& set, Attempt attempt) {
     if (auto* obstacle = std::get_if<Obstacle>(&attempt)) {
@@ -221,7 +235,7 @@ void open_requested(Kernel& kernel, const Socket& socket, const AgentRequest& re
     for (const auto& [name, pmu, terms] : request.events) {
         CounterSet& set = access.counter_sets.emplace_back(
             CounterSet{.counters = {event_prefix + name}, .plausible_per_s = 1e18, .may_rest = true});
-        add(set, open_boxes(kernel, socket, Pmu::boxes(kernel, pmu), {{terms}}));
+        add(set, open_user_event(kernel, socket, pmu, terms));
     }
     for (size_t index = first; index < access.counter_sets.size() && refusal; ++index) {
         for (Obstacle& obstacle : access.counter_sets[index].obstacles) {

@@ -12,10 +12,11 @@
 namespace jobmeter {
 namespace {
 
-std::optional<int> box_number(std::string_view name, std::string_view family) {
+// Some drivers number their boxes by address. Decimal numbers keep their order when they are read so too.
+std::optional<std::uint64_t> box_number(std::string_view name, std::string_view family) {
     if (name == family) return 0;
     if (!name.starts_with(family) || name[family.size()] != '_') return std::nullopt;
-    return parse_integer<int>(name.substr(family.size() + 1));
+    return parse_integer<std::uint64_t>(name.substr(family.size() + 1), 16);
 }
 
 std::optional<std::uint64_t> term_value(std::string_view text) {
@@ -48,7 +49,7 @@ std::optional<Pmu> Pmu::find(Kernel& kernel, const std::string& name) {
 }
 
 std::vector<Pmu> Pmu::boxes(Kernel& kernel, std::string_view families) {
-    std::map<int, std::string> names;
+    std::map<std::uint64_t, std::string> names;
     for (const std::string& name : kernel.list(std::string(pmu_directory))) {
         for (const std::string_view family : split(families, '|')) {
             if (const auto number = box_number(name, family)) names[*number] = name;

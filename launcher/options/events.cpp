@@ -31,7 +31,10 @@ std::set<std::string> usable_pmus(Kernel& kernel) {
         const auto pmu = Pmu::find(kernel, name);
         if (!pmu || (!is_of_sockets(kernel, *pmu) && !is_of_cores(kernel, *pmu))) continue;
         const size_t last = name.rfind('_');
-        families.insert(last != name.npos && parse_integer<int>(name.substr(last + 1)) ? name.substr(0, last) : name);
+        const std::string end = last == name.npos ? "" : name.substr(last + 1);
+        // A number or an address, and not a word such as "df".
+        const bool is_box = parse_integer<std::uint64_t>(end, 16) && end.find_first_of("0123456789") != end.npos;
+        families.insert(is_box ? name.substr(0, last) : name);
     }
     return families;
 }

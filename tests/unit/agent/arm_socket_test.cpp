@@ -150,6 +150,41 @@ TEST(ArmFabric, AltrasControllersCountWithoutGroupsAndBelongToASocketByTheirAddr
     EXPECT_EQ(kernel.opened.front().attr.config2, 0x12 << 3 | 1 << 9);
 }
 
+TEST(ArmFabric, TheTrafficOfASocketThatAContainerHidesIsNotAdded) {
+    FakeKernel kernel(grace_midr);
+    add_scf(kernel, 0, 0);
+    add_scf(kernel, 1, 72);
+    EXPECT_THAT(SimulatedAgent(kernel).why_missing("memory_read"), testing::HasSubstr("CPU 72, which sysfs does not"));
+}
+
+TEST(ArmFabric, AUsersEventIsCountedInTheBoxesOfItsSocketWhateverTheirCpu) {
+    for (const int own : {0, 1}) {
+        FakeKernel kernel(altra_midr);
+        make_two_sockets(kernel, own);
+        for (const char* address : {"10008c000", "50008c000", "50008dc00"}) add_dmc620(kernel, address);
+        for (const int mesh : {0, 1}) add_cmn(kernel, mesh);
+        kernel.add_pmu("nvidia_pcie_pmu_1", {{"format/event", "config:0-32"}, {"cpumask", "2"}});
+        count_1000_a_second(kernel);
+        SimulatedAgent agent(kernel, {},
+                             {.events = {{"all", "arm_dmc620", "event=1"},
+                                         {"one", "arm_dmc620_50008c000", "event=1"},
+                                         {"mesh", "arm_cmn", "type=5"},
+                                         {"pcie", "nvidia_pcie_pmu_1", "event=1"}}});
+        agent.run_for(1);
+        EXPECT_EQ(agent.total("event:all"), own ? 2000 : 1000);
+        EXPECT_EQ(agent.total("event:mesh"), 1000);
+        EXPECT_EQ(agent.record()["counters"]["event:all"]["unconfirmed"], false);
+        EXPECT_EQ(agent.record()["counters"]["event:mesh"]["unconfirmed"], true);
+        for (const char* event : {"event:one", "event:pcie"}) {
+            if (own) {
+                EXPECT_EQ(agent.total(event), 1000);
+            } else {
+                EXPECT_THAT(agent.why_missing(event), testing::HasSubstr("without its number"));
+            }
+        }
+    }
+}
+
 TEST(ArmSocket, NeverSpeaksOfX86AndKnowsEachCause) {
     for (const std::uint32_t midr : {grace_midr, graviton3_midr, altra_midr, 0x461f0010U, 0xc00fac30U}) {
         for (const int error : {-1, 0, EACCES, EINVAL}) {
@@ -293,6 +328,24 @@ TEST_F(GraceMeters, LeaveAGapOnlyInTheCountersOfARailThatFails) {
     EXPECT_EQ(agent.record()["counters"]["dram_energy"]["gap_reason"], "its power meter gave no new reading");
     EXPECT_NEAR(agent.total("dram_energy"), 80, 0.1);
     for (const char* counter : {"package_energy", "memory_read"}) EXPECT_EQ(seconds_of(agent, counter, "gap_ns"), 0);
+}
+
+TEST_F(GraceMeters, LeaveAGapWhereTheAgentWasHeldUpButNoneAfterASuspension) {
+    for (const bool polls_first : {true, false}) {
+        for (const bool is_suspended : {true, false}) {
+            SimulatedAgent agent(kernel);
+            agent.run_for(1);
+            kernel.time += 3 * second;
+            SocketCounters& counters = agent.counters();
+            if (polls_first) counters.poll();
+            ReadWatch watch;
+            const Steps steps = counters.advance(counters.read(watch, [&] { agent.session().look(); }));
+            is_suspended ? agent.session().leave_out() : agent.session().add(steps, false);
+            agent.run_for(1);
+            EXPECT_EQ(seconds_of(agent, "package_energy", "gap_ns"), is_suspended ? 0 : 3) << polls_first;
+            EXPECT_NEAR(agent.total("package_energy"), is_suspended ? 160 : 400, 0.1) << polls_first;
+        }
+    }
 }
 
 TEST_F(GraceMeters, ShowAValueThatTheDriverOnlyRepeats) {

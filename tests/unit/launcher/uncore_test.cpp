@@ -27,6 +27,17 @@ TEST(EventText, ThatIsMalformedOrTakesAMetricsNameIsRefused) {
     EXPECT_THROW(parse_events({"a/b,name=x/", "c/d,name=x/"}), Error);
 }
 
+TEST(Events, NameBoxesThatAreNumberedByAddressAsOneFamily) {
+    FakeKernel kernel("GenuineIntel", 6, 0x55);
+    for (const char* box : {"arm_dmc620_10008c000", "arm_dmc620_100080000", "amd_df"}) kernel.add_pmu(box);
+    try {
+        resolve_events(kernel, {parse_event("dmc/event=1/")});
+        ADD_FAILURE();
+    } catch (const Error& error) {
+        EXPECT_EQ(error.remedy(), "it has: amd_df, arm_dmc620");
+    }
+}
+
 TEST(Events, AreCheckedAgainstTheNodesOwnPmus) {
     FakeKernel kernel("GenuineIntel", 6, 0x55);
     for (const char* box : {"uncore_imc_0", "uncore_imc_1"})
