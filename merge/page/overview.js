@@ -28,7 +28,7 @@ function pageHead() {
       html("span", {}, "Energy was not measured:"), ` ${report.lackOfEnergy}. `,
       report.missingCount > 0 && html("a", {href: "#missing"}, "See the remedy")),
     outlierNotice(),
-    html("dl", {class: "tiles"}, ...headlineTiles()),
+    tileRows(headlineTiles()),
     report.energyScope && note(`The total energy covers ${report.energyScope}.`));
 }
 
@@ -46,6 +46,16 @@ function failureNotice() {
  */
 function remarksIn(message) {
   return (message.match(/; [^"]*$/) || [""])[0];
+}
+
+/**
+ * Rows of about equal length, where the window is wide.
+ * @param {HTMLElement[]} tiles
+ */
+function tileRows(tiles) {
+  const list = html("dl", {class: "tiles"}, ...tiles), mostAcross = 7;
+  list.style.setProperty("--across", String(Math.ceil(tiles.length / Math.ceil(tiles.length / mostAcross)) || 1));
+  return list;
 }
 
 function headlineTiles() {

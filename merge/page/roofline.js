@@ -81,8 +81,10 @@ function drawRoofs({bytesPerSecond}, x, y, labeller) {
       {transform: `translate(${from}) rotate(${turn * 180 / Math.PI})`}, []),
     ...all.flatMap(({words, flops, classes}, index) => {
       const level = y.at(flops), rate = withPrefix(flops, "FLOP/s");
-      /** @param {number} width */
-      const places = width => (index ? [13, -4] : [-4]).map(offset => [right - width - 2, level + offset]);
+      /** @param {number} width On its line, or where that is too short, in the empty space before it. */
+      const places = width => [
+        ...index && right - width < slopeAt(flops) ? [[slopeAt(flops) - width - 8, level - 1]] : [],
+        ...(index ? [13, -4] : [-4]).map(offset => [right - width - 2, level + offset])];
       return [svg("path", {d: `M${slopeAt(flops)} ${level}H${right}`, class: classes}),
         labeller.place(`${words}: ${rate}`, places, "") || labeller.place(rate, places, "")];
     })];

@@ -26,7 +26,7 @@ class Browser:
                    "about:blank"]
         self._process = subprocess.Popen(["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", *command],
                                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, cwd="/",
-                                         start_new_session=True)
+                                         env=os.environ | {"TMPDIR": self._profile.name}, start_new_session=True)
         self._received, self._count, self._session, self._loads, self.console = b"", 0, {}, 0, []
 
     def __enter__(self):

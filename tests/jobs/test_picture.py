@@ -8,7 +8,7 @@ from pathlib import Path
 from browser import Browser
 from harness import PREFIX, PROGRAMS, Job, installed, need, new_folder
 
-WIDTH, HEIGHT = 1280, 1450
+WIDTH, HEIGHT = 1280, 2240
 RANKS = 2
 
 
