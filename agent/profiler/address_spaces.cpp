@@ -5,11 +5,13 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace jobmeter {
 namespace {
 
 constexpr Nanoseconds retry_interval = 500 * millisecond;
+constexpr size_t spare_files = 128;  // that no process maps, for the programs that a script runs again and again
 constexpr std::string_view deleted = " (deleted)";
 
 bool is_file(std::string_view path) { return path.starts_with('/') && !path.starts_with("//anon"); }
@@ -55,7 +57,18 @@ void AddressSpaces::add_mapping(Process& process, const KernelEvent& event) {
     mappings[event.address] = {end, event.offset, &file, event.at};
 }
 
+// A script that builds and runs one program after another would otherwise pile up their symbols.
+void AddressSpaces::forget_unmapped_files() {
+    std::unordered_set<const File*> mapped;
+    for (const auto& [pid, process] : processes_) {
+        for (const auto& [start, mapping] : process.mappings) mapped.insert(mapping.file);
+    }
+    std::erase_if(files_, [&](const auto& entry) { return !mapped.contains(&entry.second); });
+    files_in_use_ = files_.size();
+}
+
 void AddressSpaces::follow(const KernelEvent& event) {
+    if (files_.size() > 2 * files_in_use_ + spare_files) forget_unmapped_files();
     if (event.kind == KernelEvent::mapping) add_mapping(processes_[event.pid], event);
     if (event.kind == KernelEvent::exec) processes_[event.pid] = {.threads = 1};
     if (event.kind == KernelEvent::loss) forget_processes();

@@ -24,6 +24,7 @@ public:
     // An index into functions().
     std::uint32_t function_at(pid_t pid, std::uint64_t address, Nanoseconds at);
     const std::vector<FunctionName>& functions() const { return functions_; }
+    size_t files_kept() const { return files_.size(); }
 
 private:
     // cp writes another program into the same inode, so the symbols hold only for mappings up to `checked_at`.
@@ -50,6 +51,7 @@ private:
     };
 
     void add_mapping(Process& process, const KernelEvent& event);
+    void forget_unmapped_files();
     void read_mappings(pid_t pid, Process& process, Nanoseconds at);
     bool read_symbols(const Mapping& mapping, pid_t pid);
     std::uint32_t number_of(FunctionName function);
@@ -57,6 +59,7 @@ private:
     Kernel& kernel_;
     std::unordered_map<pid_t, Process> processes_;
     std::map<std::tuple<std::uint64_t, std::uint64_t, std::string>, File> files_;  // by inode, generation and path
+    size_t files_in_use_ = 0;  // when the others were last forgotten
     std::map<FunctionName, std::uint32_t> numbers_;
     std::vector<FunctionName> functions_;
 };

@@ -216,6 +216,22 @@ TEST_F(Addresses, FollowForksExecsAndLaterMappings) {
     EXPECT_EQ(name_at(gone + 1, base + offset), "[unknown]");
 }
 
+TEST_F(Addresses, KeepTheSymbolsOfLivingProcessesAndNotThoseOfEveryProgramThatEverRan) {
+    map(gone, clock_ns() + second);
+    EXPECT_EQ(name_at(gone, base + offset), "hidden");
+    std::filesystem::remove(path);
+    for (int program = 0; program < 2000; ++program) {
+        spaces.follow({.kind = KernelEvent::exec, .pid = gone + 1});
+        spaces.follow({.kind = KernelEvent::mapping,
+                       .pid = gone + 1,
+                       .address = base,
+                       .length = 16,
+                       .path = fmt::format("/built/{}", program)});
+    }
+    EXPECT_LT(spaces.files_kept(), 200U);
+    EXPECT_EQ(name_at(gone, base + offset), "hidden");
+}
+
 TEST_F(Addresses, GetNoNamesFromAFileThatWasBuiltAgainSince) {
     map(gone, clock_ns() - 100 * second);
     EXPECT_EQ(name_at(gone, base + offset), "[libnamed.so]");
