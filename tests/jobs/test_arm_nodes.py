@@ -4,9 +4,11 @@ import re
 
 import pytest
 
-from harness import AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, PREFIX, SCHEDULE, TRAFFIC, UNCORE, Job, run, virtual
+from harness import (AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, PREFIX, SCHEDULE, TOPDOWN, TRAFFIC, UNCORE, Job, run,
+                     virtual)
 
 X86_WORDS = re.compile("RAPL|MSR|powercap|intel_|amd_")
+CORE = ["cycles", "instructions", "flops", "core_frequency_hz", *TOPDOWN]
 
 
 def test_a_job_on_grace_agrees_with_its_truth():
@@ -14,7 +16,7 @@ def test_a_job_on_grace_agrees_with_its_truth():
     assert job.job["complete"] and not X86_WORDS.search(job.result.stderr)
     assert [(socket["socket"], socket["model"]) for socket in job.sockets] == [(36, "Grace"), (8442, "Grace")]
     job.assert_true_totals(TRAFFIC)
-    job.assert_true_regions(["copy", "multiply"], TRAFFIC + UNCORE)
+    job.assert_true_regions(["copy", "multiply"], TRAFFIC + UNCORE + CORE)
 
     for socket, record in zip(job.sockets, sorted(job.records, key=lambda record: int(record["device"]["id"]))):
         assert socket["routes"]["package_energy"] == "hwmon"
@@ -43,7 +45,7 @@ def test_a_graviton_has_traffic_without_a_direction_and_says_why_it_has_no_energ
     job = Job([*FOUR_SPREAD, SCHEDULE, "copy=stream:300", "multiply=dgemm:300"], on="graviton3")
     both_ways = sum(job.truth.of_region("copy", metric) for metric in TRAFFIC)
     assert job.metric("copy", "memory_bytes") == pytest.approx(both_ways, rel=0.05)
-    job.assert_true_regions(["copy", "multiply"], UNCORE)
+    job.assert_true_regions(["copy", "multiply"], UNCORE + CORE)
     assert all("together" in job.why_missing(metric)["reason"] for metric in TRAFFIC)
     assert all("AWS" in job.why_missing(metric)["reason"] for metric in ENERGY)
     assert not X86_WORDS.search(job.result.stderr)
