@@ -53,6 +53,7 @@ bool has_held_throughout(const Cell& cell) { return std::ranges::all_of(cell.cos
 struct Outcome {
     size_t group = 0;
     double energy = 1, time = 1;  // over the baseline's
+    size_t nearest_runs = 0;      // of the baseline, if those are not all its runs, so that the tables' changes differ
 };
 
 // The advice for one subject among the groups of one baseline.
@@ -117,7 +118,8 @@ private:
         if (!(usual_time.mean().value() > 0 && usual_energy.mean().value() > 0)) return;
         is_any_judged_ = true;
         const Outcome outcome{candidate.group, ratio_of(cell->energy, usual_energy).value.value(),
-                              ratio_of(cell->time, usual_time).value.value()};
+                              ratio_of(cell->time, usual_time).value.value(),
+                              usual_time.size() < usual.costs.size() ? usual_time.size() : 0};
         const double chance = false_saving / std::max(candidates_.size(), fewest_tries);
         const double energy_doubt =
             std::max(energies_.doubt_of_ratio(cell->energy, usual_energy, chance), smallest_saving);
@@ -131,7 +133,9 @@ private:
 
     static std::string changes(const Outcome& outcome) {
         const auto percent = [](double part) { return std::round(1000 * (part - 1)) / 10 + 0.0; };
-        return fmt::format("energy {:+.1f}%, time {:+.1f}%", percent(outcome.energy), percent(outcome.time));
+        return fmt::format(
+            "energy {:+.1f}%, time {:+.1f}%{}", percent(outcome.energy), percent(outcome.time),
+            outcome.nearest_runs ? fmt::format(" against the baseline's {} nearest runs", outcome.nearest_runs) : "");
     }
 
     std::string verdict() {

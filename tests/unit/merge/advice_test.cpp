@@ -163,6 +163,9 @@ TEST(Advice, SetsARunAgainstTheBaselinesRunsOfItsOwnTime) {
     runs.resize(3);
     add_later({{"", "1.8GHz", 10, 90}, {"", "default", 10, 90}});
     EXPECT_EQ(advice_from(runs)[0], "no clear difference from the default");
+    runs.resize(3);
+    add_later({{"", "1.8GHz", 10, 81}, {"", "default", 10, 90}});
+    EXPECT_EQ(advice_from(runs)[0], "best is 1.8GHz: energy -10.0%, time +0.0% against the baseline's 3 nearest runs");
 }
 
 // How many of 100 sweeps of eight settings give advice, where all but the default change energy and time like this.
