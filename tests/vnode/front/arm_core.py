@@ -39,6 +39,7 @@ def core_pmu(machine, activities, make_pmu):
                      constraints=[{"mask": 0xffff, "value": LISTED_EVENTS["cpu_cycles"],
                                    "needs": [general | CYCLE_COUNTER]}],
                      rules=[{"mask": 0xffff, "value": code, "signal": "core",
+                             "follows_clock": code != LISTED_EVENTS["cnt_cycles"],
                              "by_activity": [rate[code] for rate in rates]} for code in rates[0]])
     entry["files"] |= {"caps/slots": f"0x{core['width']:08x}", "cpus": cpu_list(cpu.number for cpu in machine.cpus)}
     return entry
