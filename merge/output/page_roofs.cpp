@@ -7,14 +7,14 @@
 namespace jobmeter::merge {
 namespace {
 
-// The most that the ranks' threads could occupy at once. Infinite for records of older releases.
-double cores_within_reach(const Run& run) {
+// The most at once. MPI's own threads sleep, so they do not count. Infinite for records of older releases.
+double busy_threads(const Run& run) {
     std::vector<double> of_rounds(run.rounds.size());
     for (const RunRank& entry : run.ranks) {
-        const Figure threads = threads_of(*entry.rank);
         const size_t cpus = cpus_of(*entry.rank).size();
-        if (!threads.known() || !cpus) return HUGE_VAL;
-        of_rounds[run.round_of[entry.rank->id.world]] += std::min(threads.value(), to_double(cpus));
+        if (!cpus) return HUGE_VAL;
+        of_rounds[run.round_of[entry.rank->id.world]] +=
+            to_double(std::clamp<size_t>(busy_threads_of(*entry.rank), 1, cpus));
     }
     return *std::ranges::max_element(of_rounds);
 }
@@ -45,7 +45,7 @@ void write_page_roofs(JsonWriter& json, const Model& model) {
         json.key("sockets").value(sockets);
         json.key("bytesPerSecond").value(1e9 * hardware.peaks->socket_gb * to_double(sockets));
         json.key("cores").value(cores);
-        json.key("usedCores").value(std::min(cores, cores_within_reach(run)));
+        json.key("usedCores").value(std::min(cores, busy_threads(run)));
         json.key("flopsPerCycle").value(hardware.peaks->flops);
         json.key("hertz").value(hertz);
         json.key("isMeasured").value(measured_hz > 0);

@@ -20,7 +20,7 @@ function ceilings() {
   const {cores, usedCores, flopsPerCycle, hertz} = report.roofs, ofCore = flopsPerCycle * hertz;
   return [{words: "single precision", flops: 2 * cores * ofCore, classes: "roof estimated"},
     {words: "double precision", flops: cores * ofCore, classes: "roof"},
-    ...usedCores < cores ? [{words: `the job's ${counted(usedCores, "core")}`, flops: usedCores * ofCore,
+    ...usedCores < cores ? [{words: counted(usedCores, "busy thread"), flops: usedCores * ofCore,
       classes: "roof own"}] : []];
 }
 
@@ -107,8 +107,9 @@ function drawRoofline(points, width) {
   const y = decadeAxis([...points.map(point => sizeOf(point.flops)), ...peaks], plot.bottom, plot.top);
   const dots = points.map(point => ({cx: x.at(sizeOf(point.intensity)), cy: y.at(sizeOf(point.flops)),
     r: 4 + 8 * Math.sqrt(point.share)}));
-  const labeller = new Labeller(plot), roofParts = roofs ? drawRoofs(roofs, x, y, labeller) : [];
+  const labeller = new Labeller(plot);
   labeller.taken.push(...dots.map(({cx, cy, r}) => ({left: cx - r, right: cx + r, top: cy - r, bottom: cy + r})));
+  const roofParts = roofs ? drawRoofs(roofs, x, y, labeller) : [];
   const picture = filled(canvas(width, plot.bottom + 40, "The roofline. The arrow keys step through it."), {}, [
     ...x.ticks(48).flatMap(value => [svg("path", {d: `M${x.at(value)} ${plot.top}V${plot.bottom}`, class: "grid"}),
       label(x.at(value), plot.bottom + 16, value < 1 ? String(Number(value.toPrecision(1))) : tickText(value, ""),

@@ -8,7 +8,7 @@ from pathlib import Path
 from browser import Browser
 from harness import PREFIX, PROGRAMS, Job, installed, need, new_folder
 
-WIDTH, HEIGHT = 1280, 2240
+WIDTH = 1280
 RANKS = 2
 
 
@@ -23,17 +23,23 @@ def draw(picture, steps, cells):
     # MPI's own threads sleep, so a rank keeps at most one CPU busy.
     assert 0 < job.job["metrics"]["cpu_time_s"] < 1.1 * RANKS * job.job["metrics"]["time_s"]
     with Browser() as browser:
-        browser.open(job.folder / "report.html", WIDTH, HEIGHT).save_picture(picture)
+        browser.open(job.folder / "report.html", WIDTH)
+        browser.resize(WIDTH, round(browser.box("#sockets")["bottom"]) + 12)
+        browser.save_picture(picture)
         assert not browser.console
+    return job
 
 
 def test_the_picture_can_be_drawn_and_shows_a_possible_cpu_time(folder):
     draw(folder / "report.png", steps=3, cells=2048)
-    assert struct.unpack_from(">II", (folder / "report.png").read_bytes(), 16) == (WIDTH, HEIGHT)
+    width, height = struct.unpack_from(">II", (folder / "report.png").read_bytes(), 16)
+    assert width == WIDTH and height > WIDTH
 
 
 if __name__ == "__main__":
     target = Path(sys.argv[1]).resolve()
     with installed():
         os.chdir(new_folder())
-        draw(target, steps=12, cells=8192)
+        findings = draw(target, steps=12, cells=8192).json["findings"]
+        if any(finding["verdict"] == "starved of CPU" for finding in findings):
+            sys.exit("The machine was busy, and the picture shows that. Draw it again.")

@@ -95,7 +95,7 @@ TEST_F(Page, ASlowNodeAmongManyIsNamedAndGetsALane) {
 
 TEST_F(Page, TheRoofsAreThoseOfAllSocketsWithRanksAndOfNoUnknownProcessor) {
     std::vector<Json> records{socket_record("n1", 0, {0}, 2), socket_record("n2", 0, {1}, 2)};
-    for (Json& record : records) record["ranks"][0]["usage"] = {{"cpus", "0-2"}, {"threads", 5}};
+    for (Json& record : records) record["ranks"][0]["usage"] = {{"cpus", "0-2"}, {"busy_threads", 5}};
     merge(records);
     const Json roofs = data()["roofs"];
     EXPECT_NEAR(roofs["bytesPerSecond"].get<double>(), 2 * 8 * 25.6e9, 1e9);
