@@ -87,8 +87,9 @@ public:
         const std::set<std::string> changed = writer.changed();
         if (!will_look && changed.empty()) return;
         raise_descriptor_limit();
-        const CpuSet whole =
-            purpose == Purpose::restore_all ? kernel_.read_cpus("/sys/devices/system/cpu/online") : whole_cores();
+        const CpuSet online = kernel_.read_cpus("/sys/devices/system/cpu/online");
+        const CpuSet whole = purpose == Purpose::restore_all ? online : whole_cores();
+        for (const std::string& name : changed) note_if_offline(writer, name, online);
 
         bool has_own_policy = false;
         for (const std::string& name : kernel_.list(cpufreq_root)) {
@@ -139,7 +140,10 @@ public:
             const SocketWriter::Values original = writer.original(name);
             if (original.empty()) return writer.unready(name);
             // Only the governor `userspace` has a number here, and Slurm holds a single frequency by that.
-            const std::uint64_t fixed = policy.number_in("scaling_setspeed");
+            // It is the present frequency, so it tells nothing while another launch holds the limits.
+            SocketWriter::Values present;
+            policy.read(present);
+            const std::uint64_t fixed = present == original ? policy.number_in("scaling_setspeed") : 0;
             const std::uint64_t ceiling = fixed ? std::min(fixed, original[1]) : original[1];
             if (Refusal fault = outside_of_cores(wanted, policy.number_in("cpuinfo_min_freq"), ceiling,
                                                  ceiling >= policy.number_in("cpuinfo_max_freq")))
@@ -176,6 +180,16 @@ private:
         setrlimit(RLIMIT_NOFILE, &limit);
     }
 
+    // An offline CPU keeps its limits, and takes no write. A policy has the number of one of its CPUs.
+    static void note_if_offline(SocketWriter& writer, const std::string& name, const CpuSet& online) {
+        for (const std::string_view kind : {"policy", with_hwp.name, without_hwp.name}) {
+            const auto cpu = name.starts_with(kind) ? parse_integer<int>(name.substr(kind.size())) : std::nullopt;
+            if (!cpu || online.contains(*cpu)) continue;
+            writer.set_obstacle(name, Obstacle{fmt::format("CPU {} is offline", *cpu),
+                                               "run this again once it is online", Cause::unsupported});
+        }
+    }
+
     // A core follows its faster hardware thread, so the job must have them all.
     CpuSet whole_cores() const {
         const CpuSet cpuset = own_cpuset(kernel_);
@@ -203,7 +217,8 @@ private:
         writer.set_obstacle(name, std::nullopt);
         writer.add(name, will_hold, 2, std::bind_front(&CpufreqPolicy::read, &policy),
                    std::bind_front(&CpufreqPolicy::write, &policy),
-                   std::bind_front(&CpufreqPolicy::write_back, &policy));
+                   std::bind_front(&CpufreqPolicy::write_back, &policy),
+                   std::bind_front(&CpufreqPolicy::settle, &policy));
     }
 
     // The batch system may have written a limit a moment ago, and what shows until then must not be saved.

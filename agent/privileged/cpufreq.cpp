@@ -25,25 +25,35 @@ int CpufreqPolicy::read(Values& appended_to) const {
     return 0;
 }
 
-int CpufreqPolicy::write(const Values& limits) {
-    Values present;
-    if (const int error = read(present)) return error;
+int CpufreqPolicy::request(const Values& present, const Values& limits) {
     // Before Linux 5.4, a lower limit above the upper is refused.
     const bool goes_up = limits[0] > present[1];
     for (const bool is_max : {goes_up, !goes_up}) {
         if (const int error = write_integer(kernel_, is_max ? max_ : min_, limits[is_max])) return error;
     }
-    // A worker of the kernel applies the request later. Until then, the next job would take the old limits for the
-    // original. They may never show, where a driver rounds them or heat holds them lower.
+    requested_ = limits;
+    return 0;
+}
+
+// A worker of the kernel applies a request later. Until then, the next job would take the old limits for the
+// original. The new ones may never show, where a driver rounds them or heat holds them lower.
+void CpufreqPolicy::settle() {
     const Nanoseconds deadline = kernel_.now() + patience_;
     for (Nanoseconds pause = millisecond / 20;; pause *= 2) {
-        present.clear();
-        if (read(present) != 0 || present == limits) return 0;
+        Values present;
+        if (read(present) != 0 || present == requested_) return;
         const Nanoseconds left = deadline - kernel_.now();
         if (left <= 0) break;
         kernel_.sleep_for(std::min(pause, left));
     }
     patience_ = std::min(patience_, 2 * millisecond);
+}
+
+int CpufreqPolicy::write(const Values& limits) {
+    Values present;
+    if (const int error = read(present)) return error;
+    if (const int error = request(present, limits)) return error;
+    settle();
     return 0;
 }
 
@@ -52,7 +62,8 @@ int CpufreqPolicy::write(const Values& limits) {
 int CpufreqPolicy::write_back(const Values& original) {
     Values present;
     if (const int error = read(present)) return error;
-    return write(present[1] > original[1] ? Values{std::min(present[0], original[0]), present[1]} : original);
+    return request(present,
+                   present[1] > original[1] ? Values{std::min(present[0], original[0]), present[1]} : original);
 }
 
 // Kernels differ in where they go from limits that have none of the table's frequencies between them.

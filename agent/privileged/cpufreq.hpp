@@ -20,7 +20,10 @@ public:
     int open();
     int read(Values& appended_to) const;
     int write(const Values& limits);
-    int write_back(const Values& original);
+    int write_back(const Values& original);  // which leaves the waiting to settle()
+
+    // Waits until the limits last written show.
+    void settle();
 
     // The nearest that the driver offers, without going above the upper limit.
     Values on_offer(std::uint64_t min_khz, std::uint64_t max_khz) const;
@@ -30,10 +33,13 @@ public:
     }
 
 private:
+    int request(const Values& present, const Values& limits);
+
     Kernel& kernel_;
     std::string folder_;
     Nanoseconds& patience_;
     Fd min_, max_;
+    Values requested_;
 };
 
 }  // namespace jobmeter

@@ -124,7 +124,10 @@ public:
     }
 
     Refusal hold(SocketWriter& writer, StepRange wanted) override {
-        return writer.hold(setting(), Values(socket_.dies.size(), steps_of(writer, wanted.max)));
+        Refusal refusal = writer.hold(setting(), Values(socket_.dies.size(), steps_of(writer, wanted.max)));
+        // HSMP also shows the limit of the board's controller, which may hide jobmeter's own.
+        if (!refusal && !is_amd_ && read_files(held_) != 0) held_.clear();
+        return refusal;
     }
 
 private:
@@ -185,6 +188,8 @@ private:
         for (size_t index = 0; index < files_.size(); ++index) {
             // jobmeter never raises the limit, so one above the original is its owner's newer choice.
             if (present[index] == values[index] || (restores && present[index] > values[index])) continue;
+            // So is one below what this job held.
+            if (restores && index < held_.size() && present[index] < held_[index]) continue;
             const int error = is_amd_ ? exchange_with_hsmp(kernel_, files_[index].get(), socket_.package,
                                                            HsmpMessage::set_power_limit, values[index])
                                       : write_integer(kernel_, files_[index], values[index]);
@@ -198,6 +203,7 @@ private:
     bool is_amd_, has_register_;
     std::vector<PowerConstraint> constraints_;
     std::vector<Fd> files_;
+    Values held_;  // as powercap showed them
     Refusal no_files_;
 };
 

@@ -61,13 +61,26 @@ int SavedSetting::hold(const Values& values) {
 }
 
 int SavedSetting::restore() {
-    const Turn turn(file_.get());
-    // Where the write fails, the file stays for the next attempt.
+    begin_restore();
+    return end_restore();
+}
+
+void SavedSetting::begin_restore() {
+    set_lock(file_.get(), turn_byte, F_WRLCK, F_OFD_SETLKW);
     const Values values = saved();
-    const bool is_due = !values.empty() && turn.alone();
-    int error = is_due ? write_back_(values) : 0;
-    if (is_due && !error && ftruncate(file_.get(), 0) != 0) error = errno;
-    turn.stay(false);
+    write_back_error_.reset();
+    if (!values.empty() && set_lock(file_.get(), holders_byte, F_WRLCK)) write_back_error_ = write_back_(values);
+}
+
+int SavedSetting::end_restore() {
+    int error = write_back_error_.value_or(0);
+    // Where the write has failed, the file stays for the next attempt.
+    if (write_back_error_ == 0) {
+        if (settle_) settle_();
+        if (ftruncate(file_.get(), 0) != 0) error = errno;
+    }
+    set_lock(file_.get(), holders_byte, F_UNLCK);
+    set_lock(file_.get(), turn_byte, F_UNLCK);
     return error;
 }
 

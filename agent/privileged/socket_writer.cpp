@@ -107,9 +107,10 @@ std::set<std::string> SocketWriter::changed() const {
 }
 
 void SocketWriter::add(const std::string& name, bool will_hold, size_t count, SavedSetting::Read read,
-                       const SavedSetting::Write& write, const SavedSetting::Write& write_back) {
+                       const SavedSetting::Write& write, const SavedSetting::Write& write_back,
+                       const SavedSetting::Settle& settle) {
     Fd file = count == 0 ? Fd() : saved_file(name, will_hold);
-    if (file) settings_.emplace(name, SavedSetting(std::move(file), count, std::move(read), write, write_back));
+    if (file) settings_.emplace(name, SavedSetting(std::move(file), count, std::move(read), write, write_back, settle));
 }
 
 // Only the bits of each mask are ever written, whatever the saved file holds.
@@ -171,8 +172,10 @@ Refusal SocketWriter::hold(const std::string& name, const Values& values) {
 
 Refusal SocketWriter::restore() {
     Refusal failure;
+    // Every write comes before any wait, as Slurm kills a step's processes a few milliseconds after its last rank.
+    for (auto& [name, setting] : settings_) setting.begin_restore();
     for (auto& [name, setting] : settings_) {
-        if (const int error = setting.restore()) failure = describe(name, error);
+        if (const int error = setting.end_restore()) failure = describe(name, error);
     }
     return failure;
 }

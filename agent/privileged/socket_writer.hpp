@@ -30,7 +30,8 @@ public:
 
     // Without `will_hold`, no file is made, and the setting exists only if an earlier job has left its file.
     void add(const std::string& name, bool will_hold, size_t count, SavedSetting::Read read,
-             const SavedSetting::Write& write, const SavedSetting::Write& write_back = {});
+             const SavedSetting::Write& write, const SavedSetting::Write& write_back = {},
+             const SavedSetting::Settle& settle = {});
     void add_registers(const std::string& name, bool will_hold, const std::vector<RegisterBits>& registers);
     // For a setting outside the MSRs: why its files are not open, if they are not.
     void set_obstacle(const std::string& name, Refusal refusal) { obstacles_[name] = std::move(refusal); }

@@ -217,6 +217,49 @@ TEST_F(HeldControls, ALimitThatHasNotTakenEffectYetIsNeverSavedAsTheOriginal) {
     EXPECT_EQ(limits(0), Khz(1000000, 1800000));
 }
 
+TEST_F(HeldControls, AllLimitsAreWrittenBackBeforeTheFirstWait) {
+    add_policies();
+    const auto job = start(cores_control, {20, 20});
+    const Nanoseconds ended_at = kernel.time;
+    end(job);
+    for (const auto& [cpu, policy] : kernel.policies) {
+        EXPECT_EQ(policy.applies_at, ended_at + kernel.delay);
+        EXPECT_EQ(limits(cpu), full_range);
+    }
+}
+
+TEST_F(HeldControls, AnOfflineCpuIsNamedAndIsRestoredOnceItIsBack) {
+    add_policies();
+    start(cores_control, {20, 20});
+    const auto files = kernel.files;
+    kernel.files["/sys/devices/system/cpu/online"] = "0,2-3";
+    kernel.files.erase(ControlledSocket::policy_file(1, "affected_cpus"));
+    run_epilog();
+    EXPECT_THAT((std::array{limits(0), limits(1), limits(2)}), ElementsAre(full_range, at_2_ghz, full_range));
+    const Refusal why = Actions(kernel, socket, {.restores_all_cpus = true}, folder).writer().obstacle_to("policy1");
+    EXPECT_EQ(why.value_or(Obstacle{}).reason, "CPU 1 is offline");
+    kernel.files = files;
+    run_epilog();
+    EXPECT_EQ(limits(1), full_range);
+}
+
+TEST_F(HeldOnAmd, ASecondLaunchDoesNotTakeTheFirstsFrequencyForTheSitesLimit) {
+    add_policies({1500000, 2500000}, "2500000 2200000 1500000");
+    const auto first = start(cores_control, {20, 20});
+    kernel.files[ControlledSocket::policy_file(0, "scaling_setspeed")] = "1500000";
+    EXPECT_EQ(why_refused(cores_control, {20, 20}), "");
+    EXPECT_EQ(limits(0), Khz(1500000, 1500000));
+}
+
+TEST_F(HeldControls, ACapThatTheSiteLoweredDuringTheJobStays) {
+    kernel.add_power_limit(200);
+    const auto job = start(cap_control, {150, 150});
+    kernel.microwatts = 100000000;
+    end(job);
+    EXPECT_EQ(kernel.microwatts, 100000000U);
+    EXPECT_THAT(SavedFolder(kernel, folder).changes(), IsEmpty());
+}
+
 TEST_F(HeldControls, ALimitThatNeverShowsDelaysTheJobOnlyOnce) {
     add_policies();
     kernel.delay = 1000 * second;
