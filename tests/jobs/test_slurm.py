@@ -36,6 +36,11 @@ def test_the_inner_form_names_its_folder_after_the_step(slurm, folder):
     assert Report(report.parent).calls() == {"a": 2}
 
 
+def test_srun_takes_the_option_to_which_a_refused_core_frequency_points(slurm):
+    result = run([*slurm.prefix, "srun", "--cpu-freq=2000000-2000000:Performance", "printenv", "SLURM_CPU_FREQ_REQ"])
+    assert result.stdout.strip() == "2000000-2000000:Performance"
+
+
 def test_mpirun_in_an_allocation_has_its_own_ranks(slurm):
     job = Job([*slurm.prefix, "salloc", "-n2", JOBMETER, "run", "-o", "out", "--", MPIRUN, "-np", "2", SCHEDULE,
                "step=idle:50"],
