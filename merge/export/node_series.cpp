@@ -1,6 +1,7 @@
 #include "merge/export/node_series.hpp"
 
 #include "common/os/clock.hpp"
+#include "merge/input/progress.hpp"
 #include "merge/model/time_steps.hpp"
 
 namespace jobmeter::merge {
@@ -129,9 +130,9 @@ std::vector<NodeSeries::Node> NodeSeries::nodes() const {
         const unsigned cores = machine.allocation ? machine.allocation->cores : 0;
         const bool may_have_smt = record.core_plans.empty() || record.core_plans[0].smt;
         node.is_whole &= !cores || cores * (may_have_smt ? 2 : 1) >= machine.cpus * machine.sockets;
-        node.sums[Quantity::time] =
-            Figure::real(std::max(node.sums[Quantity::time].value(), to_seconds(socket.time_ns)));
     }
+    for (const auto& [host, seconds] : seconds_of_nodes(run))
+        by_host[host].sums[Quantity::time] = Figure::real(seconds);
 
     std::map<std::pair<std::string, size_t>, Figure> memory;  // of what ran on a host at once
     const auto add = [&](size_t record, const Rank& rank, size_t round) {

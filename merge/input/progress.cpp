@@ -9,6 +9,8 @@ namespace {
 
 constexpr uint64_t first_saves_ns = 5 * second;  // by then an agent that has not saved never will
 
+std::string launch_of(const Record& record) { return record.worlds.empty() ? "" : record.worlds.back().id; }
+
 // A node's agents do not make their first saves at once. Its step counts when they all have.
 void leave_out_first_saves(Found& found) {
     std::set<LeaderId> starting;
@@ -50,7 +52,6 @@ void judge_progress(Found& found, record::LockState lock, const RecordCache& cac
 
 // Each record is compared with those of its own launch, so no two hosts' clocks need to agree.
 void account_for_progress(Run& run) {
-    const auto launch_of = [](const Record& record) { return record.worlds.empty() ? "" : record.worlds.back().id; };
     std::map<std::string, uint64_t> reached_ns;
     for (const Record& record : run.records) {
         uint64_t& reached = reached_ns[launch_of(record)];
@@ -87,6 +88,44 @@ void account_for_progress(Run& run) {
                                         "check that the node is up and can write to the run's folder",
                                         late.names()),
                             late.hosts()});
+}
+
+double seconds_of(const Run& run, std::span<const RunSocket> sockets) {
+    const auto is_open = [&](size_t index) { return std::ranges::binary_search(run.open_records, index); };
+    std::map<std::string, uint64_t> reached_ns;
+    for (const RunSocket& socket : sockets) {
+        for (const size_t index : socket.records) {
+            if (!is_open(index)) continue;
+            uint64_t& reached = reached_ns[launch_of(run.records[index])];
+            reached = std::max(reached, run.records[index].time_ns);
+        }
+    }
+    Count longest_ns = 0, all_lags_ns = 0, ranks = 0;
+    for (const RunSocket& socket : sockets) {
+        uint64_t behind_ns = 0;
+        for (const size_t index : socket.records) {
+            if (!is_open(index)) continue;
+            const Record& record = run.records[index];
+            const uint64_t lag_ns = reached_ns[launch_of(record)] - record.time_ns;
+            behind_ns = std::max(behind_ns, lag_ns);
+            all_lags_ns += Count{lag_ns} * record.members.size();
+            ranks += record.members.size();
+        }
+        longest_ns = std::max(longest_ns, socket.time_ns + behind_ns);
+    }
+    return to_seconds(longest_ns - (ranks ? all_lags_ns / ranks : 0));
+}
+
+std::map<std::string, double> seconds_of_nodes(const Run& run) {
+    std::map<std::string, double> seconds;
+    for (auto first = run.sockets.begin(); first != run.sockets.end();) {
+        const std::string& host = run.first_record(*first).host;
+        const auto end = std::find_if(first, run.sockets.end(),
+                                      [&](const RunSocket& socket) { return run.first_record(socket).host != host; });
+        seconds[host] = seconds_of(run, {first, end});
+        first = end;
+    }
+    return seconds;
 }
 
 }  // namespace jobmeter::merge

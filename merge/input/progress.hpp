@@ -14,4 +14,10 @@ void judge_progress(Found& found, record::LockState lock, const RecordCache& cac
 // In place of the search for records that were cut short.
 void account_for_progress(Run& run);
 
+// The time of which these sockets' sums tell: the longest socket's. The sockets of a running job have saved at
+// different moments, so there it goes up to the mean of those, over the ranks. Else every rate would be low.
+double seconds_of(const Run& run, std::span<const RunSocket> sockets);
+// The same for each host.
+std::map<std::string, double> seconds_of_nodes(const Run& run);
+
 }  // namespace jobmeter::merge

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "merge/input/progress.hpp"
 #include "merge/model/device_remarks.hpp"
 #include "merge/model/functions.hpp"
 #include "merge/model/nested_counts.hpp"
@@ -200,10 +201,10 @@ private:
 
     void set_job_times(Region& job) const {
         const bool doubtful = run_.uneven || run_.lost_ranks || run_.has_separate_launches;
-        job.inclusive[Quantity::time] = Figure::real(longest_s_).estimated_if(doubtful);
+        const Figure seconds = Figure::real(seconds_of(run_, run_.sockets));
+        job.inclusive[Quantity::time] = seconds.estimated_if(doubtful);
         job.exclusive[Quantity::time] =
-            (tallies_.size() == 1 ? Figure::real(longest_s_) : unmarked_seconds(run_, longest_s_))
-                .estimated_if(doubtful);
+            (tallies_.size() == 1 ? seconds : unmarked_seconds(run_, longest_s_)).estimated_if(doubtful);
         Count suspended_ns = 0;
         for (const RunSocket& socket : run_.sockets) {
             Count of_socket = 0;

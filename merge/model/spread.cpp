@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "merge/input/progress.hpp"
 #include "merge/model/model.hpp"
 #include "merge/model/socket_figures.hpp"
 
@@ -42,8 +43,8 @@ std::map<std::string, Sums> sums_of_nodes(const Model& model) {
         for (const Quantity quantity : run.quantities.of_sockets) {
             if (counts_for_job(run.sockets[i], quantity)) node[quantity] += sockets[i][quantity];
         }
-        node[Quantity::time] = Figure::real(std::max(node[Quantity::time].value(), sockets[i][Quantity::time].value()));
     }
+    for (const auto& [host, seconds] : seconds_of_nodes(run)) nodes[host][Quantity::time] = Figure::real(seconds);
     for (const auto& [host, of_devices] : model.devices.of_hosts) {
         for (const Quantity quantity : run.quantities.of_devices) nodes[host][quantity] = of_devices[quantity];
     }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "merge/input/progress.hpp"
 #include "merge/model/functions.hpp"
 #include "merge/model/model.hpp"
 #include "merge/model/socket_figures.hpp"
@@ -23,6 +24,18 @@ void add_sockets(const Model& model, const SocketFigures& socket_figures, const 
         }
         add_devices_to_step(model, step, {index, share}, sums, tallies);
     }
+}
+
+// By how much the mean of a running step's saves is behind the newest.
+double mean_lag_s(const Run& run, const Step& step) {
+    std::vector<RunSocket> open;
+    uint64_t newest_ns = 0;
+    for (const auto& [index, share] : step.records) {
+        if (share < 1 || !std::ranges::binary_search(run.open_records, index)) continue;
+        open.push_back({{index}, run.records[index].time_ns});
+        newest_ns = std::max(newest_ns, run.records[index].time_ns);
+    }
+    return to_seconds(newest_ns) - seconds_of(run, open);
 }
 
 void add_rank(const Model& model, size_t record, const Rank& rank, Tallies& tallies) {
@@ -99,7 +112,7 @@ std::vector<StepFigures> figures_of_steps(const Model& model) {
         }
         figures.sums = totals(run, tallies);
         set_device_totals(model, tallies, figures.sums);
-        figures.sums[Quantity::time] = Figure::real(step.time_s).estimated_if(run.uneven);
+        figures.sums[Quantity::time] = Figure::real(step.time_s - mean_lag_s(run, step)).estimated_if(run.uneven);
     }
     return all;
 }
