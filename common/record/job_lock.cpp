@@ -54,13 +54,17 @@ bool is_on_coherent_mount(const Fd& file) {
     });
 }
 
+void mark_as_unlocked(const std::filesystem::path& records) {
+    Fd(open((records / unlocked_file_name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)).reset();
+}
+
 // The lock belongs to the open file and not to the process, which would lose it by reading job.json.
 Fd take_lock(const std::filesystem::path& records) {
     Fd file = open_for_lock(records / job_file_name);
     struct flock shared {};
     shared.l_type = F_RDLCK;
     if (file && (fcntl(file.get(), F_OFD_SETLK, &shared) != 0 || !is_on_coherent_mount(file)))
-        Fd(open((records / unlocked_file_name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)).reset();
+        mark_as_unlocked(records);
     return file;
 }
 
@@ -82,7 +86,7 @@ JobLock::JobLock(const std::filesystem::path& records) : records_(records), file
             }
         }).detach();
     } catch (const std::system_error&) {
-        // The job matters more than that it can be watched.
+        mark_as_unlocked(records);
     }
 }
 
@@ -98,11 +102,11 @@ void JobLock::release() {
 
 LockState job_lock_state(const std::filesystem::path& records) {
     const Fd file = open_for_lock(records / job_file_name);
-    if (!file) return LockState::free;
+    const bool is_unlocked = access((records / unlocked_file_name).c_str(), F_OK) == 0;
+    if (!file) return is_unlocked ? LockState::unknown : LockState::free;
     if (const LockState state = state_of_lock(file); state != LockState::free) return state;
     if (state_of_lock(open_for_lock(records / ending_file_name)) == LockState::held) return LockState::held;
-    const bool would_show = access((records / unlocked_file_name).c_str(), F_OK) != 0 && is_on_coherent_mount(file);
-    return would_show ? LockState::free : LockState::unknown;
+    return !is_unlocked && is_on_coherent_mount(file) ? LockState::free : LockState::unknown;
 }
 
 bool has_coherent_locks(std::string_view mount) {

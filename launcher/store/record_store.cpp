@@ -6,6 +6,7 @@
 
 #include "common/os/error.hpp"
 #include "common/os/kernel.hpp"
+#include "common/record/job_lock.hpp"
 
 namespace jobmeter {
 namespace {
@@ -21,6 +22,8 @@ public:
     void create(RecordPair& pair) override {
         std::error_code ignored;
         std::filesystem::create_directories(records_, ignored);  // a script's last step may have removed it
+        // The job's lock went with that file, and a watcher must not take the job for killed.
+        if (is_gone(records_ / record::job_file_name)) create_file(records_ / record::unlocked_file_name, "");
         for (const int index : {0, 1}) {
             const std::string path = path_of(pair, working_suffixes[index]);
             pair.files[index] = Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));

@@ -66,6 +66,18 @@ def test_a_job_runs_until_it_is_killed_even_while_it_is_stopped(folder, command,
     assert not report["job"]["complete"]
 
 
+def test_a_script_that_has_cleaned_its_folder_is_not_taken_for_killed():
+    job = start([*OUTER, "--", "sh", "-c", 'rm -rf out; touch cleaned; "$@"', "sh", *TWO_RANKS, *RANK])
+    try:
+        wait_until(Path("cleaned").exists)
+        report = wait_until(lambda: (seen := look()) and sum(one["calls"] for one in seen["regions"]) == 2 and seen)
+        assert report["job"]["running"] and "cut_short" not in str(report["warnings"])
+    finally:
+        Path("go").touch()
+    finish(job)
+    assert look()["job"]["exit_status"] == 0
+
+
 def test_watch_redraws_a_terminal_or_prints_lines_and_ends_with_the_job():
     job = start([*OUTER, "--", *RANK])
     wait_for_calls(1)
