@@ -30,13 +30,16 @@ struct ArchiveMetric {
     Counted counted;
     std::string_view metric;                  // jobmeter's,
     Figure (*derive)(const Node&) = nullptr;  // or else this
+    std::string_view departure = {};          // from what ClusterCockpit's own collector gives under that name
 };
 
 constexpr ArchiveMetric archive_metrics[] = {
     {"cpu_user", "", "", 1, Counted::by_ranks, "", user_percent},
     {"cpu_load", "", "", 1, Counted::by_ranks, "", runnable_threads},
-    {"mem_used", "G", "B", 1e-9, Counted::by_ranks, "max_rss_bytes"},
-    {"flops_any", "G", "F/s", 1e-9, Counted::by_ranks, "flops_per_s"},
+    {"mem_used", "G", "B", 1e-9, Counted::by_ranks, "max_rss_bytes", nullptr,
+     "the ranks' peak, so its mean and minimum are upper bounds"},
+    {"flops_any", "G", "F/s", 1e-9, Counted::by_ranks, "flops_per_s", nullptr,
+     "double precision is not counted twice, so it is low by up to a half"},
     {"ipc", "", "IPC", 1, Counted::by_ranks, "ipc"},
     {"clock", "M", "Hz", 1e-6, Counted::by_ranks, "core_frequency_hz"},
     {"mem_bw", "G", "B/s", 1e-9, Counted::by_sockets, "memory_bandwidth_bytes_per_s"},
@@ -175,7 +178,10 @@ void write_remarks(JsonWriter& json, const Model& model, const std::vector<Archi
         const auto is_estimated = [](const Series& series) {
             return std::ranges::any_of(series.values, &Figure::estimated);
         };
-        if (std::ranges::any_of(entry.scopes.back().series, is_estimated)) estimated.push_back(entry.row.name);
+        if (!entry.row.departure.empty() || std::ranges::any_of(entry.scopes.back().series, is_estimated))
+            estimated.push_back(entry.row.name);
+        if (!entry.row.departure.empty())
+            json.key(fmt::format("jobmeterNote.{}", entry.row.name)).value(entry.row.departure);
     }
     std::set<std::string_view> warnings;
     for (const Warning& warning : model.warnings) warnings.insert(warning.kind);

@@ -75,6 +75,27 @@ TEST_F(RunningJob, HasThePowerAndTheRegionOfItsLastTwoSaves) {
     EXPECT_THAT(summary, ::testing::AllOf(HasSubstr("package 600 W"), HasSubstr("chiefly in solve/halo")));
 }
 
+TEST_F(RunningJob, HasTheTrueMeanPowerWheneverItsSocketsSaved) {
+    std::mt19937 random(5);
+    for (const bool has_earlier_step : {false, true}) {
+        for (unsigned rank = 0; rank < 4; ++rank) {
+            Json record = socket_record("n" + std::to_string(rank / 2), rank % 2, {rank}, 4);
+            if (has_earlier_step) {
+                Json earlier = record;
+                earlier["id"] = "a0";
+                earlier["worlds"][0]["id"] = "1";
+                put(earlier);
+                record["ranks"][0]["start_ns"] = record["start_ns"] = 16 * ns_per_s;
+            }
+            put(later_save(record, 1, rank % 2 ? 190 : 181 + random() % 8, 150), ".a.json");
+        }
+        merge();
+        EXPECT_THAT(job("package_power_w"), IsAbout(600));
+        EXPECT_EQ(report.at("steps").size(), has_earlier_step ? 2 : 1);
+        for (const Json& step : report.at("steps")) EXPECT_THAT(step["metrics"]["package_power_w"], IsAbout(600));
+    }
+}
+
 TEST_F(RunningJob, HasThePowerOfItsTimelineAfterASingleSave) {
     put(later_save(lone_record(), 1), ".a.json");
     merge();
@@ -291,6 +312,17 @@ TEST_F(Export, ForClusterCockpitHasTheTimelineOfEachNodeAndSocket) {
     EXPECT_THAT(data["cpu_user"]["node"]["series"][0]["data"], ElementsAre(IsAbout(11.25)));
     for (const char* unmeasured : {"flops_any", "mem_used", "cpu_load", "mem_bw", "net_bw"})
         EXPECT_FALSE(data.contains(unmeasured) || meta["statistics"].contains(unmeasured)) << unmeasured;
+}
+
+TEST_F(Export, ForClusterCockpitMarksThatItsMemoryIsThePeak) {
+    Json record = timed_record("n1", 0, 0, 1);
+    record["ranks"][0]["usage"] = {
+        {"cpus", "0"}, {"threads", 1}, {"busy_threads", 1}, {"max_rss_bytes", 2'000'000'000}};
+    merge({record});
+    archive();
+    EXPECT_THAT(meta["statistics"]["mem_used"]["max"], IsAbout(2));
+    EXPECT_EQ(meta["metaData"]["jobmeterEstimated"], "mem_used");
+    EXPECT_THAT(meta["metaData"].value("jobmeterNote.mem_used", ""), HasSubstr("peak"));
 }
 
 TEST_F(Export, ForClusterCockpitHasNullWhereANodeWasNotMeasured) {
