@@ -50,6 +50,15 @@ bool has_figures(const Cell& cell) { return cell.time.mean().value() > 0 && cell
 bool has_estimates(const Cell& cell) { return cell.time.mean().estimated() || cell.energy.mean().estimated(); }
 bool has_held_throughout(const Cell& cell) { return std::ranges::all_of(cell.costs, &Cost::held); }
 
+// Work that moves to a GPU saves nothing by leaving the energy that both sides have.
+bool has_same_parts(const Cell& one, const Cell& other) {
+    for (size_t part = 0; part + 1 < energy_parts().size(); ++part) {
+        const auto has_it = [&](const Cost& cost) { return cost.energies[part].known(); };
+        if (std::ranges::any_of(one.costs, has_it) != std::ranges::any_of(other.costs, has_it)) return false;
+    }
+    return true;
+}
+
 struct Outcome {
     size_t group = 0;
     double energy = 1, time = 1;  // over the baseline's
@@ -92,14 +101,17 @@ private:
 
     // A frequency speaks for itself, and a bare number does not.
     std::string name_of(size_t group) const {
-        const Labels& labels = study_.groups[group].labels;
+        const Labels& labels = study_.groups[group].shown;
         return keys_.size() == 1 && find_control(keys_[0]) ? values_text(labels, keys_)
                : keys_.size() == 1                         ? labels_text(labels, keys_)
                                                            : '(' + labels_text(labels, keys_) + ')';
     }
 
-    static const char* obstacle(const Candidate& candidate, const Cell* cell) {
+    const char* obstacle(const Candidate& candidate, const Cell* cell) const {
         if (!cell || !has_figures(*cell)) return "lacked figures";
+        const std::map<size_t, Cell>& of_job = study_.job().cells;
+        if (!has_same_parts(of_job.at(candidate.group), of_job.at(baseline_)))
+            return "had the energy of other parts than the baseline";
         if (!has_held_throughout(*cell)) return "did not hold";
         if (has_estimates(*cell)) return "had estimated figures";
         if (cell->costs.size() < 2 || candidate.beside.size() < 2) return "had too few runs";

@@ -22,11 +22,15 @@ std::vector<size_t> choose_parts(Study& study) {
     std::vector<size_t> chosen{0};
     study.boundary = parts.front().label;
     for (size_t part = 1; part + 1 < parts.size(); ++part) {
-        bool in_every_run = true;
+        size_t with_it = 0;
         for (const auto& [group, cell] : study.job().cells) {
-            for (const Cost& cost : cell.costs) in_every_run &= cost.energies[part].known();
+            for (const Cost& cost : cell.costs) with_it += cost.energies[part].known();
         }
-        if (!in_every_run) continue;
+        if (with_it > 0 && with_it < study.runs.size()) {
+            study.notes.push_back(fmt::format("the energy leaves out the {}, measured in only {} of {} runs",
+                                              parts[part].label, with_it, study.runs.size()));
+        }
+        if (with_it < study.runs.size()) continue;
         chosen.push_back(part);
         study.boundary += fmt::format(" and {}", parts[part].label);
     }

@@ -69,6 +69,52 @@ std::string value_text(const Labels& labels, std::string_view key) {
     return !value ? "-" : value->empty() ? "\"\"" : shortened(for_terminal(*value), longest_value);
 }
 
+// Without the words at their start and end that all of them share.
+std::vector<std::string> differing_parts(const std::vector<std::string>& values) {
+    constexpr const char* word_ends = " /,:;=_";
+    const std::string& first = values.front();
+    size_t head = first.size(), tail = head, shortest = head;
+    for (const std::string& value : values) {
+        head = std::min<size_t>(head, std::ranges::mismatch(first, value).in1 - first.begin());
+        tail = std::min<size_t>(
+            tail, std::mismatch(first.rbegin(), first.rend(), value.rbegin(), value.rend()).first - first.rbegin());
+        shortest = std::min(shortest, value.size());
+    }
+    head = first.substr(0, head).find_last_of(word_ends) + 1;
+    tail = std::min(tail, shortest - head);
+    tail = first.size() - std::min(first.find_first_of(word_ends, first.size() - tail), first.size());
+    std::vector<std::string> parts;
+    parts.reserve(values.size());
+    for (const std::string& value : values)
+        parts.push_back((head ? "..." : "") + value.substr(head, value.size() - head - tail) + (tail ? "..." : ""));
+    return parts;
+}
+
+// Two paths that differ only in their middle would look the same once cut, and advice would name neither.
+void show_values(Study& study, const std::string& key) {
+    std::map<std::string, std::string> shown;
+    for (const Group& group : study.groups) {
+        if (const std::string* value = value_in(group.labels, key)) shown[*value] = *value;
+    }
+    const auto look_alikes = [&] {
+        std::map<std::string, std::vector<std::string>> by_look;
+        for (const auto& [value, text] : shown) by_look[value_text({{key, text}}, key)].push_back(value);
+        std::erase_if(by_look, [](const auto& entry) { return entry.second.size() < 2; });
+        return by_look;
+    };
+    for (const auto& [look, values] : look_alikes()) {
+        const std::vector<std::string> parts = differing_parts(values);
+        for (size_t one = 0; one < values.size(); ++one) shown[values[one]] = parts[one];
+    }
+    size_t number = 0;
+    for (const auto& [look, values] : look_alikes()) {
+        for (const std::string& value : values) shown[value] += fmt::format(" #{}", ++number);
+    }
+    for (Group& group : study.groups) {
+        if (const std::string* value = value_in(group.labels, key)) group.shown[key] = shown.at(*value);
+    }
+}
+
 }  // namespace
 
 std::string labels_text(const Labels& labels, const std::vector<std::string>& keys) {
@@ -88,6 +134,7 @@ std::string values_text(const Labels& labels, const std::vector<std::string>& ke
 
 void order_groups(Study& study) {
     list_keys(study);
+    for (const std::string& key : study.keys) show_values(study, key);
     std::vector<size_t> order(study.groups.size()), new_place(order.size());
     std::iota(order.begin(), order.end(), 0);
     for (auto key = study.varied_keys.rbegin(); key != study.varied_keys.rend(); ++key) {
@@ -129,7 +176,7 @@ void find_references(Study& study) {
     std::vector<std::string> keys, known;
     for (const auto& [key, value] : baseline) keys.push_back(key);
     known.reserve(study.groups.size());
-    for (const Group& group : study.groups) known.push_back('(' + labels_text(group.labels, study.keys) + ')');
+    for (const Group& group : study.groups) known.push_back('(' + labels_text(group.shown, study.keys) + ')');
     throw Error(fmt::format("no run that counts has the baseline's {}", labels_text(baseline, keys)),
                 "choose the baseline among " + listed(known));
 }

@@ -12,7 +12,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 std::string group_name(const Study& study, const Group& group) {
-    return '(' + labels_text(group.labels, study.varied_keys.empty() ? study.keys : study.varied_keys) + ')';
+    return '(' + labels_text(group.shown, study.varied_keys.empty() ? study.keys : study.varied_keys) + ')';
 }
 
 void note_mixed_groups(Study& study) {
@@ -89,6 +89,24 @@ void note_unscaled_ranks(Study& study) {
     }
 }
 
+// Many benchmarks take a size for each rank, and then no label shows that the problem grew.
+void note_growing_work(Study& study) {
+    constexpr double clearly_more = 1.5;
+    Names grown;
+    for (const auto& [group, cell] : study.job().cells) {
+        const std::optional<size_t> smallest = study.groups[group].smallest, flops = study.metric("flops");
+        if (!smallest) continue;
+        const double factor = ratio_of(cell[flops], study.job().cells.at(*smallest)[flops]).value.value();
+        if (factor >= clearly_more)
+            grown.push_back(fmt::format("{:.1f} times in {}", factor, group_name(study, study.groups[group])));
+    }
+    if (grown.empty()) return;
+    study.notes.push_back(fmt::format(
+        "the FLOPs grew with the workers, {}; if the problem grew in step, as in weak scaling, the figure under "
+        "speed-up is the efficiency",
+        listed(grown, 3)));
+}
+
 }  // namespace
 
 std::vector<Trait> traits_of(const RunFacts& run) {
@@ -106,7 +124,8 @@ std::vector<Trait> traits_of(const RunFacts& run) {
 }
 
 void note_differences(Study& study) {
-    for (const auto note : {note_mixed_groups, note_machines, note_gaps, note_warnings, note_unscaled_ranks})
+    for (const auto note :
+         {note_mixed_groups, note_machines, note_gaps, note_warnings, note_unscaled_ranks, note_growing_work})
         note(study);
 }
 

@@ -12,13 +12,13 @@ namespace jobmeter::merge::study {
 namespace {
 
 std::string point_name(const Study& study, size_t group) {
-    return values_text(study.groups[group].labels, study.varied_keys);
+    return values_text(study.groups[group].shown, study.varied_keys);
 }
 
 ChartPoint point_of(const Study& study, size_t group, const Cell& cell, bool is_estimated) {
     const auto& time = metric_named("time_s");
     std::string tip =
-        fmt::format("{}: {} s", labels_text(study.groups[group].labels, study.varied_keys), mean_cell(time, cell.time));
+        fmt::format("{}: {} s", labels_text(study.groups[group].shown, study.varied_keys), mean_cell(time, cell.time));
     if (cell.energy.mean().known()) tip += fmt::format(", {} J", mean_cell(time, cell.energy));
     const bool is_doubtful = is_estimated || !study.is_whole(group, cell);
     return {.look = is_doubtful ? ChartPoint::hollow : ChartPoint::plain, .tip = std::move(tip)};

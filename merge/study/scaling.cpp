@@ -37,9 +37,41 @@ std::string in_lower_case(std::string key) {
     return key;
 }
 
-bool counts_ranks(const Study& study, const std::string& key, const std::vector<unsigned>& counts) {
-    return std::ranges::count(names_for_ranks, in_lower_case(key)) ||
-           in_every_run(study, counts, [](const RunFacts& run, unsigned count) { return run.ranks == count; }) ||
+// Whether groups with the same `cause` always have the same `effect`. Both take a group's first run, and its place.
+template <class Cause, class Effect>
+bool decides(const Study& study, Cause cause, Effect effect) {
+    std::map<std::invoke_result_t<Cause, const RunFacts&, size_t>,
+             std::invoke_result_t<Effect, const RunFacts&, size_t>>
+        effects;
+    for (size_t group = 0; group < study.groups.size(); ++group) {
+        const RunFacts& run = study.runs[study.groups[group].runs.front()];
+        if (effects.try_emplace(cause(run, group), effect(run, group)).first->second != effect(run, group))
+            return false;
+    }
+    return true;
+}
+
+// The name is not enough, as a graph has nodes too, and a queue has tasks.
+bool names_ranks(const Study& study, const std::string& key, const std::vector<unsigned>& counts) {
+    return std::ranges::count(names_for_ranks, in_lower_case(key)) &&
+           in_every_run(study, counts, [](const RunFacts& run, unsigned count) { return count <= run.ranks; }) &&
+           decides(
+               study,
+               [](const RunFacts& run, size_t) {
+                   return std::pair{run.ranks, run.nodes};
+               },
+               [&](const RunFacts&, size_t group) { return counts[group]; });
+}
+
+// Not "cells_per_thread", nor a GPU's "threads_per_block".
+bool names_threads(const std::string& key) {
+    const std::string name = in_lower_case(key);
+    const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+    return has("thread") && std::ranges::none_of(std::array{"per_thread", "per-thread", "perthread", "block"}, has);
+}
+
+bool counts_ranks(const Study& study, const std::vector<unsigned>& counts) {
+    return in_every_run(study, counts, [](const RunFacts& run, unsigned count) { return run.ranks == count; }) ||
            in_every_run(study, counts, [](const RunFacts& run, unsigned count) { return run.nodes == count; }) ||
            in_every_run(study, counts,
                         [](const RunFacts& run, unsigned count) { return run.ranks == uint64_t{count} * run.nodes; });
@@ -57,15 +89,26 @@ bool counts_threads(const Study& study, const std::vector<unsigned>& counts) {
 std::set<std::string> count_workers(Study& study) {
     std::set<std::string> keys;
     std::vector<unsigned> threads;
-    for (const std::string& key : study.varied_keys) {
-        const std::vector<unsigned> counts = counts_in(study, key);
-        if (counts.empty()) continue;
-        const bool names_threads = in_lower_case(key).find("thread") != std::string::npos;
-        if (!names_threads && counts_ranks(study, key, counts)) {
-            keys.insert(key);
-        } else if ((threads.empty() || threads == counts) && (names_threads || counts_threads(study, counts))) {
-            keys.insert(key);
-            threads = counts;
+    std::vector<std::vector<unsigned>> of_ranks(study.groups.size());  // each group's counts so far
+    // In weak scaling a size may equal the ranks or threads. So names go first, and a label counts by its value only
+    // while the others leave something open.
+    const auto leave_ranks_open = [&] {
+        return !decides(
+            study, [&](const RunFacts&, size_t group) { return of_ranks[group]; },
+            [](const RunFacts& run, size_t) { return run.ranks; });
+    };
+    for (const bool by_name : {true, false}) {
+        for (const std::string& key : study.varied_keys) {
+            const std::vector<unsigned> counts = counts_in(study, key);
+            if (counts.empty() || keys.contains(key)) continue;
+            if (by_name ? names_ranks(study, key, counts) : leave_ranks_open() && counts_ranks(study, counts)) {
+                keys.insert(key);
+                for (size_t group = 0; group < counts.size(); ++group) of_ranks[group].push_back(counts[group]);
+            } else if (by_name ? names_threads(key) && (threads.empty() || threads == counts)
+                               : threads.empty() && counts_threads(study, counts)) {
+                keys.insert(key);
+                threads = counts;
+            }
         }
     }
     for (size_t place = 0; place < study.groups.size(); ++place) {

@@ -17,6 +17,7 @@ struct Group {
     std::optional<size_t> reference;  // against which its changes are given; itself, if it is one
     std::optional<size_t> smallest;   // the group that did the same work with the fewest workers, if those vary
     double workers = 0;               // ranks times threads
+    Labels shown;                     // its labels for a reader: long values are cut, and still differ
 };
 
 // What one run spent in one subject. Which energies count is known only once all runs are in.

@@ -150,7 +150,7 @@ GroupTable::GroupTable(const Study& study, const std::vector<Row>& rows, bool wi
     };
 
     add({listed(study.varied_keys, study.varied_keys.size())},
-        [&](const Row& row, const Cell&) { return values_text(study.groups[row.group].labels, study.varied_keys); });
+        [&](const Row& row, const Cell&) { return values_text(study.groups[row.group].shown, study.varied_keys); });
     add({"runs"}, [&](const Row& row, const Cell& cell) {
         return study.is_whole(row.group, cell)
                    ? fmt::to_string(cell.costs.size())
@@ -208,7 +208,7 @@ std::string overview(const Study& study) {
     std::erase_if(common, [&](const std::string& key) { return std::ranges::count(study.varied_keys, key) > 0; });
     return fmt::format("{} in {}{}{}", counted(study.runs.size(), "run"), counted(study.groups.size(), "group"),
                        study.varied_keys.empty() ? "" : " by " + listed(study.varied_keys, study.varied_keys.size()),
-                       common.empty() ? "" : "; all with " + labels_text(study.groups.front().labels, common));
+                       common.empty() ? "" : "; all with " + labels_text(study.groups.front().shown, common));
 }
 
 std::string legend(const Study& study) {
@@ -219,7 +219,9 @@ std::string legend(const Study& study) {
                     [](const Cell& cell) { return cell.energy.mean().estimated() || cell.time.mean().estimated(); }))
         text += " ~ rests on a figure that may be off by more than 10%.";
     if (std::ranges::any_of(study.groups, [](const Group& group) { return bool(group.smallest); }))
-        text += " Speed-ups are over the fewest ranks and threads with the same other labels.";
+        text +=
+            " Speed-ups are over the fewest ranks and threads with the same other labels, and hold only if the "
+            "whole problem kept its size.";
     text += study.boundary.empty() ? " No group has energy in all of its runs."
                                    : fmt::format(" Energy is {}.", study.boundary);
     if (in_any_cell(study, [](const Cell& cell) { return cell.is_tradeoff; }))
@@ -239,7 +241,7 @@ std::vector<std::string> advice_lines(const Study& study, const Subject& subject
     lines.reserve(subject.advice.size());
     for (const auto& [baseline, text] : subject.advice)
         lines.push_back(
-            keys.empty() ? text : fmt::format("with {}, {}", labels_text(study.groups[baseline].labels, keys), text));
+            keys.empty() ? text : fmt::format("with {}, {}", labels_text(study.groups[baseline].shown, keys), text));
     return lines;
 }
 

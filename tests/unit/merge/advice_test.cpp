@@ -132,6 +132,14 @@ TEST(Advice, PassesOverASettingThatDidNotHoldOrLacksSureFigures) {
                 ElementsAre(lowest, other + "lacked figures"));
 }
 
+TEST(Advice, TakesNoMoveToAGpuForASaving) {
+    std::vector<SavedReport> runs = rounds_of({{"", "default", 10, 100}, {"", "1.2GHz", 10, 50}});
+    for (size_t run = 1; run < runs.size(); run += 2) runs[run].job["gpu_energy_j"] = Figure::real(3000);
+    EXPECT_THAT(advice_from(runs),
+                ::testing::Each("no advice; 1.2GHz had the energy of other parts than the baseline"));
+    EXPECT_THAT(study_of(runs).notes, ElementsAre("the energy leaves out the GPUs, measured in only 3 of 6 runs"));
+}
+
 TEST(Advice, OutlastsADisturbedRunOfAnotherSetting) {
     const auto disturb = [](SavedReport& run) { run.job = made_up_run({}, 20, 1600).job; };
     EXPECT_EQ(advice_after(disturb)[0], "best is 1.8GHz: energy -10.0%, time +0.0%");

@@ -123,6 +123,61 @@ TEST(Study, GivesSpeedUpsOnlyBetweenGroupsThatDidTheSameWork) {
                 ElementsAre(0, 0));
 }
 
+TEST(Study, TakesNoSizeForACountOfRanksOrThreads) {
+    // Weak scaling, by a factor that equals the ranks or the threads.
+    EXPECT_THAT(efficiencies(
+                    {scaled_run({{"np", "1"}, {"boxes", "1"}}, 1, 5), scaled_run({{"np", "2"}, {"boxes", "2"}}, 2, 5)}),
+                ElementsAre(0, 0));
+    EXPECT_THAT(efficiencies({scaled_run({{"threads", "1"}, {"x", "1"}}, 1, 5, 1),
+                              scaled_run({{"threads", "2"}, {"x", "2"}}, 1, 5, 2)}),
+                ElementsAre(0, 0));
+    EXPECT_THAT(efficiencies({scaled_run({{"np", "1"}, {"nodes", "100"}}, 1, 5),
+                              scaled_run({{"np", "2"}, {"nodes", "200"}}, 2, 5)}),
+                ElementsAre(0, 0));
+    // Each number of tasks is a series of its own.
+    EXPECT_THAT(
+        efficiencies({scaled_run({{"np", "4"}, {"tasks", "2"}}, 4, 8), scaled_run({{"np", "4"}, {"tasks", "4"}}, 4, 16),
+                      scaled_run({{"np", "8"}, {"tasks", "2"}}, 8, 4),
+                      scaled_run({{"np", "8"}, {"tasks", "4"}}, 8, 10)}),
+        ElementsAre(1, 1, 1, 0.8));
+    for (const char* key : {"cells_per_thread", "threads_per_block"})
+        EXPECT_THAT(efficiencies({scaled_run({{key, "64"}}, 1, 8), scaled_run({{key, "128"}}, 1, 5)}),
+                    ElementsAre(0, 0));
+    // Threads that grow with the ranks count as threads.
+    EXPECT_THAT(
+        efficiencies({scaled_run({{"np", "1"}, {"t", "1"}}, 1, 8, 1), scaled_run({{"np", "2"}, {"t", "2"}}, 2, 4, 2)}),
+        ElementsAre(1, 0.5));
+}
+
+TEST(Study, SaysWhereTheWorkGrewWithTheWorkers) {
+    std::vector runs{scaled_run({{"np", "1"}}, 1, 5), scaled_run({{"np", "4"}}, 4, 5)};
+    runs[0].job["flops"] = Figure::real(1e9);
+    runs[1].job["flops"] = Figure::real(1.1e9);
+    EXPECT_THAT(study_of(runs).notes, ElementsAre());
+    runs[1].job["flops"] = Figure::real(4e9);
+    EXPECT_THAT(study_of(runs).notes, ElementsAre(StartsWith("the FLOPs grew with the workers, 4.0 times in (np=4)")));
+}
+
+TEST(Study, ShowsWhereLongValuesDiffer) {
+    const std::string start = "/scratch/project/someone/builds/2026/", end = "/release/with/a/long/path/app";
+    const Study paths =
+        study_of({made_up_run({{"b", start + "gcc" + end}}, 1, 1), made_up_run({{"b", start + "icc" + end}}, 1, 1)});
+    EXPECT_THAT(study_summary(paths), ::testing::AllOf(HasSubstr(" ...gcc... "), HasSubstr(" ...icc... ")));
+    EXPECT_EQ(csv_column(paths, "b")[0], start + "gcc" + end);
+
+    std::mt19937 random(4);
+    std::vector<SavedReport> runs;
+    for (int run = 0; run < 200; ++run) {
+        std::string middle(random() % 60, 'x');
+        for (char& letter : middle) letter = "xxxxx/"[random() % 6];
+        runs.push_back(made_up_run({{"b", start + middle + end}}, 1, 1));
+    }
+    const Study study = study_of(runs);
+    std::set<std::string> names;
+    for (const Group& group : study.groups) names.insert(values_text(group.shown, study.keys));
+    EXPECT_EQ(names.size(), study.groups.size());
+}
+
 TEST(Study, SaysWhereOneGroupMixesUnlikeRuns) {
     std::vector runs{scaled_run({{"case", "a"}}, 1, 1), scaled_run({{"case", "a"}}, 2, 1)};
     runs[1].hosts = {"n2"};
