@@ -26,6 +26,13 @@ Refusal restore_sockets(Kernel& kernel, const std::string& folder, const std::ve
     return failure;
 }
 
+// The core frequency has a setting for each CPU.
+std::string first_few(const std::vector<std::string>& names) {
+    const size_t shown = std::min<size_t>(names.size(), 4);
+    return fmt::format("{}{}", fmt::join(names.begin(), names.begin() + static_cast<std::ptrdiff_t>(shown), ", "),
+                       shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
+}
+
 }  // namespace
 
 void restore_settings() {
@@ -49,12 +56,12 @@ void restore_settings() {
     }
     if (left.size() < before.size())
         say(fmt::format("restored {} of the {} changed settings", before.size() - left.size(), before.size()));
-    if (!held.empty()) say(fmt::format("left to the running jobs that hold them: {}", fmt::join(held, ", ")));
+    if (!held.empty()) say(fmt::format("left to the running jobs that hold them: {}", first_few(held)));
     if (failed.empty()) return;
     const Obstacle cause = failure.value_or(
         Obstacle{"what was saved cannot be read, or does not fit this node",
                  fmt::format("reboot, or set the hardware by hand and remove {}", fmt::join(files, " ")), Cause::lost});
-    throw Error(fmt::format("cannot restore {}: {}", fmt::join(failed, ", "), cause.reason), cause.remedy);
+    throw Error(fmt::format("cannot restore {}: {}", first_few(failed), cause.reason), cause.remedy);
 }
 
 }  // namespace jobmeter

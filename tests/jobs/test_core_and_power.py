@@ -71,6 +71,12 @@ def test_a_user_with_part_of_a_socket_holds_its_whole_cores_and_no_cap():
     assert not Path("ran").exists() and not writes and not left_changed()
 
 
+def test_restore_leaves_a_running_jobs_cores_and_says_so_in_a_short_line():
+    result = as_root(line(JOBMETER, "run", "-o", "out", *BOTH[:2], "--", JOBMETER, "restore"), *CPUFREQ)
+    [said] = [text for text in result.stderr.splitlines() if "running jobs" in text]
+    assert said.count("policy") == 4 and said.endswith(" and 36 more") and not left_changed()
+
+
 def test_a_locked_cap_refuses_the_job_before_another_control_is_written():
     command = [JOBMETER, "run", *BOTH, "--uncore-frequency", "1.8GHz", "--", "touch", "ran"]
     result, writes = on_node(["sh", "-c", f"chmod 700 /run/jobmeter; {line(*command)}"], "--fault", "cap-locked",
