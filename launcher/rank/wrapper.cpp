@@ -16,9 +16,9 @@
 #include "launcher/process/installation.hpp"
 #include "launcher/process/processes.hpp"
 #include "launcher/process/program.hpp"
-#include "launcher/rank/container_init.hpp"
 #include "launcher/rank/core_counters.hpp"
 #include "launcher/rank/preload.hpp"
+#include "launcher/rank/waiting_parent.hpp"
 #include "launcher/sensors/nvidia.hpp"
 #include "launcher/sensors/reader.hpp"
 #include "launcher/store/wire.hpp"
@@ -165,7 +165,7 @@ void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& pro
     try {
         // `jobmeter run` does that itself for its own command.
         if (!is_measured_already && !(task.settings.is_outer() && task.first.world.provisional))
-            keep_container_alive(kernel, !task.first.world.provisional, task.address());
+            stay_if_the_leader_needs_it(kernel, task);
         const std::optional<Error> obstacle = obstacle_to_preload(task.settings, program);
         const message::Go go =
             is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, program, obstacle);

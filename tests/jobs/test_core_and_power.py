@@ -92,6 +92,19 @@ def test_under_slurm_a_user_without_the_right_is_pointed_to_its_option():
             if "--cpu-freq" in control["obstacles"][0]["remedy"]] == ["core-frequency"]
 
 
+def test_a_slurm_step_lasts_until_its_controls_are_restored():
+    """Slurm kills the rest of a step after its last task. The task that has started the leader is the first to end."""
+    def task(rank, script):
+        return line("env", "SLURM_JOB_ID=7", "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=2", "SLURM_GTIDS=0,1",
+                    f"SLURM_PROCID={rank}", JOBMETER, "exec", "-o", "out", *BOTH, "--", "sh", "-c", script)
+
+    as_root(f"""set -e; mkfifo up both
+        {task(0, "echo > up; read -r _ < both")} & first=$!; read -r _ < up
+        {task(1, "echo > both; sleep 0.3; touch ended")} &
+        wait $first; [ -e ended ]; [ -z "$(ls /run/jobmeter)" ]; wait $!""", *CPUFREQ)
+    assert Report().job["complete"] and Report().job["ranks"] == 2 and not left_changed()
+
+
 def test_msr_safe_alone_gives_a_user_energy_and_the_controls():
     result, writes = on_node(["sh", "-ec", f"""{allowing("0x620 0x7f7f")}
         {line(*NOBODY, JOBMETER, "run", "-o", "out", *BOTH, "--uncore-frequency", "1.8GHz", "--", *WORK)}

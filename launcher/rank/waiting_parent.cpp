@@ -1,4 +1,4 @@
-#include "launcher/rank/container_init.hpp"
+#include "launcher/rank/waiting_parent.hpp"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -16,7 +16,7 @@ namespace {
 constexpr Nanoseconds success_patience = 10 * second, failure_patience = second;
 constexpr Nanoseconds finishing_patience = 20 * second;
 
-bool would_end_the_leader(Kernel& kernel, bool is_rank) {
+bool is_first_of_container(Kernel& kernel, bool is_rank) {
     if (getpid() == 1) return true;
     return is_in_pid_container() &&
            (is_rank ? launch_daemon_of(kernel, getpid(), own_environment()) == 0 : getppid() == 1);
@@ -41,19 +41,34 @@ bool wait_for_leader(Kernel& kernel, Nanoseconds deadline) {
     return !has_leader();
 }
 
+void outlive_leader_in_container(Kernel& kernel, Nanoseconds patience, const std::string& address) {
+    if (wait_for_leader(kernel, clock_ns() + patience)) return;
+    connect_to_leader(address).send(message::Finish{});
+    wait_for_leader(kernel, clock_ns() + finishing_patience);
+}
+
+// The step lasts as long as its other tasks anyway. But a failure is passed on soon, as they may be waiting for it.
+void outlive_leader_in_step(Kernel& kernel, Nanoseconds patience, bool has_succeeded) {
+    const auto is_another_task = [&](pid_t pid) { return pid != getpid() && !unique_name_of(kernel, pid).empty(); };
+    for (bool goes_on = true; goes_on;) {
+        goes_on = has_succeeded && std::ranges::any_of(children_of(kernel, getppid()), is_another_task);
+        goes_on &= !wait_for_leader(kernel, clock_ns() + patience);
+    }
+}
+
 }  // namespace
 
-void keep_container_alive(Kernel& kernel, bool is_rank, const std::string& leader) {
-    if (!would_end_the_leader(kernel, is_rank)) return;
+void stay_if_the_leader_needs_it(Kernel& kernel, const LeaderTask& task) {
+    const bool is_in_container = is_first_of_container(kernel, !task.first.world.provisional);
+    if (!is_in_container && (task.first.world.launcher != "slurm" || task.settings.held.empty())) return;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     Child child;
     if (child.is_this_process()) return;
     const int wait_status = child.wait();
+    const Nanoseconds patience = wait_status == 0 ? success_patience : failure_patience;
     try {
-        if (!wait_for_leader(kernel, clock_ns() + (wait_status == 0 ? success_patience : failure_patience))) {
-            connect_to_leader(leader).send(message::Finish{});
-            wait_for_leader(kernel, clock_ns() + finishing_patience);
-        }
+        is_in_container ? outlive_leader_in_container(kernel, patience, task.address())
+                        : outlive_leader_in_step(kernel, patience, wait_status == 0);
     } catch (const std::exception&) {
         // The caller would take this for a failure to measure, and start the program a second time.
     }
