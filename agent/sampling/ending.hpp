@@ -19,7 +19,8 @@ class RankEnding {
 public:
     // Of a marking process, while its rank lives on.
     void process_ended(const Ending& process) {
-        if (!has_faulted()) process_ = process;
+        if (!first_crash_ && is_fault_signal(process.signal)) first_crash_ = process;
+        process_ = process;
     }
 
     void rank_ended(const Ending& rank) { rank_ = rank; }
@@ -27,7 +28,13 @@ public:
     // Empty while the rank lives, and if it ended well.
     std::optional<Ending> result() const {
         if (!rank_) return std::nullopt;
-        if (has_faulted()) return process_;
+        // A crash that the rank outlived may be the cause of all else, but must not pass for a later, fatal one.
+        const std::optional<Ending> last = last_failure();
+        return first_crash_ && !(last && is_fault_signal(last->signal)) ? first_crash_ : last;
+    }
+
+private:
+    std::optional<Ending> last_failure() const {
         if (rank_->exit_status == 0) return std::nullopt;
         if (!process_ || process_->exit_status == 0 || rank_->region != no_region) return rank_;
         // A script passes on its program's status. If it has another, it has failed by itself.
@@ -37,10 +44,7 @@ public:
         return is_cause ? process_ : rank_;
     }
 
-private:
-    bool has_faulted() const { return process_ && is_fault_signal(process_->signal); }
-
-    std::optional<Ending> process_, rank_;
+    std::optional<Ending> first_crash_, process_, rank_;
 };
 
 }  // namespace jobmeter

@@ -53,6 +53,12 @@ unsigned signal_behind(std::optional<int> status) {
     return signal > 0 && words_of_signal(signal) ? signal : 0;
 }
 
+// Whether the signal ended only one of the rank's processes, and the rank then ended in another way.
+bool has_outlived_signal(const Failure& failure) {
+    return failure.signal && failure.exit_status &&
+           *failure.exit_status - status_of_no_signal != static_cast<int>(failure.signal);
+}
+
 // A rank that is not known to have ended well.
 struct Casualty : Death {
     // How much its end looks like a cause, and not like an effect.
@@ -102,14 +108,14 @@ class Inquest {
 public:
     // Of the ranks of one launch.
     Inquest(const Model& model, const WallClock& clock, size_t first, size_t end)
-        : model_(model), run_(model.run), clock_(clock), ranks_(end - first) {
+        : model_(model), run_(model.run), clock_(clock) {
         for (size_t index = first; index < end; ++index) add(index);
         std::ranges::stable_sort(casualties_, {}, &Casualty::clock_s);
     }
 
-    void report(std::vector<Failure>& failures) {
+    std::vector<Failure> failures() {
         pass_over_quiet_ends();
-        if (casualties_.empty()) return;
+        if (casualties_.empty()) return {};
         lead_ = casualties_.front();
         for (const Casualty& other : casualties_) {
             if (is_near(other, casualties_.front()) && is_likelier_cause(other, lead_)) lead_ = other;
@@ -131,10 +137,12 @@ public:
             group.deaths.push_back(
                 {one.rank, std::max(lead_.at_s + one.clock_s - lead_.clock_s, earliest), one.region});
         }
+        std::vector<Failure> told;
         for (auto& [key, group] : groups) {
             group.message = sentence(group, &group == &groups.begin()->second);
-            failures.push_back(std::move(group));
+            told.push_back(std::move(group));
         }
+        return told;
     }
 
 private:
@@ -207,8 +215,7 @@ private:
         const bool is_one = failure.deaths.size() == 1;
         if (failure.signal) {
             const SignalWords* words = words_of_signal(failure.signal);
-            const bool is_own =
-                !failure.exit_status || *failure.exit_status - status_of_no_signal == static_cast<int>(failure.signal);
+            const bool is_own = !has_outlived_signal(failure);
             return fmt::format("{} by {}{}",
                                !is_own  ? "had a process killed"
                                : is_one ? "was killed"
@@ -219,7 +226,7 @@ private:
         if (!failure.exit_status) return "ended";
         const unsigned behind = signal_behind(failure.exit_status);
         return fmt::format("ended with status {}{}", *failure.exit_status,
-                           behind ? fmt::format(" (which stands for {})", signal_name(behind)) : "");
+                           behind ? fmt::format(" (a shell's status for {})", signal_name(behind)) : "");
     }
 
     static std::string moment(const std::vector<Death>& deaths) {
@@ -245,8 +252,13 @@ private:
         const std::vector<Death>& deaths = failure.deaths;
         const bool is_unknown = lead_.suspicion() == Casualty::unknown;
         const bool is_sent_to_all = lead_.suspicion() == Casualty::stopped && lead_.any_signal() != SIGKILL;
-        if (failure.order == Failure::Order::first && ranks_ > 1)
-            text += is_unknown ? "; it was the first to end" : "; it was the first to fail";
+        if (has_outlived_signal(failure)) {
+            text += fmt::format("; {} went on, and ended with status {}", deaths.size() > 1 ? "the ranks" : "the rank",
+                                *failure.exit_status);
+        } else if (failure.order == Failure::Order::first && casualties_.size() > 1) {
+            text += fmt::format("; it was the first {}to {}", run_.worlds.size() > 1 ? "of its launch " : "",
+                                is_unknown ? "end" : "fail");
+        }
         if (deaths.size() > 1 && !is_sent_to_all && deaths[0].at_s < deaths[1].at_s && clock_.is_common()) {
             text += fmt::format("; the earliest was {}, by {} ms{}", names({deaths[0]}),
                                 rounded(1e3 * (deaths[1].at_s - deaths[0].at_s)),
@@ -278,7 +290,6 @@ private:
     const Model& model_;
     const Run& run_;
     const WallClock& clock_;
-    size_t ranks_;
     std::vector<Casualty> casualties_;
     Casualty lead_;                  // the likeliest cause
     double last_seen_s_ = HUGE_VAL;  // the earliest end of a record in which a rank still ran
@@ -296,12 +307,17 @@ std::vector<Failure> find_failures(const Model& model) {
     const std::vector<RunRank>& ranks = model.run.ranks;
     const WallClock clock{model.run};
     const auto world_of = [](const RunRank& entry) { return entry.rank->id.world; };
-    std::vector<Failure> failures;
+    std::multimap<double, std::vector<Failure>> launches;  // by time, which the worlds' numbers do not follow
     for (size_t first = 0; first < ranks.size();) {
         const size_t end = std::ranges::upper_bound(ranks, world_of(ranks[first]), {}, world_of) - ranks.begin();
-        Inquest{model, clock, first, end}.report(failures);
+        if (std::vector<Failure> own = Inquest{model, clock, first, end}.failures(); !own.empty()) {
+            const double at_s = own.front().deaths.front().at_s;
+            launches.emplace(at_s, std::move(own));
+        }
         first = end;
     }
+    std::vector<Failure> failures;
+    for (auto& [at_s, own] : launches) std::ranges::move(own, std::back_inserter(failures));
     return failures;
 }
 

@@ -48,6 +48,15 @@ def test_mpirun_in_an_allocation_has_its_own_ranks(slurm):
     assert (job.job["complete"], job.job["worlds"][0]["launcher"], job.calls()) == (True, "openmpi", {"step": 2})
 
 
+def test_a_crash_is_told_from_the_rank_that_slurm_then_ends(slurm):
+    script = f"[ $SLURM_PROCID = 0 ] && exec sleep 600; {MARKING} +outer +inner crash; exit $?"
+    job = Job([*slurm.prefix, JOBMETER, "run", "-o", "out", "--", "srun", "-K", "-n2", "sh", "-c", script],
+              jobmeter=None, status=None)
+    culprit = job.json["failures"][0]
+    assert (1, ["outer", "inner"]) in [(one["rank"], one["path"]) for one in culprit["ranks"]]
+    assert "SIGSEGV" in culprit["message"]
+
+
 def test_a_cancelled_job_leaves_records_that_merge(slurm, folder):
     line = " ".join(f"'{word}'" for word in [JOBMETER, "run", "-o", "out", "--", "srun", *LONG_JOB])
     job = submit(slurm, "-n2", "--wrap", line)

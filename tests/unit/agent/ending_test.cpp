@@ -31,6 +31,13 @@ TEST(RankEnding, KeepsACrashThatTheScriptPassedOver) {
     EXPECT_EQ(time_of_ending({{1, 139, SIGSEGV}, {2, 0}}, {3, 0}), 1);
 }
 
+TEST(RankEnding, IsTheFatalCrashAndNotOneThatTheRankOutlived) {
+    EXPECT_EQ(time_of_ending({{1, 139, SIGSEGV, 4}, {2, 139, SIGSEGV, 5}}, {3, 139}), 2);
+    EXPECT_EQ(time_of_ending({{1, 132, SIGILL, 4}}, {3, 139, SIGSEGV, 5}), 3);
+    EXPECT_EQ(time_of_ending({{1, 139, SIGSEGV, 4}, {2, 0}}, {3, 139}), 1);
+    EXPECT_EQ(time_of_ending({{1, 139, SIGSEGV, 4}, {2, 1}}, {3, 1}), 1);
+}
+
 TEST(RankEnding, IsNoneWhereARankThatEndedWellHadStoppedItsWorkers) {
     EXPECT_EQ(time_of_ending({{1, 143, SIGTERM, 5}}, {3, 0}), 0);
 }

@@ -108,15 +108,35 @@ TEST_F(Failures, AJobThatEndedWellHasNoneThoughItsRanksStatusIsUnknown) {
 
 TEST_F(Failures, AProgramThatDiedInAScriptIsNotTheRanksOwnProcess) {
     end(0, 8, 0, segv, solve);
-    EXPECT_THAT(told(), ElementsAre(HasSubstr("rank 0 on n1 had a process killed by SIGSEGV")));
+    EXPECT_THAT(told(), ElementsAre("rank 0 on n1 had a process killed by SIGSEGV (segmentation fault) at 8.00 s, in "
+                                    "\"solve\"; the rank went on, and ended with status 0"));
+}
+
+TEST_F(Failures, TheOnlyRankThatFailedIsNotCalledTheFirst) {
+    end(2, 8, 3);
+    EXPECT_THAT(told(), ElementsAre("rank 2 on n2 ended with status 3 at 8.00 s"));
+}
+
+TEST_F(Failures, LaunchesAreToldInTheOrderInWhichTheyFailed) {
+    records[1]["worlds"][0]["id"] = "78";
+    for (Json& record : records) record["worlds"][0]["size"] = 2;
+    rank(2)["rank"] = 0;
+    rank(3)["rank"] = 1;
+    records[1]["members"] = records[0]["members"];
+    for (const unsigned early : {0U, 2U}) {
+        for (unsigned number = 0; number < 4; ++number)
+            die(number, (number / 2 == early / 2 ? 7 : 9) + 0.5 * (number % 2), number % 2 ? term : segv);
+        EXPECT_THAT(told(), ElementsAre(HasSubstr("at 7.00 s; it was the first of its launch to fail"),
+                                        HasSubstr("at 7.50 s"), HasSubstr("at 9.00 s"), HasSubstr("at 9.50 s")));
+    }
 }
 
 TEST_F(Failures, OlderRecordsGiveTheStatusAndNoOrderBetweenNodes) {
     for (Json& record : records) record.erase("start_unix_ns");
     rank(0)["exit_status"] = rank(2)["exit_status"] = 139;
     rank(0)["time_ns"] = 7 * second;
-    EXPECT_THAT(told(), ElementsAre("ranks 0,2 on n1, n2 ended with status 139 (which stands for SIGSEGV) between "
-                                    "7.00 and 10.0 s"));
+    EXPECT_THAT(told(), ElementsAre("ranks 0,2 on n1, n2 ended with status 139 (a shell's status for SIGSEGV) "
+                                    "between 7.00 and 10.0 s"));
 }
 
 TEST_F(Failures, ARegionThatTheRecordLacksIsDamage) {
