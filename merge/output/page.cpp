@@ -183,9 +183,13 @@ void write_page_messages(JsonWriter& json, const Model& model, const PageRegions
     });
 }
 
-void write_page_table(JsonWriter& json, const std::string& of, const StepTable& table) {
+// The page has room for fuller headings than the terminal, and finds them by the metrics of the columns.
+void write_page_table(JsonWriter& json, const std::string& of, const StepTable& table,
+                      const std::vector<Shown>& metrics = {}) {
     json.key(of + "Columns").objects(table.columns, [&](const TableColumn& column) {
         json.key("heading").value(column.heading);
+        if (const auto shown = std::ranges::find(metrics, column.heading, &Shown::label); shown != metrics.end())
+            json.key("metric").value(shown->metric->name);
         json.key("cells").array(column.cells);
     });
     json.key(of + "Note").value(table.note);
@@ -246,7 +250,7 @@ void write_report_html(const Model& model, StagedFile& file, Workers& workers) {
         write_page_metrics(json.line(0), model);
         write_page_regions(json.line(0), model, regions);
         write_page_messages(json.line(0), model, regions);
-        write_page_table(json.line(0), "step", step_table(model));
+        write_page_table(json.line(0), "step", step_table(model), shown_in(model.metrics, view::over_nodes));
         write_page_table(json.line(0), "device", device_table(model));
         write_page_dies(json.line(0), model);
         write_page_roofs(json.line(0).key("roofs"), model);

@@ -35,14 +35,16 @@ function topDownBar({figures}) {
 }
 
 /**
- * With its error, if it has one; and a rank with its host.
+ * With its error, if it has one; and a rank with its world and its host.
  * @param {Row} row @param {string} metric
  */
 function figureText({figures, errors, hosts}, metric) {
   const figure = figureOf(figures, metric), error = errorText(figure, errors[Number(metricIndex.get(metric))]);
-  const host = metricNamed(metric).kind === "index" && hosts[metric];
+  const isRank = metricNamed(metric).kind === "index" && metric.endsWith("_rank");
+  const world = isRank && report.worlds > 1 ? figureOf(figures, metric.replace(/rank$/, "world")) : null;
+  const whose = [world !== null && `of world ${world}`, isRank && hosts[metric] && `on ${hosts[metric]}`];
   return annotated(metricText(figure, metric),
-    error ? html("span", {title: "The truth is this near 95 times in 100"}, error) : host ? `on ${host}` : "");
+    error ? html("span", {title: "The truth is this near 95 times in 100"}, error) : whose.filter(Boolean).join(" "));
 }
 
 /** @param {string} title @param {string} metric @returns {Column} */

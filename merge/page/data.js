@@ -15,6 +15,7 @@
  * @typedef {{isLater: boolean, at: number, ranks: number, rank: number, message: string}} Failure
  * @typedef {{region: number, withNested: boolean, verdict: string, timeShare: number, evidence: string,
  *            advice: string}} Finding
+ * @typedef {{heading: string, metric?: string, cells: string[]}} TextColumn
  * @typedef {{name: string, regions: (?number)[]}} Lane
  * @typedef {{step: number, end: number, series: Record<string, Figure[]>, lanes: Lane[]}} Timeline
  * @typedef {{value: Figure, who: string}} HeatCell
@@ -37,8 +38,8 @@
  *            lines: Shown[], lackOfEnergy: ?string, caveats: string[], missingCount: number,
  *            missing: {what: string, hosts: string, reason: string, remedy: string, minor: boolean}[],
  *            warningCount: number, warnings: string[], dieCount: number, dies: Die[], timeline: Timeline,
- *            stepColumns: {heading: string, cells: string[]}[], stepNote: string, gpus: string,
- *            deviceColumns: {heading: string, cells: string[]}[], deviceNote: string, energyScope: string,
+ *            stepColumns: TextColumn[], stepNote: string, gpus: string,
+ *            deviceColumns: TextColumn[], deviceNote: string, energyScope: string,
  *            placement: string, allMpi: ?{calls: number, figures: Figure[], hosts: Hosts}, roofs: ?Roofs,
  *            rankHeat: Heat, socketHeat: Heat, nodeHeat: Heat & {outliers: number, listed: ListedNode[]}}} PageData
  */

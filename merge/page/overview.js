@@ -116,9 +116,11 @@ function findingsSection() {
     note(...report.caveats));
 }
 
-/** @param {string} id @param {string} title @param {PageData["stepColumns"]} columns @param {string} remark */
+/** @param {string} id @param {string} title @param {TextColumn[]} columns @param {string} remark */
 function tableSection(id, title, columns, remark) {
-  return columns.length > 0 && section(id, title, plainTable(columns), remark && note(remark));
+  const headed = columns.map(({heading, metric, cells}) =>
+    ({heading: metric ? metricLabel(metric) : capitalised(heading), cells}));
+  return columns.length > 0 && section(id, title, plainTable(headed), remark && note(remark));
 }
 
 function stepsSection() {

@@ -1,11 +1,12 @@
 """report.html in a reader's hands: keys, pointer, history and paper. The runs are made up, so no figure varies."""
 import json
 import re
+import shutil
 
 import pytest
 
 from browser import Browser
-from harness import BUILD, JOBMETER, need, new_folder, run
+from harness import BUILD, JOBMETER, SOURCE, need, new_folder, run, wait_until
 
 EVENTS = [f"event_number_{number}" for number in range(9)]
 REGIONS = "#regions tbody .name > :last-child"
@@ -126,6 +127,37 @@ def test_the_timeline_zooms_and_reads_out_at_the_pointer_and_by_keys(browser, pa
     assert shown() == []
 
 
+def test_the_timeline_zooms_by_a_finger_and_by_the_wheel_with_ctrl(browser, page):
+    def touch(*places):
+        for kind, points in [("Start", places[:1]), *(("Move", [x]) for x in places[1:]), ("End", [])]:
+            browser.ask("Input.dispatchTouchEvent", type=f"touch{kind}", touchPoints=[{"x": x, "y": y} for x in points])
+
+    def zoom_becomes(text):
+        wait_until(lambda: text in browser.texts("#timeline .zoom .note")[0])
+    browser.open(page).value("document.querySelector('#timeline').scrollIntoView()")
+    chart = browser.box("#timeline svg")
+    left, y = chart["left"] + 96, chart["top"] + 50
+    start, quarter, half = (left + share * (chart["right"] - 2 - left) for share in (0.001, 0.251, 0.499))
+    browser.ask("Input.dispatchMouseEvent", type="mouseWheel", x=start, y=y, deltaX=0, deltaY=-100, modifiers=2)
+    zoom_becomes("0 s to 401 s")
+    browser.press("0", on="#timeline svg")
+    touch(half)
+    wait_until(lambda: browser.texts("#readout:not([hidden]) strong") == ["298 s to 300 s"])
+    touch(quarter, (quarter + half) / 2, half)
+    zoom_becomes("150 s to 300 s")
+
+
+def test_a_scripts_steps_tell_energy_from_bandwidth_and_its_slowest_rank_has_a_world(browser, folder):
+    shutil.copytree(SOURCE / "tests/stored/version-2-script/records", folder / "out/records")
+    run([JOBMETER, "merge", folder / "out"])
+    browser.open(folder / "out/report.html")
+    assert {"Step", "Package energy", "Package power", "Memory bandwidth"} <= set(browser.texts("#steps thead th"))
+    regions = json.loads((folder / "out/report.json").read_text())["regions"]
+    metrics = next(region["metrics"] for region in regions if region["path"] == ["multiply"])
+    slowest = f"{metrics['time_max_rank']} of world {metrics['time_max_world']}"
+    assert slowest in browser.texts("#regions tbody tr:first-child td")
+
+
 def test_the_roofline_is_labelled_with_the_peaks_and_its_regions(browser, page):
     texts = browser.open(page).texts("#roofline svg text")
     # Four sockets of Ice Lake-SP with 205 GB/s each, and 256 cores with 32 FLOPs a cycle at 2.86 GHz.
@@ -156,6 +188,14 @@ def test_on_paper_every_column_and_every_chart_is_whole(browser, page, folder):
     for text in [*headings, *of_the_job, "500 s", "23.4 TFLOP/s", browser.texts("#ranks .farthest")[-1]]:
         assert text.replace(" ", "") in printed
     assert browser.texts("main") == on_screen
+
+
+def test_a_table_has_its_headings_on_every_sheet(browser, page, folder):
+    need("pdftotext")
+    browser.open(page).save_pdf(folder / "page.pdf", height_in=4)
+    sheets = run(["pdftotext", "-layout", folder / "page.pdf", "-"]).stdout.split("\f")
+    with_calls = [sheet for sheet in sheets if re.search(r"phase_\d+ +13,000 ", sheet)]
+    assert len(with_calls) > 1 and all("Calls" in sheet for sheet in with_calls)
 
 
 def test_a_crash_is_told_on_the_first_screen_and_marked_in_time(browser):
