@@ -9,10 +9,13 @@
 namespace jobmeter {
 namespace {
 
+// Not from statm, which under an emulator counts the host's pages.
 size_t address_space() {
-    size_t pages = 0;
-    std::ifstream("/proc/self/statm") >> pages;
-    return pages * sysconf(_SC_PAGESIZE);
+    std::ifstream status("/proc/self/status");
+    for (std::string word; status >> word && word != "VmSize:";) continue;
+    size_t kib = 0;
+    status >> kib;
+    return kib * 1024;
 }
 
 class Windows : public testing::Test {
