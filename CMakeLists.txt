@@ -24,6 +24,9 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 # No fused multiply-add, so that the same records give the same bytes on every processor.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
                     $<$<BOOL:${JOBMETER_WERROR}>:-Werror>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    add_compile_options(-Wno-psabi)  # notes on how GCC before 10 passed a pair of doubles
+endif()
 
 # The build tree is laid out like an installation, so that the programs find each other in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
