@@ -80,8 +80,10 @@ std::string note_message(const std::string& kind, const std::string& name, Count
                "is "
                "left out as suspended, so the figures are estimates";
     }
-    if (kind == "settings_not_restored")
-        return "an uncore setting may have been left changed; as root, run: jobmeter restore";
+    if (kind == "settings_not_restored") {
+        return "a hardware setting may have been left changed; run 'jobmeter restore' on the job's nodes, as root or, "
+               "where msr-safe was used, as the job's user";
+    }
     if (kind == "script_regions_dropped") {
         return "the script's own regions are left out where a program with markers ran while it launched ranks; "
                "end that program before the launch, or start it with the launcher too";
