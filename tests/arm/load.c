@@ -10,8 +10,9 @@ enum { million = 1000000, pairs = 300000 };
 /* Two instructions a round. */
 #define COUNT_DOWN(rounds) __asm__ volatile("1: subs %0, %0, 1; b.ne 1b" : "+r"(rounds) : : "cc")
 
-__attribute__((noipa)) static void long_loop(long rounds) { COUNT_DOWN(rounds); }
-__attribute__((noipa)) static void short_loop(long rounds) { COUNT_DOWN(rounds); }
+/* They are weak, so that the compiler keeps each under its own name. */
+__attribute__((noinline, weak)) void long_loop(long rounds) { COUNT_DOWN(rounds); }
+__attribute__((noinline, weak)) void short_loop(long rounds) { COUNT_DOWN(rounds); }
 
 static double seconds(void) {
     struct timespec time;

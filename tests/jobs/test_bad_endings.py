@@ -90,9 +90,9 @@ def test_the_job_outlives_a_part_of_jobmeter(folder, victim, number):
 
 
 def test_a_lost_node_is_named_and_the_other_keeps_its_figures():
-    # Each of n2's ranks kills every process of that node, itself included.
+    # n2's rank kills every process of that node. jobmeter's come first, or they might still see the rank's end.
     lose_n2 = f'''{MARKING} +a 1200 -a; [ "$(hostname)" = n2 ] || exit 0
-        for process in /proc/[0-9]*; do
+        for process in $(pgrep ^jobmeter- | sed s,^,/proc/,) /proc/[0-9]*; do
             [ "$(readlink $process/ns/uts)" = "$(readlink /proc/$$/ns/uts)" ] && echo ${{process#/proc/}}
         done | xargs kill -KILL'''
     job = Job([MPIRUN, "--host", "n1:1,n2:1", "-np", "2", "sh", "-c", lose_n2], on="icx,icx", status=None)

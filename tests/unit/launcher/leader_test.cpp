@@ -155,8 +155,9 @@ protected:
     }
     std::vector<std::string> texts_in_folder() const {
         std::vector<std::string> texts;
-        for (const auto& file : std::filesystem::directory_iterator(folder + "/records"))
-            texts.push_back(*Kernel().read_text(file.path()));
+        for (const auto& file : std::filesystem::directory_iterator(folder + "/records")) {
+            if (file.path().extension() == ".json") texts.push_back(*Kernel().read_text(file.path()));
+        }
         return texts;
     }
 

@@ -74,9 +74,9 @@ TEST_F(Page, OneSlowRankAmongManyStaysVisibleInTheHeatMap) {
 }
 
 TEST_F(Page, ASlowNodeAmongManyIsNamedAndGetsALane) {
-    std::vector<Json> records;
-    for (unsigned node = 0; node < 40; ++node)
-        records.push_back(with_timeline(socket_record("n" + std::to_string(100 + node), 0, {node}, 40)));
+    std::vector<Json> records(40);
+    for (unsigned node = 0; node < records.size(); ++node)
+        records[node] = with_timeline(socket_record("n" + std::to_string(100 + node), 0, {node}, 40));
     records[23]["ranks"][0]["regions"][0][2] = records[23]["ranks"][0]["marked_ns"] = 9 * second;
     records[7]["ranks"][0]["regions"][1][2] = 2 * second + second / 20;  // too little to matter
     merge(records);
