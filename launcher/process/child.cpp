@@ -82,7 +82,14 @@ Child::Child() {
 
     const pid_t parent = getpid();
     pid_ = fork();
-    if (pid_ < 0) throw Error(fmt::format("cannot start the job ({})", error_text(errno)), "raise ulimit -u");
+    if (pid_ < 0) {
+        // The caller may go on to become the program itself.
+        const int error = errno;
+        if (witness_ > 0 && kill(witness_, SIGKILL) == 0) waitpid(witness_, nullptr, 0);
+        signal(SIGCHLD, child_disposition);
+        stop_catching_signals();
+        throw Error(fmt::format("cannot start the job ({})", error_text(error)), "raise ulimit -u");
+    }
     if (pid_ == 0) {
         die_with(parent);
         signal(SIGCHLD, child_disposition);
