@@ -22,8 +22,20 @@ bool is_first_of_container(Kernel& kernel, bool is_rank) {
            (is_rank ? launch_daemon_of(kernel, getpid(), own_environment()) == 0 : getppid() == 1);
 }
 
-// Returns whether it has ended, if there was one in this namespace.
-bool wait_for_leader(Kernel& kernel, Nanoseconds deadline) {
+// A shell's next command must not be held up, as other ranks may be waiting for it.
+bool is_slurm_task(Kernel& kernel, const Identity& identity) {
+    return identity.world.launcher == "slurm" && is_launch_daemon(name_of(kernel, getppid()));
+}
+
+bool do_other_tasks_live(Kernel& kernel) {
+    return std::ranges::any_of(children_of(kernel, getppid()),
+                               [&](pid_t pid) { return pid != getpid() && !unique_name_of(kernel, pid).empty(); });
+}
+
+// Returns whether it has ended, if there was one in this namespace. With `outlasts_tasks`, the patience counts from the
+// end of the step's other tasks, for which Slurm waits anyway.
+bool wait_for_leader(Kernel& kernel, Nanoseconds patience, bool outlasts_tasks = false) {
+    Nanoseconds deadline = clock_ns() + patience;
     const auto has_leader = [&] {
         while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
         const std::vector<pid_t> children = children_of(kernel, getpid());
@@ -36,39 +48,31 @@ bool wait_for_leader(Kernel& kernel, Nanoseconds deadline) {
     for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&endings, number);
     for (const timespec interval = as_timespec(100 * millisecond); has_leader() && clock_ns() < deadline;) {
         const int number = sigtimedwait(&endings, nullptr, &interval);
-        if (number > 0 && number != SIGCHLD) deadline = std::min(deadline, clock_ns() + failure_patience);
+        if (number > 0 && number != SIGCHLD) {
+            deadline = std::min(deadline, clock_ns() + failure_patience);
+            outlasts_tasks = false;
+        }
+        if (outlasts_tasks && do_other_tasks_live(kernel)) deadline = clock_ns() + patience;
     }
     return !has_leader();
-}
-
-void outlive_leader_in_container(Kernel& kernel, Nanoseconds patience, const std::string& address) {
-    if (wait_for_leader(kernel, clock_ns() + patience)) return;
-    connect_to_leader(address).send(message::Finish{});
-    wait_for_leader(kernel, clock_ns() + finishing_patience);
-}
-
-// The step lasts as long as its other tasks anyway. But a failure is passed on soon, as they may be waiting for it.
-void outlive_leader_in_step(Kernel& kernel, Nanoseconds patience, bool has_succeeded) {
-    const auto is_another_task = [&](pid_t pid) { return pid != getpid() && !unique_name_of(kernel, pid).empty(); };
-    for (bool goes_on = true; goes_on;) {
-        goes_on = has_succeeded && std::ranges::any_of(children_of(kernel, getppid()), is_another_task);
-        goes_on &= !wait_for_leader(kernel, clock_ns() + patience);
-    }
 }
 
 }  // namespace
 
 void stay_if_the_leader_needs_it(Kernel& kernel, const LeaderTask& task) {
     const bool is_in_container = is_first_of_container(kernel, !task.first.world.provisional);
-    if (!is_in_container && (task.first.world.launcher != "slurm" || task.settings.held.empty())) return;
+    if (!is_in_container && (task.settings.held.empty() || !is_slurm_task(kernel, task.first))) return;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     Child child;
     if (child.is_this_process()) return;
     const int wait_status = child.wait();
     const Nanoseconds patience = wait_status == 0 ? success_patience : failure_patience;
     try {
-        is_in_container ? outlive_leader_in_container(kernel, patience, task.address())
-                        : outlive_leader_in_step(kernel, patience, wait_status == 0);
+        // A failure is passed on soon, as the other ranks may be waiting for the one that has failed.
+        if (!wait_for_leader(kernel, patience, !is_in_container && wait_status == 0) && is_in_container) {
+            connect_to_leader(task.address()).send(message::Finish{});
+            wait_for_leader(kernel, finishing_patience);
+        }
     } catch (const std::exception&) {
         // The caller would take this for a failure to measure, and start the program a second time.
     }

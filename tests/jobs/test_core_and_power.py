@@ -98,10 +98,11 @@ def test_a_slurm_step_lasts_until_its_controls_are_restored():
         return line("env", "SLURM_JOB_ID=7", "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=2", "SLURM_GTIDS=0,1",
                     f"SLURM_PROCID={rank}", JOBMETER, "exec", "-o", "out", *BOTH, "--", "sh", "-c", script)
 
-    as_root(f"""set -e; mkfifo up both
+    step = f"""set -e; mkfifo up both
         {task(0, "echo > up; read -r _ < both")} & first=$!; read -r _ < up
         {task(1, "echo > both; sleep 0.3; touch ended")} &
-        wait $first; [ -e ended ]; [ -z "$(ls /run/jobmeter)" ]; wait $!""", *CPUFREQ)
+        wait $first; [ -e ended ]; [ -z "$(ls /run/jobmeter)" ]; wait $!"""
+    as_root(f"cp /bin/sh slurmstepd; {line('./slurmstepd', '-c', step)}", *CPUFREQ)
     assert Report().job["complete"] and Report().job["ranks"] == 2 and not left_changed()
 
 
