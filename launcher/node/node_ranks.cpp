@@ -114,7 +114,7 @@ bool NodeRanks::resume_script() {
     if (paused_script_->has_worked(cpu_time_of(paused_script_->cpu_clock(), script_->pid(), false)))
         note({{"script_worked_during_launch", ""}});
     if (script_->has_ended()) return false;
-    note_spawned_ranks();
+    note(spawns_->take_notes(true));
     spawns_.emplace(kernel_);
     script_->ranks_ended();
     callers_.wait_for_all();
@@ -137,12 +137,13 @@ void NodeRanks::note(const std::vector<message::Note>& notes) {
     for (const message::Note& one : notes) agents_.tell(0, one);
 }
 
-void NodeRanks::note_spawned_ranks() {
-    if (spawns_->saw_unmeasured_ranks()) note({{"spawned_ranks", ""}});
+void NodeRanks::look_for_spawns() {
+    spawns_->look();
+    note(spawns_->take_notes(false));
 }
 
 void NodeRanks::note_the_rest() {
-    note_spawned_ranks();
+    note(spawns_->take_notes(true));
     note(survivors_.take_notes(true));
     callers_.wait_for_all();
 }
@@ -245,7 +246,7 @@ void NodeRanks::update(const std::set<int>& readable, Nanoseconds late) {
         rank = is_over ? ranks_.erase(rank) : std::next(rank);
     }
     if (soon >= next_spawn_look_) {
-        spawns_->look();
+        look_for_spawns();
         next_spawn_look_ = now + beat;
     }
     if (!ranks_.empty() && soon >= next_survey_) survey_all();
@@ -279,15 +280,15 @@ void NodeRanks::look_for_suspension(Nanoseconds late) {
 
 void NodeRanks::end(Rank& rank, Nanoseconds now) {
     const auto [exit_status, signal] = rank.watch.end();
+    const bool is_last = ranks_.size() == 1, has_failed = exit_status > 0;
+    if (is_last) look_for_spawns();  // before the launcher collects its children
     // A script may end in the same moment as the program that it ran, which alone tells of a signal.
     const auto is_ended_child = [&](const ProcessWatch& one) {
         return one.pid() != rank.watch.pid() && one.has_ended(true);
     };
     end_processes(rank, is_ended_child, now);
-    const bool is_last = ranks_.size() == 1, has_failed = exit_status > 0;
     rank.seen.usage = usage_.end(rank.slot);
     survey(rank, true);
-    if (is_last) spawns_->look();
     // A rank's script may choose which ranks run the program that it is given.
     if (!rank.has_marked && rank.markers.has_found(!has_failed && processes_admitted_ == 0))
         note({{"tables_unreadable", out_of_reach}});

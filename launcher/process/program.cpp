@@ -33,6 +33,35 @@ std::string text_at(std::ifstream& file, size_t offset) {
     return text;
 }
 
+// The table of the libraries and symbols that a program names.
+struct DynamicNames {
+    size_t offset = 0, size = 0;
+    std::vector<size_t> needed;  // where in it the libraries are
+};
+
+// Opens `file` too. Empty for anything but a dynamic program.
+DynamicNames dynamic_names_in(const std::string& program, std::ifstream& file) {
+    if (!is_program(program)) return {};
+    file.open(program, std::ios::binary);
+    const std::vector<ElfW(Phdr)> segments = segments_of(file).value_or(std::vector<ElfW(Phdr)>{});
+    const auto dynamic = std::ranges::find(segments, PT_DYNAMIC, &ElfW(Phdr)::p_type);
+    if (dynamic == segments.end()) return {};
+    DynamicNames names;
+    size_t address = 0;
+    ElfW(Dyn) entry{};
+    for (size_t at = dynamic->p_offset; read_elf_part(file, at, entry) && entry.d_tag != DT_NULL; at += sizeof entry) {
+        if (entry.d_tag == DT_NEEDED) names.needed.push_back(entry.d_un.d_val);
+        if (entry.d_tag == DT_STRTAB) address = entry.d_un.d_ptr;
+        if (entry.d_tag == DT_STRSZ) names.size = entry.d_un.d_val;
+    }
+    const auto holder = std::ranges::find_if(segments, [&](const ElfW(Phdr) & segment) {
+        return segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz;
+    });
+    if (holder == segments.end()) return {};
+    names.offset = address + holder->p_offset - holder->p_vaddr;
+    return names;
+}
+
 }  // namespace
 
 bool is_program(const std::string& path) {
@@ -67,24 +96,19 @@ std::optional<std::string> interpreter_of(const std::string& program) {
 }
 
 bool is_linked_with(const std::string& program, std::string_view library) {
-    if (!is_program(program)) return false;
-    std::ifstream file(program, std::ios::binary);
-    const std::vector<ElfW(Phdr)> segments = segments_of(file).value_or(std::vector<ElfW(Phdr)>{});
-    const auto dynamic = std::ranges::find(segments, PT_DYNAMIC, &ElfW(Phdr)::p_type);
-    if (dynamic == segments.end()) return false;
-    std::vector<size_t> needed;
-    size_t names = 0;  // their address, and then their offset in the file
-    ElfW(Dyn) entry{};
-    for (size_t at = dynamic->p_offset; read_elf_part(file, at, entry) && entry.d_tag != DT_NULL; at += sizeof entry) {
-        if (entry.d_tag == DT_NEEDED) needed.push_back(entry.d_un.d_val);
-        if (entry.d_tag == DT_STRTAB) names = entry.d_un.d_ptr;
-    }
-    const auto holder = std::ranges::find_if(segments, [&](const ElfW(Phdr) & segment) {
-        return segment.p_type == PT_LOAD && names - segment.p_vaddr < segment.p_filesz;
-    });
-    if (holder == segments.end()) return false;
-    names += holder->p_offset - holder->p_vaddr;
-    return std::ranges::any_of(needed, [&](size_t name) { return text_at(file, names + name).starts_with(library); });
+    std::ifstream file;
+    const DynamicNames names = dynamic_names_in(program, file);
+    return std::ranges::any_of(names.needed,
+                               [&](size_t name) { return text_at(file, names.offset + name).starts_with(library); });
+}
+
+std::string dynamic_names_of(const std::string& program) {
+    constexpr size_t most_bytes = 64 << 20;
+    std::ifstream file;
+    const DynamicNames names = dynamic_names_in(program, file);
+    std::string text(std::min(names.size, most_bytes), '\0');
+    file.seekg(static_cast<std::streamoff>(names.offset)).read(text.data(), std::ssize(text));
+    return text;
 }
 
 Error program_not_found(const std::string& name) {

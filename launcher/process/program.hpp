@@ -22,6 +22,8 @@ std::optional<std::string> interpreter_of(const std::string& program);
 
 // Directly, and by a name that starts so.
 bool is_linked_with(const std::string& program, std::string_view library);
+// Of the libraries and symbols that it shares with others, each with a zero after it.
+std::string dynamic_names_of(const std::string& program);
 
 Error program_not_found(const std::string& name);
 

@@ -10,6 +10,7 @@
 #include "common/protocol/tables.hpp"
 #include "launcher/dialects/hooks.hpp"
 #include "launcher/dialects/inheritance.hpp"
+#include "launcher/dialects/strays.hpp"
 #include "launcher/node/election.hpp"
 #include "launcher/node/leader.hpp"
 #include "launcher/options/events.hpp"
@@ -100,13 +101,21 @@ std::vector<message::Note> notes_on_preload(const Settings& settings, const std:
 }
 
 // The program itself, or one that it is given by a path, as a container's starter is.
-bool links_markers(const std::string& program, const Command& command) {
+bool any_program(const std::string& program, const Command& command, bool (*holds)(const std::string&)) {
     constexpr size_t most_words = 32;
-    const auto has_them = [](const std::string& path) {
-        return path.find('/') != std::string::npos && is_linked_with(path, "libjobmeter.so");
-    };
-    return has_them(program) ||
-           std::any_of(command.begin() + 1, command.begin() + std::min(command.size(), most_words), has_them);
+    const auto is_one = [&](const std::string& path) { return path.find('/') != std::string::npos && holds(path); };
+    return is_one(program) ||
+           std::any_of(command.begin() + 1, command.begin() + std::min(command.size(), most_words), is_one);
+}
+
+bool links_markers(const std::string& path) { return is_linked_with(path, "libjobmeter.so"); }
+
+// Open MPI's hook wraps spawned ranks too.
+bool can_spawn_strays(const LeaderTask& task, const std::string& program) {
+    return task.first.rank == 0 && !(task.settings.is_outer() && task.first.world.launcher == "openmpi") &&
+           serves_spawns(task.first, own_environment()) &&
+           any_program(program, task.command,
+                       [](const std::string& path) { return names_a_spawn(dynamic_names_of(path)); });
 }
 
 message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::string& program,
@@ -127,11 +136,12 @@ message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::str
     if (cpu_clock) fds.push_back(cpu_clock.get());
     if (lends_stderr) fds.push_back(STDERR_FILENO);
     if (sensors) fds.push_back(sensors.get());
-    const bool sent = leader.send(
-        message::Ready{core.plan, bool(cpu_clock), lends_stderr, notes_on_preload(task.settings, preload_obstacle),
-                       links_markers(program, task.command), command_to_tell(task.first, task.command), gpus,
-                       bool(sensors)},
-        fds);
+    std::vector<message::Note> notes = notes_on_preload(task.settings, preload_obstacle);
+    if (can_spawn_strays(task, program)) notes.push_back({"can_spawn", task.first.world.id});
+    const bool sent = leader.send(message::Ready{core.plan, bool(cpu_clock), lends_stderr, notes,
+                                                 any_program(program, task.command, links_markers),
+                                                 command_to_tell(task.first, task.command), gpus, bool(sensors)},
+                                  fds);
     const auto go = sent ? await<message::Go>(kernel, leader, clock_ns() + leader_patience) : std::nullopt;
     if (!go) throw no_answer();
     print_on_stderr(go->complaint);

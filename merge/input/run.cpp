@@ -13,6 +13,7 @@
 #include "merge/input/launches.hpp"
 #include "merge/input/progress.hpp"
 #include "merge/input/script.hpp"
+#include "merge/input/spawns.hpp"
 #include "merge/input/steps.hpp"
 
 namespace jobmeter::merge {
@@ -215,13 +216,11 @@ void account_for_ranks(Run& run) {
 
 void account_for_notes(Run& run, bool has_real_ranks) {
     std::set<std::string> bypassed, without_ranks;
-    // With more worlds than one, the spawned ranks had the wrapper.
-    bool has_spawned = run.job.spawned_ranks && run.worlds.size() == 1, has_removed = run.job.records_removed;
+    bool has_removed = run.job.records_removed;
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
             if (note.kind == "launcher_bypassed") bypassed.insert(note.name);
             if (note.kind == "launch_without_ranks") without_ranks.insert(note.name);
-            has_spawned |= note.kind == "spawned_ranks";
             run.lacks_scripts_work |= note.kind == "script_worked_during_launch";
             has_removed |= note.kind == "records_removed";
             run.uneven |= note.kind == "suspension_in_doubt";
@@ -231,12 +230,6 @@ void account_for_notes(Run& run, bool has_real_ranks) {
                 run.uneven = true;
             }
         }
-    }
-    if (has_spawned) {
-        run.complete = false;
-        run.warnings.push_back({"spawned_ranks",
-                                "the job spawned ranks that are not in this report; spawn 'jobmeter exec -- PROGRAM' "
-                                "under 'jobmeter run', which under Open MPI is enough by itself"});
     }
     if (has_removed) {
         lose_ranks(run, "records_removed",
@@ -313,6 +306,7 @@ Run take_stock(Found found) {
     list_devices(run, std::move(found.device_records), found.unusable_devices);
     account_for_sockets(run, found.unusable);
     account_for_ranks(run);
+    account_for_spawns(run);
     account_for_notes(run, has_real_ranks);
     find_steps(run);
     run.running ? account_for_progress(run) : account_for_time(run);

@@ -8,6 +8,7 @@ import platform
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -25,6 +26,7 @@ PREFIX = SCRATCH / "prefix"
 JOBMETER = PREFIX / "bin/jobmeter"
 PROGRAMS = PREFIX / "tests/programs"
 SCHEDULE, MARKING, HARD_COUNTS = PROGRAMS / "schedule", PROGRAMS / "marking", PROGRAMS / "hard_counts"
+SPAWNS_BY_PMI = [sys.executable, SOURCE / "tests/jobs/spawns_by_pmi.py", "0.4"]
 VNODE = SOURCE / "tests/vnode/vnode"
 
 MPIRUN = shutil.which("mpirun.openmpi") or "mpirun"

@@ -1,8 +1,8 @@
 """Jobs under a real srun and sbatch."""
 import pytest
 
-from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, TWO_RANKS, Job, Report,
-                     processes_in, run, wait_until)
+from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, SPAWNS_BY_PMI, TWO_RANKS, Job,
+                     Report, processes_in, run, wait_until)
 from slurm import started_slurm
 
 LONG_JOB = [MARKING, "+main", "<600", "+step", "100", "-step", ">"]
@@ -28,6 +28,16 @@ def test_srun_gets_the_wrapper_and_finds_a_program_in_the_working_directory(slur
                "app",
                "step=idle:50"], jobmeter=None)
     assert (job.job["complete"], job.job["worlds"][0]["launcher"], job.calls()) == (True, "slurm", {"step": 2})
+
+
+@pytest.mark.parametrize("launch", [
+    [JOBMETER, "run", "-o", "out", "--", "srun", "--overlap", "--mpi=pmi2", "-n1"],
+    ["srun", "--overlap", "--mpi=pmi2", "-n1", JOBMETER, "exec", "-o", "out", "--"],
+    ["mpiexec.hydra", "-n", "1", JOBMETER, "exec", "-o", "out", "--"]], ids=["outer", "inner", "hydra"])
+def test_ranks_that_are_spawned_as_a_further_step_are_missed(slurm, launch):
+    job = Job([*slurm.prefix, "env", "SLURM_OVERLAP=1", "salloc", "-n2", *launch, *SPAWNS_BY_PMI, "/bin/sleep",
+               "0.5"], jobmeter=None)
+    assert not job.job["complete"] and "spawned_ranks" in job.warnings
 
 
 def test_the_inner_form_names_its_folder_after_the_step(slurm, folder):

@@ -3,24 +3,14 @@ import os
 import re
 import shlex
 import shutil
-import sys
 
 import pytest
 
-from harness import (JOBMETER, MARKING, MPIRUN, SCHEDULE, TWO_RANKS, Job, Report, finish, need, need_root, processes_in,
+from harness import (JOBMETER, MARKING, MPIRUN, TWO_RANKS, Job, Report, finish, need, need_root, processes_in,
                      run, start, virtual, wait_until)
 
 HYDRA = "mpiexec.hydra"
 ONE_PORT = {"MPIEXEC_PORT_RANGE": "41200:41210"}
-SPAWNS_BY_PMI = """import os, sys, time
-def say(*lines):
-    os.write(int(os.environ["PMI_FD"]), "".join(line + "\\n" for line in lines).encode())
-    os.read(int(os.environ["PMI_FD"]), 1000)
-say("cmd=init pmi_version=1 pmi_subversion=1")
-say("mcmd=spawn", "nprocs=1", "execname=/bin/sleep", "totspawns=1", "spawnssofar=1", "arg1=" + sys.argv[1], "argcnt=1",
-    "preput_num=0", "info_num=0", "endcmd")
-time.sleep(0.5 + float(sys.argv[1]))
-say("cmd=finalize")"""
 
 
 def line(*words):
@@ -80,27 +70,6 @@ def test_open_mpi_behind_a_cleaned_environment_is_measured():
 
 def test_doctor_under_a_launcher_is_no_rank():
     assert run([*TWO_RANKS, JOBMETER, "doctor"]).stdout.count(", as uid ") == 2
-
-
-@pytest.mark.parametrize("form", ["outer", "inner"])
-def test_ranks_that_hydra_spawns_make_the_report_incomplete_however_short(form):
-    need(HYDRA)
-    inner = [JOBMETER, "exec", "-o", "out", "--"] if form == "inner" else []
-    job = Job([HYDRA, "-n", "1", *inner, sys.executable, "-c", SPAWNS_BY_PMI, "0"],
-              jobmeter=None if inner else JOBMETER)
-    assert not job.job["complete"] and "spawned_ranks" in job.warnings
-
-
-def test_a_spawn_is_noticed_where_mpiexec_has_no_rank_beside_it():
-    need(HYDRA)
-    job = Job([HYDRA, "-hosts", "n2", "-n", "1", sys.executable, "-c", SPAWNS_BY_PMI, "1"], on="skx,skx")
-    assert not job.job["complete"] and "spawned_ranks" in job.warnings
-
-
-def test_ranks_that_open_mpi_spawns_in_the_inner_form_make_the_report_incomplete():
-    job = Job([MPIRUN, "--oversubscribe", "-np", "1", JOBMETER, "exec", "-o", "out", "--", SCHEDULE, "-s", "1",
-               "step=idle:300"], jobmeter=None)
-    assert not job.job["complete"] and "spawned_ranks" in job.warnings
 
 
 def test_a_script_that_runs_ssh_keeps_its_figures(folder):

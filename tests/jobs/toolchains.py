@@ -82,10 +82,10 @@ class Test_module:
         assert set(re.findall(r"=> (.*)/libhwloc\.so", loaded)) == {str(lib)}
 
 
-def compile_marked_program(headers, library):
+def compile_marked_program(headers, library, source=MARKED_PROGRAM):
     run(["cc", "-x", "c", "-", "-o", "app", f"-I{TOOLCHAINS / headers}/include", "-x", "none", TOOLCHAINS / library,
          f"-Wl,-rpath,{(TOOLCHAINS / library).parent}", *pkg_config("--cflags", "--libs", "jobmeter")],
-        stdin=MARKED_PROGRAM)
+        stdin=source)
     return Path("app").resolve()
 
 
@@ -130,6 +130,15 @@ class AnMpi:
 class Test_open_mpi(AnMpi):
     name, library, options = "open-mpi", "libmpi.so", ["--oversubscribe"]
 
+    def test_spawned_ranks(self):
+        app = compile_marked_program(self.name, "open-mpi/lib/libmpi.so",
+                                     (SOURCE / "tests/programs/spawning.c").read_text())
+        outer = Job([*self.two_ranks, app, "here"], env=self.env)
+        assert (outer.job["ranks"], outer.job["complete"]) == (3, True)
+        for out, place in ("spawns", ["here"]), ("could", []):
+            run([*self.two_ranks, JOBMETER, "exec", "-o", out, "--", app, *place], env=self.env)
+            assert (Report(out).job["complete"], "spawned_ranks" in Report(out).warnings) == (not place, bool(place))
+
 
 class Test_mpich(AnMpi):
     name, library = "mpich", "libmpi.so"
@@ -141,6 +150,14 @@ class Test_intel_mpi(AnMpi):
 
     def settings(self):
         return {"I_MPI_ROOT": str(TOOLCHAINS / self.name), "I_MPI_FABRICS": "shm"}
+
+    def test_spawned_ranks(self):
+        app = compile_marked_program(self.headers, "intel-mpi/lib/libmpi.so.12",
+                                     (SOURCE / "tests/programs/spawning.c").read_text())
+        env = self.env | {"I_MPI_SPAWN": "on", "I_MPI_FABRICS": "ofi", "FI_PROVIDER": "tcp"}
+        for out, place in ("spawns", ["here"]), ("could", []):
+            job = Job([*self.two_ranks, app, *place], env=env, out=out)
+            assert (job.job["complete"], "spawned_ranks" in job.warnings) == (not place, bool(place))
 
 
 class Test_apptainer:

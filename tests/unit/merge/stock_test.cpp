@@ -122,6 +122,28 @@ TEST_F(Stock, RanksAdoptedBehindABypassedLauncherAreCompleteButWarnedOf) {
     EXPECT_THAT(warnings("launcher_bypassed"), HasSubstr("no core counters; put jobmeter after the launcher"));
 }
 
+TEST_F(Stock, AProgramThatCanSpawnIsCompleteOnlyWhereSomethingShowsThatItDidNot) {
+    struct Case {
+        std::vector<std::string> notes, regions;
+        std::string warning;
+    };
+    for (const Case& one :
+         {Case{{"can_spawn"}, {"solve"}, "spawns_unseen"}, Case{{"can_spawn", "spawns_watched"}, {"solve"}, ""},
+          Case{{"can_spawn"}, {"MPI_Init_thread"}, ""},
+          Case{{"can_spawn"}, {"MPI_Init", "MPI_Comm_spawn_multiple"}, "spawned_ranks"},
+          Case{{}, {"MPI_Init", "MPI_Comm_spawn"}, "spawned_ranks"},
+          Case{{"spawns_watched", "launcher_spawned"}, {"solve"}, "spawned_ranks"}}) {
+        Json record = lone_record();
+        set_regions(record, one.regions);
+        for (const std::string& kind : one.notes)
+            record["notes"].push_back({{"kind", kind}, {"name", "77"}, {"count", 1}});
+        merge({record});
+        EXPECT_EQ(complete(), one.warning.empty());
+        for (const char* kind : {"spawns_unseen", "spawned_ranks", "can_spawn", "spawns_watched", "launcher_spawned"})
+            EXPECT_EQ(warnings(kind).empty(), kind != one.warning) << kind;
+    }
+}
+
 TEST_F(Stock, ANodeAgentThatWasPassedOverIsNamedWithCauseAndRemedy) {
     Json record = lone_record();
     record["notes"] = Json::parse(R"([{"kind": "node_agent_passed_over", "name": "it is 0.0.9", "count": 1}])");
