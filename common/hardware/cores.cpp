@@ -264,9 +264,11 @@ std::optional<unsigned> flops_per_count(std::string_view event) {
 }
 
 std::vector<Feature> CoreModel::features() const {
-    const Feature no_clock{"ref_cycles", {}, "this core has no event that counts at a constant rate", for_good};
+    Feature reference{"ref_cycles", {{clock}}};
+    if (clock.empty())
+        reference = {"ref_cycles", {}, "this core has no event that counts at a constant rate", for_good};
     std::vector<Feature> all{topdown, each_of("cycles", {{"instructions", PERF_COUNT_HW_INSTRUCTIONS, true}}),
-                             clock.empty() ? no_clock : Feature{"ref_cycles", {{clock}}}, flops};
+                             reference, flops};
     if (!level2.empty()) all.push_back({"topdown_level2", level2});
     return all;
 }
