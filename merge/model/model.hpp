@@ -107,6 +107,7 @@ std::map<std::string, Sums> sums_of_nodes(const Model& model);
 Spread spread_of(const Metric& metric, const std::vector<NodeValue>& nodes);
 
 // Parts of build_model.
+void add_up_regions(Model& model, Workers& workers);
 Sums totals(const Run& run, const Tallies& tallies);
 Figure unmarked_seconds(const Run& run, double job_s);
 std::vector<StepFigures> figures_of_steps(const Model& model);
