@@ -48,6 +48,11 @@ def test_failing(stall_watch):
     assert (folder / "tries").read_text() == tries * "x"
 
 
+def test_a_node_starts_with_closed_streams_and_leaves_them_closed():
+    probe = "! [ -e /proc/$$/fd/0 -o -e /proc/$$/fd/1 ]"
+    run(["sh", "-c", 'exec "$@" <&- >&-', "sh", *virtual("skx"), "sh", "-c", probe])
+
+
 def test_the_watch_measures_a_stall(folder, stall_watch):
     os.kill(stall_watch.watchers[0].pid, signal.SIGSTOP)
     time.sleep(0.4)
