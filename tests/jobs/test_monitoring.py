@@ -162,9 +162,10 @@ def test_the_manuals_epilog_files_a_job_under_what_slurm_says_and_follows_no_lin
 
 def test_a_users_capture_has_the_agents_counts_and_nobodys_name():
     need("perf")
-    text = run(virtual("skx", "--paranoid", "0", *AS_NOBODY) + [JOBMETER, "doctor", "--capture", "node.json"],
-               status=1).stdout  # a virtual node ignores the real load
-    assert re.search(r"package power / perf's +\d", text), text
+    result = run(virtual("skx", "--paranoid", "0", *AS_NOBODY) + [JOBMETER, "doctor", "--capture", "node.json"],
+                 status=1)  # a virtual node ignores the real load
+    assert re.search(r"package power / perf's +\d", result.stdout), result.stdout
+    assert "the capture is in node.json" in result.stderr
     saved = Path("node.json").read_text()
     assert not re.search(rf"\b(n1|nobody)\b|{PREFIX}", saved)
     capture = json.loads(saved)

@@ -10,6 +10,7 @@
 
 #include "common/os/error.hpp"
 #include "common/os/text.hpp"
+#include "common/output/say.hpp"
 #include "common/output/terminal.hpp"
 #include "launcher/commands/doctor/capture.hpp"
 #include "launcher/commands/doctor/control_check.hpp"
@@ -157,6 +158,21 @@ void print_checks(const std::vector<Check>& checks) {
             "\nWhere two tools differ, either may be wrong, or the node's load may have changed between them.\n");
 }
 
+void print_all(const json& report, const ObstaclesByControl& refusals, const std::vector<Check>& checks) {
+    print_node(report);
+    fmt::print("\n");
+    print_quantities(report);
+    print_devices(report);
+    for (const auto& [control, obstacles] : refusals) print_control(*control, obstacles);
+    for (const json& warning : report["warnings"]) print_line("Note", shown(warning["message"]));
+    if (!checks.empty()) print_checks(checks);
+    if (std::ranges::any_of(checks, &Check::fails)) {
+        fmt::print(
+            "\nDo not trust the figures that mismatch. If the node was idle, report that as a fault, with the "
+            "file of --capture.\n");
+    }
+}
+
 Error cannot_write_capture(const std::string& file) {
     return {fmt::format("cannot write {} ({})", file, error_text(errno)), "give --capture another file"};
 }
@@ -207,23 +223,14 @@ int run_doctor(const DoctorRequest& request) {
             if (!(std::ofstream(request.capture) << text << std::flush)) throw cannot_write_capture(request.capture);
         }
     }
-    const bool fails = std::any_of(checks.begin(), checks.end(), [](const Check& check) { return check.fails(); });
+    const bool fails = std::ranges::any_of(checks, &Check::fails);
     if (request.json) {
         fmt::print("{}\n", as_json(brief.report(), refusals, checks).dump(2));
-        return fails;
+    } else {
+        print_all(brief.report(), refusals, checks);
     }
-    print_node(brief.report());
-    fmt::print("\n");
-    print_quantities(brief.report());
-    print_devices(brief.report());
-    for (const auto& [control, obstacles] : refusals) print_control(*control, obstacles);
-    for (const json& warning : warnings) print_line("Note", shown(warning["message"]));
-    if (!checks.empty()) print_checks(checks);
-    if (fails) {
-        fmt::print(
-            "\nDo not trust the figures that mismatch. If the node was idle, report that as a fault, with the "
-            "file of --capture.\n");
-    }
+    std::fflush(stdout);
+    if (!request.capture.empty()) say(fmt::format("the capture is in {}", for_terminal(request.capture)));
     return fails;
 }
 
