@@ -14,6 +14,7 @@ namespace {
 constexpr struct {
     double unordered_s = 0.25;  // nodes' clocks differ, and so does the time that a process takes to die
     double one_stop_s = 1;      // in which one signal to the whole job ends its ranks
+    double chain_s = 1;         // in which a crash is taken for the cause of another rank's failure
     double launcher_s = 40;     // Slurm waits 32 s between SIGTERM and SIGKILL
 } failure_limits;
 
@@ -54,9 +55,8 @@ unsigned signal_behind(std::optional<int> status) {
 }
 
 // Whether the signal ended only one of the rank's processes, and the rank then ended in another way.
-bool has_outlived_signal(const Failure& failure) {
-    return failure.signal && failure.exit_status &&
-           *failure.exit_status - status_of_no_signal != static_cast<int>(failure.signal);
+bool has_outlived(unsigned signal, std::optional<int> exit_status) {
+    return signal && exit_status && *exit_status - status_of_no_signal != static_cast<int>(signal);
 }
 
 // A rank that is not known to have ended well.
@@ -71,7 +71,7 @@ struct Casualty : Death {
     }
 
     const std::string* host = nullptr;
-    double clock_s = 0;
+    double clock_s = 0, lived_on_s = 0;  // after the signal, where that ended only one of its processes
     std::optional<int> exit_status;
     unsigned signal = 0;
 };
@@ -111,6 +111,27 @@ public:
         : model_(model), run_(model.run), clock_(clock) {
         for (size_t index = first; index < end; ++index) add(index);
         std::ranges::stable_sort(casualties_, {}, &Casualty::clock_s);
+    }
+
+    // Takes the crashes that did not end the launch from those that failures() tells of.
+    std::vector<Failure> take_outlived_crashes() {
+        const auto found = std::ranges::find_if(
+            casualties_, [](const Casualty& one) { return !has_outlived(one.signal, one.exit_status); });
+        const auto first_death = found == casualties_.end() ? std::nullopt : std::optional{*found};
+        const auto is_taken = [&](const Casualty& one) { return is_beside_the_point(one, first_death); };
+        std::map<std::pair<unsigned, std::optional<int>>, std::vector<Death>> groups;
+        for (const Casualty& one : casualties_) {
+            if (is_taken(one)) groups[{one.signal, one.exit_status}].push_back({one.rank, one.at_s, one.region});
+        }
+        std::erase_if(casualties_, is_taken);
+        std::vector<Failure> told;
+        for (auto& [end, deaths] : groups) {
+            std::ranges::stable_sort(deaths, {}, &Death::at_s);
+            Failure& group =
+                told.emplace_back(Failure{Failure::Order::outlived, end.second, end.first, std::move(deaths)});
+            group.message = facts_of(group) + sequel_of(group);
+        }
+        return told;
     }
 
     std::vector<Failure> failures() {
@@ -165,7 +186,20 @@ private:
         if (!ending.signal && (rank.exit_status ? *rank.exit_status == 0 : !may_have_failed)) return;
         const double at_s = to_seconds(Count{run_.offsets_ns[entry.record]} + (start_ns - record.start_ns) +
                                        std::min(end_ns - start_ns, rank.time_ns));
-        casualties_.push_back({{index, at_s, region}, &record.host, clock_s, rank.exit_status, ending.signal});
+        const double lived_on_s = to_seconds(rank.time_ns) - to_seconds(end_ns - start_ns);
+        casualties_.push_back(
+            {{index, at_s, region}, &record.host, clock_s, lived_on_s, rank.exit_status, ending.signal});
+    }
+
+    // A script that hides its program's crash and ends is still why the launcher stops the other ranks.
+    static bool is_beside_the_point(const Casualty& crash, const std::optional<Casualty>& first_death) {
+        if (!has_outlived(crash.signal, crash.exit_status)) return false;
+        if (!first_death) return crash.exit_status == 0;
+        const double later_s = first_death->clock_s - crash.clock_s;
+        if (later_s < failure_limits.chain_s) return false;
+        const bool was_stopped = is_stop_signal(static_cast<int>(signal_behind(crash.exit_status)));
+        return crash.lived_on_s > later_s || was_stopped ||
+               (crash.exit_status == 0 && first_death->suspicion() >= Casualty::exited);
     }
 
     // Ranks that left all their regions long before another failed have most likely done their work.
@@ -215,7 +249,7 @@ private:
         const bool is_one = failure.deaths.size() == 1;
         if (failure.signal) {
             const SignalWords* words = words_of_signal(failure.signal);
-            const bool is_own = !has_outlived_signal(failure);
+            const bool is_own = !has_outlived(failure.signal, failure.exit_status);
             return fmt::format("{} by {}{}",
                                !is_own  ? "had a process killed"
                                : is_one ? "was killed"
@@ -246,15 +280,24 @@ private:
                            shortened(path, longest_path));
     }
 
+    std::string facts_of(const Failure& failure) const {
+        const std::vector<Death>& deaths = failure.deaths;
+        return fmt::format("{} {} {}{}", names(deaths), deed(failure), moment(deaths), place(deaths));
+    }
+
+    static std::string sequel_of(const Failure& outlived) {
+        return fmt::format("; the {} went on, and ended with status {}", outlived.deaths.size() > 1 ? "ranks" : "rank",
+                           *outlived.exit_status);
+    }
+
     // What is known of the first failure beside its own facts.
     std::string remarks_on_lead(const Failure& failure) const {
         std::string text;
         const std::vector<Death>& deaths = failure.deaths;
         const bool is_unknown = lead_.suspicion() == Casualty::unknown;
         const bool is_sent_to_all = lead_.suspicion() == Casualty::stopped && lead_.any_signal() != SIGKILL;
-        if (has_outlived_signal(failure)) {
-            text += fmt::format("; {} went on, and ended with status {}", deaths.size() > 1 ? "the ranks" : "the rank",
-                                *failure.exit_status);
+        if (has_outlived(failure.signal, failure.exit_status)) {
+            text += sequel_of(failure);
         } else if (failure.order == Failure::Order::first && casualties_.size() > 1) {
             text += fmt::format("; it was the first {}to {}", run_.worlds.size() > 1 ? "of its launch " : "",
                                 is_unknown ? "end" : "fail");
@@ -276,8 +319,7 @@ private:
 
     std::string sentence(const Failure& failure, bool has_lead) const {
         const std::vector<Death>& deaths = failure.deaths;
-        const std::string facts =
-            fmt::format("{} {} {}{}", names(deaths), deed(failure), moment(deaths), place(deaths));
+        const std::string facts = facts_of(failure);
         if (failure.order != Failure::Order::later)
             return has_lead ? facts + remarks_on_lead(failure) : "at about the same time, " + facts;
         const unsigned signal = failure.signal ? failure.signal : signal_behind(failure.exit_status);
@@ -308,9 +350,12 @@ std::vector<Failure> find_failures(const Model& model) {
     const WallClock clock{model.run};
     const auto world_of = [](const RunRank& entry) { return entry.rank->id.world; };
     std::multimap<double, std::vector<Failure>> launches;  // by time, which the worlds' numbers do not follow
+    std::vector<Failure> outlived;
     for (size_t first = 0; first < ranks.size();) {
         const size_t end = std::ranges::upper_bound(ranks, world_of(ranks[first]), {}, world_of) - ranks.begin();
-        if (std::vector<Failure> own = Inquest{model, clock, first, end}.failures(); !own.empty()) {
+        Inquest inquest{model, clock, first, end};
+        std::ranges::move(inquest.take_outlived_crashes(), std::back_inserter(outlived));
+        if (std::vector<Failure> own = inquest.failures(); !own.empty()) {
             const double at_s = own.front().deaths.front().at_s;
             launches.emplace(at_s, std::move(own));
         }
@@ -318,6 +363,11 @@ std::vector<Failure> find_failures(const Model& model) {
     }
     std::vector<Failure> failures;
     for (auto& [at_s, own] : launches) std::ranges::move(own, std::back_inserter(failures));
+    std::ranges::stable_sort(outlived, {}, [](const Failure& one) { return one.deaths.front().at_s; });
+    for (Failure& one : outlived) {
+        if (!failures.empty()) one.message.insert(0, "also, ");
+        failures.push_back(std::move(one));
+    }
     return failures;
 }
 

@@ -17,7 +17,7 @@ struct Death {
 
 // Ranks of one launch that ended in the same way.
 struct Failure {
-    enum class Order { first, among_first, later };
+    enum class Order { first, among_first, later, outlived };
 
     Order order = Order::first;
     std::optional<int> exit_status;
@@ -26,7 +26,7 @@ struct Failure {
     std::string message;
 };
 
-// By launch, and in each the likely cause first.
+// By launch, and in each the likely cause first. Crashes that ranks outlived come after all others.
 std::vector<Failure> find_failures(const Model& model);
 
 // "SIGSEGV", or "signal 40".

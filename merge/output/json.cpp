@@ -203,7 +203,7 @@ void write_finding(JsonWriter& json, const Model& model, const Finding& finding)
 }
 
 void write_failure(JsonWriter& json, const Model& model, const Failure& failure) {
-    constexpr std::string_view orders[] = {"first", "among_first", "later"};
+    constexpr std::string_view orders[] = {"first", "among_first", "later", "outlived"};
     json.key("world").value(model.run.ranks[failure.deaths.front().rank].rank->id.world);
     json.key("order").value(orders[static_cast<size_t>(failure.order)]);
     json.key("exit_status").value(failure.exit_status);

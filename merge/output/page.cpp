@@ -159,7 +159,7 @@ void write_page_messages(JsonWriter& json, const Model& model, const PageRegions
     });
     json.key("failureCount").value(model.failures.size());
     json.key("failures").objects(first_of(model.failures), [&](const Failure& failure) {
-        json.key("isLater").value(failure.order == Failure::Order::later);
+        json.key("isCause").value(failure.order < Failure::Order::later);
         json.key("at").value(failure.deaths.front().at_s);
         json.key("ranks").value(failure.deaths.size());
         json.key("rank").value(model.run.ranks[failure.deaths.front().rank].rank->id.rank);

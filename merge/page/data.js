@@ -12,7 +12,7 @@
  *            The first is the job. Figures are in the order of the metrics.
  * @typedef {Record<number, number | undefined>} Errors By the index of a metric that is split among regions.
  * @typedef {Record<string, string | undefined>} Hosts By the name of a metric that is a rank's number.
- * @typedef {{isLater: boolean, at: number, ranks: number, rank: number, message: string}} Failure
+ * @typedef {{isCause: boolean, at: number, ranks: number, rank: number, message: string}} Failure
  * @typedef {{region: number, withNested: boolean, verdict: string, timeShare: number, evidence: string,
  *            advice: string}} Finding
  * @typedef {{heading: string, metric?: string, cells: string[]}} TextColumn

@@ -8,7 +8,8 @@ function pageHead() {
   const {started, user, batchId, account, exitStatus} = report;
   const cautions = [report.running ? "The job was still running when this report was made."
     : !report.complete && "This run is incomplete.",
-  Boolean(exitStatus) && !report.failureCount && `The job failed with exit status ${exitStatus}.`,
+  Boolean(exitStatus) && !report.failures.some(failure => failure.isCause) &&
+    `The job failed with exit status ${exitStatus}.`,
   report.warningCount > 0 && html("a", {href: "#warnings"}, `${counted(report.warningCount, "warning")} below`)];
   return html("header", {},
     html("p", {class: "brand"}, "jobmeter report"),

@@ -102,12 +102,12 @@ function describeStep(step, lane) {
 }
 
 /**
- * Where ranks failed, but for those that only followed others.
+ * Where ranks failed, but for those that only followed others or outlived their crash.
  * @param {(seconds: number) => number} xAt @param {number} left @param {number} right @param {number} bottom
  * @param {number} textY
  */
 function failureMarks(xAt, left, right, bottom, textY) {
-  return report.failures.filter(failure => !failure.isLater).flatMap(({at, rank, ranks}, index) => {
+  return report.failures.filter(failure => failure.isCause).flatMap(({at, rank, ranks}, index) => {
     const x = xAt(Math.min(at, report.timeline.end)), onLeft = x > right - 110;
     return x < left || x > right ? [] : [svg("path", {d: `M${x} 18V${bottom}`, class: "line alarm"}),
       !index && label(onLeft ? x - 5 : Math.max(x + 5, left + 140), textY,
@@ -172,7 +172,7 @@ function timelineSection() {
     note(`Steps of ${withPrefix(step, "s")}, each coloured by the region in which a socket's ranks spent most of it.`,
       timelinePanels.length > 0 && report.sockets > 1 &&
         "Rates are sums over the sockets, and the frequency is the mean of those with ranks.",
-      report.nodes > 1 && "Each node's time starts with its first rank.",
+      report.nodes > 1 && "Nodes are aligned by their clocks in a script, and otherwise by their first ranks.",
       lanes.length < report.sockets &&
         `Regions are drawn for ${lanes.length} of ${grouped(report.sockets)} sockets; timeline.csv has all.`));
 }

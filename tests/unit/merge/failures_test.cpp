@@ -112,6 +112,38 @@ TEST_F(Failures, AProgramThatDiedInAScriptIsNotTheRanksOwnProcess) {
                                     "\"solve\"; the rank went on, and ended with status 0"));
 }
 
+TEST_F(Failures, ACrashThatItsRankOutlivedIsToldAfterALaterDeath) {
+    die(2, 8, 6, halo);
+    for (const auto& [status, end_s] : {std::pair{0, 1U}, {0, 9U}, {143, 8U}, {1, 9U}}) {
+        end(0, 1, status, segv, solve);
+        rank(0)["time_ns"] = end_s * second;
+        EXPECT_THAT(told(),
+                    ElementsAre("rank 2 on n2 was killed by SIGABRT (abort) at 8.00 s, in \"solve/halo\"",
+                                "also, rank 0 on n1 had a process killed by SIGSEGV (segmentation fault) at 1.00 s, "
+                                "in \"solve\"; the rank went on, and ended with status " +
+                                    std::to_string(status)));
+        EXPECT_EQ(report["failures"][1]["order"], "outlived");
+    }
+}
+
+TEST_F(Failures, ACrashThatAScriptHidStillLeadsTheDeathsThatItCaused) {
+    end(0, 6, 0, segv);
+    die(2, 8, term);
+    EXPECT_THAT(told("signal"), ElementsAre("SIGSEGV", "SIGTERM"));
+    die(2, 6.5, 6);
+    EXPECT_THAT(told("signal"), ElementsAre("SIGSEGV", "SIGABRT"));
+    end(0, 6, 1, segv);
+    die(2, 8, 6);
+    EXPECT_THAT(told("signal"), ElementsAre("SIGSEGV", "SIGABRT"));
+}
+
+TEST_F(Failures, ALaunchThatOutlivedItsCrashIsToldAfterOneThatFailed) {
+    records[1]["worlds"][0]["id"] = "78";
+    end(0, 1, 0, segv);
+    end(2, 8, 3);
+    EXPECT_THAT(told("order"), ElementsAre("among_first", "outlived"));
+}
+
 TEST_F(Failures, TheOnlyRankThatFailedIsNotCalledTheFirst) {
     end(2, 8, 3);
     EXPECT_THAT(told(), ElementsAre("rank 2 on n2 ended with status 3 at 8.00 s"));
