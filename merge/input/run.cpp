@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 #include <map>
 #include <set>
 
@@ -284,12 +285,12 @@ void account_for_time(Run& run) {
 }  // namespace
 
 std::optional<int> exit_status_of(std::span<const RunRank> ranks) {
-    bool all_succeeded = !ranks.empty();
-    for (const RunRank& entry : ranks) {
-        if (entry.rank->exit_status.value_or(0) != 0) return entry.rank->exit_status;
-        all_succeeded = all_succeeded && entry.rank->exit_status;
-    }
-    return all_succeeded ? std::optional{0} : std::nullopt;
+    // A launcher ends the other ranks with SIGTERM, and so may hide the status of the one that failed.
+    const auto weight = [](const RunRank& entry) {
+        const std::optional<int> status = entry.rank->exit_status;
+        return !status ? 1 : status == 0 ? 0 : status == 128 + SIGTERM ? 2 : status == 128 + SIGKILL ? 3 : 4;
+    };
+    return ranks.empty() ? std::nullopt : std::ranges::max_element(ranks, {}, weight)->rank->exit_status;
 }
 
 Run take_stock(Found found) {
@@ -312,7 +313,8 @@ Run take_stock(Found found) {
     run.running ? account_for_progress(run) : account_for_time(run);
     if (found.damage || run.lost_sockets) run.complete = false;
     const std::optional<int> status = exit_status_of(run.ranks);
-    if (!run.running && !run.job.exit_status && (status != 0 || !run.lost_ranks)) run.job.exit_status = status;
+    const bool is_of_all = (status != 0 || !run.lost_ranks) && (!run.has_script || run.complete);
+    if (!run.running && !run.job.exit_status && is_of_all) run.job.exit_status = status;
     return run;
 }
 

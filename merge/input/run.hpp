@@ -102,7 +102,7 @@ struct Run {
 
 Run take_stock(Found found);
 
-// The first that is not 0; and 0 only if all are known.
+// The first that is not 0, where SIGKILL's and then SIGTERM's come last; and 0 only if all are known.
 std::optional<int> exit_status_of(std::span<const RunRank> ranks);
 
 }  // namespace jobmeter::merge

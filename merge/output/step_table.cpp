@@ -45,6 +45,9 @@ StepTable step_table(const Model& model) {
     };
     add_column("step", [&](size_t i) { return name_of_step(run, i); });
     add_column("start", [&](size_t i) { return fmt::format("{:.2f} s", run.steps[i].start_s); });
+    add_column("world", [&](size_t i) {
+        return run.worlds.size() > 1 && run.steps[i].world ? fmt::to_string(*run.steps[i].world) : "";
+    });
     add_column("ranks", [&](size_t i) { return model.steps[i].ranks ? fmt::to_string(model.steps[i].ranks) : ""; });
     add_column("status", [&](size_t i) {
         return model.steps[i].exit_status.value_or(0) ? fmt::to_string(*model.steps[i].exit_status) : "";

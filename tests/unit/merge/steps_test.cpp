@@ -88,6 +88,24 @@ TEST_F(Steps, ThatOverlapInPartPutTheTimesOfTheRegionsThatTheyShareInDoubt) {
     EXPECT_THAT(region({"solve"}), Not(Marks("time_s")));
 }
 
+TEST_F(Steps, HaveTheirWorldAndTheStatusOfTheRankThatFailed) {
+    Json crashed = launch("n1", "b", 10);
+    crashed["ranks"][0]["exit_status"] = 143;
+    crashed["ranks"][1]["exit_status"] = 139;
+    merge({launch("n1", "a", 0), crashed});
+    EXPECT_EQ(report["steps"][1]["exit_status"], 139);
+    EXPECT_THAT(summary, ::testing::ContainsRegex("start +world +ranks +status"));
+    EXPECT_THAT(summary, ::testing::ContainsRegex("2 app b +10.00 s +1 +2 +139 "));
+}
+
+TEST_F(Steps, ThatEndedWellGiveNoStatusToAScriptThatWasKilled) {
+    Json last = script_step("b", 10);
+    last["finished"] = false;
+    put_job("5f0c", nullptr);
+    merge({launch("n1", "a", 0), last});
+    EXPECT_THAT(report["job"]["exit_status"], IsNull());
+}
+
 TEST_F(Steps, StateTheirSuspensionOnceForTheJob) {
     Json first = launch("n1", "a", 0), later = launch("n1", "b", 50);
     first["suspended_ns"] = 30 * second;
