@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -103,8 +104,11 @@ Model build_model(Run run, Workers& workers);
 
 // By host, without those that lack a socket's record.
 std::map<std::string, Sums> sums_of_nodes(const Model& model);
-// Of one node or more.
-Spread spread_of(const Metric& metric, const std::vector<NodeValue>& nodes);
+// The hosts that ran other steps than most did, as a script's own does. Their figures differ for that reason alone.
+enum class WhichSteps { all, launches };
+std::set<std::string_view> hosts_with_other_steps(const Run& run, WhichSteps which);
+// Of one node or more. The hosts that are `excused` are no outliers.
+Spread spread_of(const Metric& metric, const std::vector<NodeValue>& nodes, const std::set<std::string_view>& excused);
 
 // Parts of build_model.
 void add_up_regions(Model& model, Workers& workers);

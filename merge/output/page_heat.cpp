@@ -14,66 +14,97 @@ constexpr double least_lag_of_a_node = 0.01;  // of the job's time; regions of a
 
 using Namer = std::function<std::string(size_t item)>;
 
+struct Mean {
+    void add(double value) {
+        sum += value;
+        ++count;
+    }
+    double value() const { return sum / to_double(count); }
+
+    double sum = 0;
+    size_t count = 0;
+};
+
 // Many values in few columns, each of which keeps its extremes: a mean would hide the one slow rank.
 class HeatRow {
 public:
     // Of a metric, or of the time in a region's own code. The page finds a label for those that have none.
     HeatRow(size_t items, std::string_view metric, std::optional<size_t> region = {}, std::string_view label = {})
         : items_(items),
+          columns_(std::min(items, most_heat_columns)),
           metric_(metric),
           label_(label),
-          region_(region),
-          columns_(std::min(items, most_heat_columns)) {}
+          region_(region) {}
 
-    void add(size_t item, const Figure& figure) {
+    // In the order of the items. Each is compared with the others of its group.
+    void add(size_t item, const Figure& figure, size_t group = 0) {
         if (!figure.known()) return;
-        columns_[item * columns_.size() / items_].add({figure, item});
-        all_.add({figure, item});
-        sum_ += figure.value();
-        ++added_;
+        const Cell cell{figure, item};
+        const size_t column = item * columns_ / items_;
+        if (parts_.empty() || parts_.back().column != column || parts_.back().group != group)
+            parts_.push_back({column, group, cell, cell});
+        Part& part = parts_.back();
+        if (figure.value() < part.low.figure.value()) part.low = cell;
+        if (figure.value() > part.high.figure.value()) part.high = cell;
+        means_[group].add(figure.value());
     }
 
-    bool empty() const { return added_ == 0; }
+    bool empty() const { return parts_.empty(); }
 
-    // Around the mean, unless another centre is given.
+    // Around each group's mean, unless another centre is given.
     void write(JsonWriter& json, const Namer& name, std::optional<double> median = {}) const {
-        const double centre = median.value_or(added_ ? sum_ / static_cast<double>(added_) : 0);
+        const auto centre_of = [&](size_t group) { return median.value_or(means_.at(group).value()); };
+        std::vector<Extremes> columns(columns_);
+        Extremes all;
+        for (const Part& part : parts_) {
+            for (Cell cell : {part.low, part.high}) {
+                cell.centre = centre_of(part.group);
+                columns[part.column].add(cell);
+                all.add(cell);
+            }
+        }
         const auto write_cell = [&](const Cell& cell) {
             write_page_figure(json.key("value"), cell.figure);
             json.key("who").value(cell.figure.known() ? name(cell.item) : "");
+            if (means_.size() > 1) write_page_figure(json.key("centre"), Figure::real(cell.centre));
         };
         json.line(0).key("metric").value(metric_);
         json.key("region").value(region_);
         json.key("label").value(label_);
-        json.key("centre").value(centre);
-        json.key("low").object([&] { write_cell(all_.low); });
-        json.key("high").object([&] { write_cell(all_.high); });
-        json.key("cells").objects(columns_, [&](const Extremes& column) {
-            const bool high = column.high.figure.value() - centre >= centre - column.low.figure.value();
-            write_cell(high ? column.high : column.low);
+        json.key("centre").value(all.high.centre);
+        json.key("low").object([&] { write_cell(all.low); });
+        json.key("high").object([&] { write_cell(all.high); });
+        json.key("cells").objects(columns, [&](const Extremes& column) {
+            write_cell(column.high.excess() >= -column.low.excess() ? column.high : column.low);
         });
     }
 
 private:
     struct Cell {
+        double excess() const { return (figure.value() - centre) / (centre > 0 ? centre : 1); }
+
         Figure figure;
         size_t item = 0;
+        double centre = 0;
+    };
+    struct Part {  // what one group has in one column
+        size_t column, group;
+        Cell low, high;
     };
     struct Extremes {
         void add(const Cell& cell) {
-            if (!low.figure.known() || cell.figure.value() < low.figure.value()) low = cell;
-            if (!high.figure.known() || cell.figure.value() > high.figure.value()) high = cell;
+            if (!low.figure.known() || cell.excess() < low.excess()) low = cell;
+            if (!high.figure.known() || cell.excess() > high.excess()) high = cell;
         }
 
         Cell low, high;
     };
 
-    size_t items_, added_ = 0;
+    size_t items_, columns_;
     std::string_view metric_, label_;
     std::optional<size_t> region_;
-    std::vector<Extremes> columns_;
-    Extremes all_;
-    double sum_ = 0;
+    std::vector<Part> parts_;
+    std::map<size_t, Mean> means_;
 };
 
 void write_heat_columns(JsonWriter& json, size_t items, const Namer& name) {
@@ -122,13 +153,17 @@ std::vector<std::pair<unsigned, uint64_t>> own_times(const Model& model, const R
     return times;
 }
 
+// A rank is compared with those of its launch. One that is a launch by itself is compared with others beside it.
+size_t group_of_rank(const Run& run, size_t rank) {
+    const unsigned world = run.ranks[rank].rank->id.world;
+    const auto is_of_it = [&](size_t other) {
+        return other < run.ranks.size() && run.ranks[other].rank->id.world == world;
+    };
+    return is_of_it(rank - 1) || is_of_it(rank + 1) ? world : run.worlds.size() + run.round_of[world];
+}
+
 // The ranks' times by rank and by host. The first row is all their work, and the others are the hottest regions.
 struct WorkTimes {
-    struct OfHost {
-        double seconds = 0;
-        size_t ranks = 0;
-    };
-
     WorkTimes(const Model& model, const PageRegions& regions, Workers& workers)
         : hottest(hottest_regions(model, regions)) {
         const std::vector<RunRank>& ranks = model.run.ranks;
@@ -160,14 +195,17 @@ struct WorkTimes {
                 return entries;
             },
             [&](size_t, const std::vector<Entry>& entries) {
-                std::vector<OfHost>* sums = nullptr;
-                size_t record = SIZE_MAX;
+                std::vector<Mean>* means = nullptr;
+                size_t last_rank = SIZE_MAX, group = 0;
                 for (const auto& [row, rank, time_ns] : entries) {
-                    if (std::exchange(record, ranks[rank].record) != ranks[rank].record)
-                        sums = &of_hosts.try_emplace(model.run.records[record].host, rows.size()).first->second;
-                    rows[row].add(rank, Figure::real(to_seconds(time_ns)).estimated_if(model.run.uneven));
-                    (*sums)[row].seconds += to_seconds(time_ns);
-                    ++(*sums)[row].ranks;
+                    if (std::exchange(last_rank, rank) != rank) {
+                        auto& rounds = of_hosts[model.run.records[ranks[rank].record].host];
+                        means = &rounds.try_emplace(model.run.round_of[ranks[rank].rank->id.world], rows.size())
+                                     .first->second;
+                        group = group_of_rank(model.run, rank);
+                    }
+                    rows[row].add(rank, Figure::real(to_seconds(time_ns)).estimated_if(model.run.uneven), group);
+                    (*means)[row].add(to_seconds(time_ns));
                 }
             });
     }
@@ -177,14 +215,25 @@ struct WorkTimes {
         return model.all_mpi ? "Time outside MPI" : "Time in regions";
     }
 
+    // As a region's time, it is the mean over ranks that ran side by side, and adds up over launches that did not.
+    struct OfHost {
+        Figure seconds;
+        size_t ranks = 0;
+    };
     OfHost on_host(std::string_view host, size_t row) const {
+        OfHost all;
         const auto found = of_hosts.find(host);
-        return found == of_hosts.end() ? OfHost{} : found->second[row];
+        if (found == of_hosts.end()) return all;
+        for (const auto& [round, means] : found->second) {
+            if (means[row].count) all.seconds += Figure::real(means[row].value());
+            all.ranks += means[row].count;
+        }
+        return all;
     }
 
     std::vector<size_t> hottest;
     std::vector<HeatRow> rows;
-    std::map<std::string_view, std::vector<OfHost>> of_hosts;
+    std::map<std::string_view, std::map<unsigned, std::vector<Mean>>> of_hosts;  // by round, and by row
 };
 
 void write_rank_heat(JsonWriter& json, const Model& model, const WorkTimes& times) {
@@ -227,25 +276,25 @@ public:
         for (const auto& [host, sums] : nodes) hosts_.push_back(host);
         const Metric& time = metric_named("time_s");
         const double least_lag_s = least_lag_of_a_node * time.of(model.job().inclusive).value();
+        const auto with_other_launches = hosts_with_other_steps(model.run, WhichSteps::launches);
         for (size_t row = 0; row < times.rows.size() && model.regions.size() > 1; ++row) {
             std::vector<Figure> means;
-            for (const std::string& host : hosts_) {
-                const auto [seconds, ranks] = times.on_host(host, row);
-                means.push_back(ranks ? Figure::real(seconds / to_double(ranks)).estimated_if(model.run.uneven)
-                                      : Figure{});
-            }
+            means.reserve(hosts_.size());
+            for (const std::string& host : hosts_)
+                means.push_back(times.on_host(host, row).seconds.estimated_if(model.run.uneven));
             HeatRow heat = row ? HeatRow{hosts_.size(), time.name, regions.index_of[times.hottest[row - 1]]}
                                : HeatRow{hosts_.size(), time.name, std::nullopt, WorkTimes::work_label(model)};
-            const bool is_added = add(time, std::move(heat), std::move(means), least_lag_s);
+            const bool is_added = add(time, std::move(heat), std::move(means), least_lag_s, with_other_launches);
             if (is_added && row > usual_regions_of_nodes && rows_.back().outliers.empty()) rows_.pop_back();
         }
+        const auto with_other_steps = hosts_with_other_steps(model.run, WhichSteps::all);
         const size_t most_rows = rows_.size() + most_heat_rows;
         for (const Metric& metric : model.metrics) {
             if (rows_.size() == most_rows || !(metric.has(view::over_nodes) || metric.unit == "W")) continue;
             std::vector<Figure> figures;
             figures.reserve(nodes.size());
             for (const auto& [host, sums] : nodes) figures.push_back(metric.of(sums));
-            add(metric, {hosts_.size(), metric.name}, std::move(figures), 0);
+            add(metric, {hosts_.size(), metric.name}, std::move(figures), 0, with_other_steps);
         }
         std::set<size_t> seen;
         for (const Row& row : rows_) {
@@ -292,14 +341,15 @@ private:
     };
 
     // False if fewer than two nodes have the figure.
-    bool add(const Metric& metric, HeatRow heat, std::vector<Figure> figures, double least_distance) {
+    bool add(const Metric& metric, HeatRow heat, std::vector<Figure> figures, double least_distance,
+             const std::set<std::string_view>& excused) {
         std::vector<NodeValue> values;
         for (size_t node = 0; node < hosts_.size(); ++node) {
             heat.add(node, figures[node]);
             if (figures[node].known()) values.push_back({hosts_[node], figures[node].value()});
         }
         if (values.size() < 2) return false;
-        const Spread spread = spread_of(metric, values);
+        const Spread spread = spread_of(metric, values, excused);
         Row& row = rows_.emplace_back(Row{std::move(heat), std::move(figures), spread.median});
         for (const NodeValue& outlier : spread.outliers) {
             if (std::abs(outlier.value - spread.median) >= least_distance)

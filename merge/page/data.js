@@ -18,7 +18,7 @@
  * @typedef {{heading: string, metric?: string, cells: string[]}} TextColumn
  * @typedef {{name: string, regions: (?number)[]}} Lane
  * @typedef {{step: number, end: number, series: Record<string, Figure[]>, lanes: Lane[]}} Timeline
- * @typedef {{value: Figure, who: string}} HeatCell
+ * @typedef {{value: Figure, who: string, centre?: number}} HeatCell The centre of its launch, in place of the row's.
  * @typedef {{metric: string, region: ?number, label: string, centre: number, low: HeatCell, high: HeatCell,
  *            cells: HeatCell[], outliers?: number}} HeatRow The centre is the median of nodes, or else the mean.
  * @typedef {{count: number, columns: string[], rows: HeatRow[]}} Heat

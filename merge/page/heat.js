@@ -5,11 +5,11 @@ function rowTitle(row) {
 }
 
 /**
- * As a share of the row's centre.
- * @param {HeatRow} row @param {Figure} value
+ * As a share of the centre.
+ * @param {HeatRow} row @param {{value: Figure, centre?: number}} cell
  */
-function excessOf(row, value) {
-  return value === null || sizeOf(value) === row.centre ? 0 : sizeOf(value) / row.centre - 1;
+function excessOf(row, {value, centre = row.centre}) {
+  return value === null || sizeOf(value) === centre ? 0 : sizeOf(value) / centre - 1;
 }
 
 /**
@@ -23,7 +23,7 @@ function excessText(excess) {
 
 /** @param {HeatRow} row */
 function farthestIn(row) {
-  return excessOf(row, row.high.value) + 1e-5 >= -excessOf(row, row.low.value) ? row.high : row.low;
+  return excessOf(row, row.high) + 1e-5 >= -excessOf(row, row.low) ? row.high : row.low;
 }
 
 /**
@@ -31,7 +31,7 @@ function farthestIn(row) {
  * @param {Heat} heat
  */
 function fullHeat(heat) {
-  return roundStep(clamp(Math.max(...heat.rows.map(row => Math.abs(excessOf(row, farthestIn(row).value)))), 0.05, 0.5));
+  return roundStep(clamp(Math.max(...heat.rows.map(row => Math.abs(excessOf(row, farthestIn(row))))), 0.05, 0.5));
 }
 
 /** @param {Heat} heat @param {number} width */
@@ -65,15 +65,16 @@ function heatRow(row, y, full, {namesAll, isNarrow, left, right, above, cellHeig
   const width = cellWidth - (cellWidth > 12 ? 2 : 0), farthest = farthestIn(row);
   const group = svg("g", {}, isNarrow ? label(0, y - above + 12, fitted(rowTitle(row), right), "strong")
     : label(left - 8, y + 14, fitted(rowTitle(row), left - 8), "end strong"));
-  row.cells.forEach(({value}, column) => {
+  row.cells.forEach(({value, centre}, column) => {
     if (value === null) return;
-    const x = left + column * cellWidth, excess = excessOf(row, value), text = metricText(value, row.metric);
+    const x = left + column * cellWidth, excess = excessOf(row, {value, centre});
+    const text = metricText(value, row.metric);
     const cell = {x, y, width, height: cellHeight}, opacity = 0.85 * Math.min(1, Math.abs(excess) / full);
     filled(group, {}, [svg("rect", {...cell, class: "blank"}),
       svg("rect", {...cell, class: excess < 0 ? "below" : "above", "fill-opacity": opacity.toFixed(2)}),
       cellWidth > characterWidth * text.length + 4 && label(x + width / 2, y + 14, text, "middle strong")]);
   });
-  const excess = excessOf(row, farthest.value), column = row.cells.findIndex(cell => cell.who === farthest.who);
+  const excess = excessOf(row, farthest), column = row.cells.findIndex(cell => cell.who === farthest.who);
   if (namesAll || Math.abs(excess) < 0.0005) return group;
   const text = `${farthest.who}, ${excessText(excess)}`, classes = `farthest${Math.abs(excess) > 0.1 ? " strong" : ""}`;
   const x = left + cellWidth * row.cells.length, middle = left + column * cellWidth + width / 2;
@@ -109,9 +110,10 @@ function drawHeat(heat, width, centre) {
       return {x: x + cellWidth / 2, y: y + cellHeight / 2, outline: `M${x} ${y}h${cellWidth}v${cellHeight}H${x}Z`};
     },
     describe(item) {
-      const row = heat.rows[Math.floor(item / columns)], {value, who} = row.cells[item % columns];
+      const row = heat.rows[Math.floor(item / columns)], cell = row.cells[item % columns];
+      const {value, who, centre: usual = row.centre} = cell;
       return [who || heat.columns[item % columns], `${rowTitle(row)}: ${metricText(value, row.metric)}`,
-        value !== null && `${excessText(excessOf(row, value))} the ${centre} of ${metricText(row.centre, row.metric)}`];
+        value !== null && `${excessText(excessOf(row, cell))} the ${centre} of ${metricText(usual, row.metric)}`];
     }});
   return picture;
 }
@@ -120,7 +122,7 @@ function drawHeat(heat, width, centre) {
 function heatMap(noun, heat, centre) {
   const each = Math.ceil(heat.count / heat.columns.length), full = `${Math.round(100 * fullHeat(heat))}%`;
   return [chart(width => drawHeat(heat, width, centre)),
-    legend([["below", `${full} below the row's ${centre}`], ["blank", `at the ${centre}`], ["above", `${full} above`]]),
+    legend([["below", `${full} below the ${centre}`], ["blank", `at the ${centre}`], ["above", `${full} above`]]),
     heat.count > 8 && note(each > 1 && `A column stands for up to ${grouped(each)} of the ` +
       `${counted(heat.count, noun)}, and shows the one that is farthest from the ${centre}.`,
     "Each row marks and names its farthest.")];
@@ -128,10 +130,11 @@ function heatMap(noun, heat, centre) {
 
 /** Small ones leave room for another section beside them. */
 function heatSections() {
-  /** @param {string} noun @param {string} title @param {Heat} heat */
-  const part = (noun, title, heat) =>
-    heat.count > 1 && heat.rows.length > 0 && section(`${noun}s`, title, ...heatMap(noun, heat, "mean"));
-  const parts = [part("rank", "Time on each rank, without nested regions", report.rankHeat),
+  /** @param {string} noun @param {string} title @param {Heat} heat @param {Child} remark */
+  const part = (noun, title, heat, remark = null) =>
+    heat.count > 1 && heat.rows.length > 0 && section(`${noun}s`, title, ...heatMap(noun, heat, "mean"), remark);
+  const byLaunch = report.worlds > 1 && note("Each rank is compared with the mean of its own launch.");
+  const parts = [part("rank", "Time on each rank, without nested regions", report.rankHeat, byLaunch),
     part("socket", "Sockets", report.socketHeat)];
   const small = Math.max(report.ranks, report.sockets) <= 8;
   return parts.some(Boolean) && html("div", {class: small ? "stacked half" : "stacked"}, ...parts);

@@ -9,7 +9,7 @@ function outlierNotice() {
   const {rows, listed, outliers} = report.nodeHeat, named = listed.slice(0, Math.min(outliers, 3));
   /** @param {ListedNode} node */
   const reasons = ({figures, isOutlier}) => {
-    const all = rows.map((row, index) => ({row, excess: excessOf(row, figures[index])}))
+    const all = rows.map((row, index) => ({row, excess: excessOf(row, {value: figures[index]})}))
       .filter((_, index) => isOutlier[index]);
     return [...all.slice(0, 1), ...all.slice(1).filter(({row}) => row.region === null).slice(0, 1)]
       .map(({row, excess}) => `${nodeRowTitle(row).replace(/^.(?=[a-z])/, first => first.toLowerCase())} is ` +
@@ -42,7 +42,7 @@ function nodeTable() {
   const cell = ({figures, isOutlier}, index) => {
     const text = metricText(figures[index], rows[index].metric);
     return !isOutlier[index] ? text
-      : annotated(html("strong", {}, text), excessText(excessOf(rows[index], figures[index])));
+      : annotated(html("strong", {}, text), excessText(excessOf(rows[index], {value: figures[index]})));
   };
   const columns = rows.map((row, index) =>
     ({heading: nodeRowTitle(row), cells: listed.map(node => cell(node, index)), isOfRegion: row.region !== null,
@@ -66,5 +66,6 @@ function nodesSection() {
         : `None of the ${grouped(count)} nodes is an outlier in these figures.`),
     html("div", {class: isSmall ? "beside" : ""}, html("div", {class: "map"}, ...map), spreadTable()),
     note("A node's time in a region is the mean over its ranks, without nested regions.",
-      count > 2 && "An outlier is further from the median than both 10% and five median deviations."));
+      count > 2 && "An outlier is further from the median than both 10% and five median deviations.",
+      count > 2 && report.stepColumns.length > 0 && "A node that ran other steps than most is not judged."));
 }

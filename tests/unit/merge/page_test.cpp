@@ -93,6 +93,32 @@ TEST_F(Page, ASlowNodeAmongManyIsNamedAndGetsALane) {
     EXPECT_TRUE(std::ranges::any_of(lanes, [](const Json& lane) { return lane["name"] == "n123 socket 0"; }));
 }
 
+// A short launch on n1, and then one on five nodes whose last rank takes 8 s in its regions in place of 6.
+TEST_F(Page, RanksAndNodesAreComparedOnlyWithThoseThatRanTheSame) {
+    const auto launch = [](const std::string& host, const std::string& id, const std::vector<unsigned>& ranks,
+                           unsigned size, uint64_t start_s, uint64_t solve_s) {
+        Json record = socket_record(host, 0, ranks, size);
+        record.update(
+            {{"id", id}, {"start_ns", start_s * second}, {"start_unix_ns", (1'800'000'000 + start_s) * second}});
+        record["worlds"][0]["id"] = id;
+        for (Json& rank : record["ranks"]) {
+            rank["start_ns"] = record["start_ns"];
+            rank["regions"][0][2] = rank["marked_ns"] = solve_s * second;
+        }
+        return record;
+    };
+    merge({launch("n1", "a", {0, 1}, 2, 10, 3), launch("n1", "b", {0}, 5, 20, 6), launch("n2", "b", {1}, 5, 20, 6),
+           launch("n3", "b", {2}, 5, 20, 6), launch("n4", "b", {3}, 5, 20, 6), launch("n5", "b", {4}, 5, 20, 8)});
+    const Json page = data(), &work = page["rankHeat"]["rows"][0], &nodes = page["nodeHeat"];
+    EXPECT_EQ(work["cells"][0], Json::parse(R"({"value": 3, "who": "rank 0 of world 0 on n1", "centre": 3})"));
+    EXPECT_EQ(work["low"], Json::parse(R"({"value": 6, "who": "rank 0 of world 1 on n1", "centre": 6.4})"));
+    EXPECT_EQ(work["high"]["who"], "rank 4 of world 1 on n5");
+    EXPECT_EQ(nodes["rows"][0]["high"], Json::parse(R"({"value": 9, "who": "n1"})"));
+    EXPECT_EQ(nodes["outliers"], 1);
+    EXPECT_EQ(nodes["listed"][0]["host"], "n5");
+    EXPECT_THAT(summary, Not(HasSubstr("outliers")));
+}
+
 TEST_F(Page, TheRoofsAreThoseOfAllSocketsWithRanksAndOfNoUnknownProcessor) {
     std::vector<Json> records{socket_record("n1", 0, {0}, 2), socket_record("n2", 0, {1}, 2)};
     for (Json& record : records) record["ranks"][0]["usage"] = {{"cpus", "0-2"}, {"busy_threads", 5}};
