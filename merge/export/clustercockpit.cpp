@@ -11,15 +11,16 @@ namespace jobmeter::merge {
 namespace {
 
 using Node = NodeSeries::Node;
+using Work = NodeSeries::Work;
 
-Figure user_percent(const Node& node) {
-    const Figure user_s = node.sums[Quantity::cpu_time] - Figure::real(node.kernel_s);
-    return 100 * ratio(user_s, node.cpus * node.sums[Quantity::time], too_large);
+Figure user_percent(const Work& work) {
+    const Figure user_s = work.sums[Quantity::cpu_time] - Figure::real(work.kernel_s);
+    return 100 * ratio(user_s, work.cpus * work.sums[Quantity::time], too_large);
 }
 
-Figure runnable_threads(const Node& node) {
-    if (!node.sums[Quantity::cpu_time].known() || !node.sums[Quantity::cpu_wait].known()) return {};
-    return ratio(node.sums[Quantity::cpu_time] + node.sums[Quantity::cpu_wait], node.sums[Quantity::time], too_large);
+Figure runnable_threads(const Work& work) {
+    if (!work.sums[Quantity::cpu_time].known() || !work.sums[Quantity::cpu_wait].known()) return {};
+    return ratio(work.sums[Quantity::cpu_time] + work.sums[Quantity::cpu_wait], work.sums[Quantity::time], too_large);
 }
 
 enum class Counted { by_ranks, by_sockets, by_gpus };
@@ -29,7 +30,7 @@ struct ArchiveMetric {
     double factor;
     Counted counted;
     std::string_view metric;                  // jobmeter's,
-    Figure (*derive)(const Node&) = nullptr;  // or else this
+    Figure (*derive)(const Work&) = nullptr;  // or else this
     std::string_view departure = {};          // from what ClusterCockpit's own collector gives under that name
 };
 
@@ -37,9 +38,9 @@ constexpr ArchiveMetric archive_metrics[] = {
     {"cpu_user", "", "", 1, Counted::by_ranks, "", user_percent},
     {"cpu_load", "", "", 1, Counted::by_ranks, "", runnable_threads},
     {"mem_used", "G", "B", 1e-9, Counted::by_ranks, "max_rss_bytes", nullptr,
-     "the ranks' peak, so its mean and minimum are upper bounds"},
+     "each launch's peak for all its time, so the mean and the minimum are upper bounds"},
     {"flops_any", "G", "F/s", 1e-9, Counted::by_ranks, "flops_per_s", nullptr,
-     "double precision is not counted twice, so it is low by up to a half"},
+     "each operation counts once, as the counters do not tell its precision: for double precision, double this"},
     {"ipc", "", "IPC", 1, Counted::by_ranks, "ipc"},
     {"clock", "M", "Hz", 1e-6, Counted::by_ranks, "core_frequency_hz"},
     {"mem_bw", "G", "B/s", 1e-9, Counted::by_sockets, "memory_bandwidth_bytes_per_s"},
@@ -60,22 +61,25 @@ struct Archived {
     std::vector<ArchiveScope> scopes;  // the widest first
 };
 
-std::vector<Archived> archive_all(const Model& model, const std::vector<Node>& nodes, uint64_t duration_s) {
-    const NodeSeries all{model};
+std::vector<Archived> archive_all(const Model& model, const NodeSeries& all, const std::vector<Node>& nodes,
+                                  uint64_t duration_s) {
     std::vector<Archived> archived;
     for (const ArchiveMetric& row : archive_metrics) {
         const Metric* metric = find_metric(model.metrics, row.metric);
         if (!metric && !row.derive) continue;
-        Archived entry{row, row.counted == Counted::by_ranks ? duration_s : all.step_s()};
+        Archived entry{row, row.counted == Counted::by_ranks && all.has_one_step() ? duration_s : all.step_s()};
         if (row.counted == Counted::by_sockets) {
             entry.scopes = {{"node", all.of_nodes(*metric)}, {"socket", all.of_sockets(*metric)}};
         } else if (row.counted == Counted::by_gpus) {
             entry.scopes = {{"accelerator", all.of_gpus(*metric)}};
         } else {
             ArchiveScope& scope = entry.scopes.emplace_back(ArchiveScope{"node"});
+            const auto figure_of = [&](const Work& work) {
+                return row.derive ? row.derive(work) : metric->of(work.sums);
+            };
             for (const Node& node : nodes) {
-                const Figure figure = row.derive ? row.derive(node) : metric->of(node.sums);
-                if (figure.known()) scope.series.push_back({node.host, "", {figure}, figure.value()});
+                if (auto series = all.of_ranks(node, figure_of, metric && metric->quantity == Quantity::max_rss))
+                    scope.series.push_back(std::move(*series));
             }
         }
         std::erase_if(entry.scopes, [](const ArchiveScope& scope) { return scope.series.empty(); });
@@ -101,7 +105,7 @@ void write_statistics(JsonWriter& json, const ArchiveMetric& row, std::span<cons
     for (const Series& series : all) {
         sum += series.mean;
         least = std::min(least, series.mean);
-        most = std::max(most, series.mean);
+        most = std::max({most, series.mean, series.peak});
         for (const Figure& value : series.values) {
             if (!value.known()) continue;
             least = std::min(least, value.value());
@@ -195,7 +199,8 @@ void write_remarks(JsonWriter& json, const Model& model, const std::vector<Archi
 
 ArchivedJob archived_job(const Model& model, const std::map<std::string, std::string>& given) {
     const Run& run = model.run;
-    const std::vector<Node> nodes = NodeSeries{model}.nodes();
+    const NodeSeries series{model};
+    const std::vector<Node> nodes = series.nodes();
     std::map<std::string, std::string> facts = given;
     facts.insert({{"jobId", run.job.batch_id},
                   {"user", run.job.user},
@@ -219,7 +224,7 @@ ArchivedJob archived_job(const Model& model, const std::map<std::string, std::st
     const auto duration_s =
         static_cast<uint64_t>(std::clamp(std::round(model.job().inclusive[Quantity::time].value()), 1.0, 0x1p31 - 1));
 
-    const std::vector<Archived> archived = archive_all(model, nodes, duration_s);
+    const std::vector<Archived> archived = archive_all(model, series, nodes, duration_s);
     ArchivedJob job{.data = data_file(archived)};
     JsonWriter json{job.meta};
     json.object([&] {

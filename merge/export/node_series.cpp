@@ -2,7 +2,6 @@
 
 #include "common/os/clock.hpp"
 #include "merge/input/progress.hpp"
-#include "merge/model/time_steps.hpp"
 
 namespace jobmeter::merge {
 namespace {
@@ -13,6 +12,13 @@ uint64_t end_of_run_ns(const Run& run) {
     uint64_t end = 0;
     for (size_t i = 0; i < run.records.size(); ++i) end = std::max(end, run.offsets_ns[i] + run.records[i].time_ns);
     return end;
+}
+
+uint64_t shortest_step_s(const Run& run) {
+    uint64_t step_ns = std::max<uint64_t>(end_of_run_ns(run) / most_values, 1);
+    for (const Record& record : run.records)
+        step_ns = std::max(step_ns, std::min(record.timeline.step_ns, record.time_ns));
+    return (step_ns + second - 1) / second;
 }
 
 // A short rest joins the step before it, as in a timeline.
@@ -49,27 +55,86 @@ bool lacks_a_socket(const Run& run, const std::string& host) {
     return run.lost_sockets && std::ranges::binary_search(run.lost_sockets->hosts, host);
 }
 
+// Adds up what ran on one node.
+class NodeWork {
+public:
+    void add_record(const Run& run, size_t index) {
+        const Record& record = run.records[index];
+        const uint64_t start_ns = run.offsets_ns[index];
+        Stretch& stretch = stretches_.try_emplace(record.id, Stretch{.start_ns = start_ns}).first->second;
+        stretch.start_ns = std::min(stretch.start_ns, start_ns);
+        stretch.time_ns = std::max(stretch.time_ns, record.time_ns);
+        has_overlaps_ |= run.overlaps[index] != Overlap::none;
+    }
+
+    // Ranks of the same round held their memory at once.
+    void add_rank(const Model& model, size_t record, const Rank& rank, size_t round) {
+        const Sums sums = model.rank_figures.whole_run(record, rank).sums;
+        // The script's short stretches often lack a figure, which must not take away the ranks'.
+        const auto counts = [&](Quantity quantity) {
+            return round < model.run.rounds.size() || sums[quantity].known();
+        };
+        for (Stretch* stretch : {&all_, &stretches_.at(model.run.records[record].id)}) {
+            for (const Quantity quantity : model.run.quantities.of_ranks) {
+                if (counts(quantity)) stretch->sums[quantity] += sums[quantity];
+            }
+            if (counts(Quantity::max_rss)) stretch->memory[round] += sums[Quantity::max_rss];
+            stretch->kernel_s += to_seconds(rank.kernel_ns);
+        }
+    }
+
+    void put_into(NodeSeries::Node& node, double seconds) const {
+        const double cpus = node.all.cpus;
+        node.all = all_.work(seconds, cpus);
+        if (has_overlaps_) return;
+        for (const auto& [id, stretch] : stretches_)
+            node.steps.push_back(stretch.work(to_seconds(stretch.time_ns), cpus));
+        std::ranges::stable_sort(node.steps, {}, &NodeSeries::Work::start_ns);
+    }
+
+private:
+    struct Stretch {
+        NodeSeries::Work work(double seconds, double cpus) const {
+            NodeSeries::Work work{sums, kernel_s, cpus, start_ns};
+            work.sums[Quantity::time] = Figure::real(seconds);
+            Figure& peak = work.sums[Quantity::max_rss];
+            for (const auto& [round, bytes] : memory) {
+                if (bytes.value() > peak.value()) peak = bytes;
+            }
+            return work;
+        }
+
+        Sums sums;
+        std::map<size_t, Figure> memory;  // by round
+        double kernel_s = 0;
+        uint64_t start_ns = 0, time_ns = 0;
+    };
+
+    Stretch all_;
+    std::map<std::string, Stretch> stretches_;  // by the leader's id
+    bool has_overlaps_ = false;  // two agents measured a socket at once, so the stretches do not follow one another
+};
+
 }  // namespace
 
-uint64_t NodeSeries::step_s() const {
-    uint64_t step_ns = std::max<uint64_t>(end_of_run_ns(model_.run) / most_values, 1);
-    for (const Record& record : model_.run.records)
-        step_ns = std::max(step_ns, std::min(record.timeline.step_ns, record.time_ns));
-    return (step_ns + second - 1) / second;
+NodeSeries::NodeSeries(const Model& model)
+    : model_(model), step_s_(shortest_step_s(model.run)), count_(count_of_steps(model.run, step_s_ * second)) {}
+
+void NodeSeries::add_series(std::vector<Series>& all, const std::vector<TimeStep>& steps, const std::string& host,
+                            const std::string& id) const {
+    std::optional<Series> series = in_equal_steps(steps, step_s_ * second, count_);
+    if (!series) return;
+    series->host = host;
+    series->id = id;
+    all.push_back(std::move(*series));
 }
 
 std::vector<Series> NodeSeries::of_sockets(const Metric& metric) const {
-    const Run& run = model_.run;
-    const uint64_t step_ns = step_s() * second;
-    const size_t count = count_of_steps(run, step_ns);
     const Shown shown[] = {{{}, &metric}};
     std::vector<Series> all;
-    for (size_t i = 0; i < run.sockets.size(); ++i) {
-        std::optional<Series> series = in_equal_steps(time_steps(model_, i, shown), step_ns, count);
-        if (!series) continue;
-        series->host = run.first_record(run.sockets[i]).host;
-        series->id = std::to_string(run.first_record(run.sockets[i]).socket);
-        all.push_back(std::move(*series));
+    for (size_t i = 0; i < model_.run.sockets.size(); ++i) {
+        const Record& record = model_.run.first_record(model_.run.sockets[i]);
+        add_series(all, time_steps(model_, i, shown), record.host, std::to_string(record.socket));
     }
     return all;
 }
@@ -98,20 +163,31 @@ std::vector<Series> NodeSeries::of_nodes(const Metric& metric) const {
 }
 
 std::vector<Series> NodeSeries::of_gpus(const Metric& metric) const {
-    const Run& run = model_.run;
-    const uint64_t step_ns = step_s() * second;
-    const size_t count = count_of_steps(run, step_ns);
     const Shown shown[] = {{{}, &metric}};
     std::vector<Series> all;
-    for (size_t i = 0; i < run.devices.size(); ++i) {
-        if (!run.devices[i].is_gpu() || !run.devices[i].is_used) continue;
-        std::optional<Series> series = in_equal_steps(time_steps_of_device(model_, i, shown), step_ns, count);
-        if (!series) continue;
-        series->host = run.devices[i].host();
-        series->id = run.devices[i].about.id;
-        all.push_back(std::move(*series));
+    for (size_t i = 0; i < model_.run.devices.size(); ++i) {
+        const RunDevice& device = model_.run.devices[i];
+        if (device.is_gpu() && device.is_used)
+            add_series(all, time_steps_of_device(model_, i, shown), device.host(), device.about.id);
     }
     return all;
+}
+
+std::optional<Series> NodeSeries::of_ranks(const Node& node, const std::function<Figure(const Work&)>& figure_of,
+                                           bool is_peak) const {
+    const Figure of_all = figure_of(node.all);
+    if (!of_all.known()) return std::nullopt;
+    std::vector<TimeStep> steps;
+    steps.reserve(node.steps.size());
+    for (const Work& work : node.steps) {
+        const auto time_ns = static_cast<uint64_t>(std::min(1e9 * work.sums[Quantity::time].value(), 0x1p62));
+        steps.push_back({work.start_ns, time_ns, 0, {figure_of(work)}});
+    }
+    std::optional<Series> series = has_one_step() ? std::nullopt : in_equal_steps(steps, step_s_ * second, count_);
+    if (!series) series = Series{.values = std::vector(has_one_step() ? 1 : count_, of_all), .mean = of_all.value()};
+    series->host = node.host;
+    (is_peak ? series->peak : series->mean) = of_all.value();
+    return series;
 }
 
 std::vector<NodeSeries::Node> NodeSeries::nodes() const {
@@ -124,36 +200,28 @@ std::vector<NodeSeries::Node> NodeSeries::nodes() const {
         const Machine& machine = record.machine;
         Node& node = by_host[record.host];
         node.host = record.host;
-        node.cpus += machine.job_cpus;
+        node.all.cpus += machine.job_cpus;
         node.is_whole &= machine.job_cpus >= machine.cpus && sockets[record.host] >= machine.sockets;
         // Where no cpuset confines the job, only the batch system tells. A core has two CPUs at most.
         const unsigned cores = machine.allocation ? machine.allocation->cores : 0;
         const bool may_have_smt = record.core_plans.empty() || record.core_plans[0].smt;
         node.is_whole &= !cores || cores * (may_have_smt ? 2 : 1) >= machine.cpus * machine.sockets;
     }
-    for (const auto& [host, seconds] : seconds_of_nodes(run))
-        by_host[host].sums[Quantity::time] = Figure::real(seconds);
 
-    std::map<std::pair<std::string, size_t>, Figure> memory;  // of what ran on a host at once
+    std::map<std::string_view, NodeWork> works;
+    for (size_t i = 0; i < run.records.size(); ++i) works[run.records[i].host].add_record(run, i);
     const auto add = [&](size_t record, const Rank& rank, size_t round) {
-        Node& node = by_host[run.records[record].host];
-        if (lacks_a_socket(run, node.host)) return;
-        const Sums sums = model_.rank_figures.whole_run(record, rank).sums;
-        // The script's short stretches often lack a figure, which must not take away the ranks'.
-        const auto counts = [&](Quantity quantity) { return round < run.rounds.size() || sums[quantity].known(); };
-        for (const Quantity quantity : run.quantities.of_ranks) {
-            if (counts(quantity)) node.sums[quantity] += sums[quantity];
-        }
-        if (counts(Quantity::max_rss)) memory[{node.host, round}] += sums[Quantity::max_rss];
-        node.kernel_s += to_seconds(rank.kernel_ns);
+        const std::string& host = run.records[record].host;
+        if (!lacks_a_socket(run, host)) works[host].add_rank(model_, record, rank, round);
     };
     for (const RunRank& entry : run.ranks) add(entry.record, *entry.rank, run.round_of[entry.rank->id.world]);
     size_t own_round = run.rounds.size();
     for (const ScriptPart& part : run.script_parts) add(part.record, part.rank, own_round++);
-    const Figure of_job = model_.job().inclusive[Quantity::max_rss];
-    for (const auto& [where, bytes] : memory) {
-        Figure& peak = by_host[where.first].sums[Quantity::max_rss];
-        if (bytes.value() > peak.value() && (of_job.known() || run.lost_ranks)) peak = bytes;
+    for (const auto& [host, seconds] : seconds_of_nodes(run)) {
+        Node& node = by_host[host];
+        works.at(host).put_into(node, seconds);
+        if (!model_.job().inclusive[Quantity::max_rss].known() && !run.lost_ranks)
+            node.all.sums[Quantity::max_rss] = {};
     }
 
     std::vector<Node> all;

@@ -325,6 +325,23 @@ TEST_F(Export, ForClusterCockpitMarksThatItsMemoryIsThePeak) {
     EXPECT_THAT(meta["metaData"].value("jobmeterNote.mem_used", ""), HasSubstr("peak"));
 }
 
+TEST_F(Export, ForClusterCockpitHasTheRanksFiguresOfEachLaunch) {
+    Json large = timed_record("n1", 0, 0, 1), small = large;
+    large["ranks"][0]["usage"] = {{"cpus", "0"}, {"max_rss_bytes", 8'000'000'000}};
+    small.update({{"id", "b2"}, {"start_ns", 19 * ns_per_s}});
+    small["worlds"][0]["id"] = "78";
+    small["ranks"][0].update({{"start_ns", small["start_ns"]},
+                              {"cpu_ns", 2 * ns_per_s},
+                              {"usage", {{"cpus", "0"}, {"max_rss_bytes", 2'000'000'000}}}});
+    merge({large, small});
+    archive();
+    EXPECT_EQ(data["mem_used"]["node"]["timestep"], 2);
+    EXPECT_EQ(data["mem_used"]["node"]["series"][0]["data"].dump(), "[8,8,8,8,8,null,null,2,2,2,2,2]");
+    EXPECT_EQ(data["mem_used"]["node"]["series"][0]["statistics"].dump(), R"({"avg":5,"max":8,"min":2})");
+    // 9 s and then 2 s of CPU time, each in 10 s on 8 CPUs.
+    EXPECT_EQ(data["cpu_user"]["node"]["series"][0]["statistics"].dump(), R"({"avg":6.875,"max":11.25,"min":2.5})");
+}
+
 TEST_F(Export, ForClusterCockpitHasNullWhereANodeWasNotMeasured) {
     Json again = timed_record("n1", 0, 0, 1);
     again.update({{"id", "b2"}, {"start_ns", 19 * ns_per_s}});
