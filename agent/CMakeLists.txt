@@ -3,8 +3,9 @@ add_subdirectory(marker)
 file(GLOB_RECURSE marker_files CONFIGURE_DEPENDS marker/*.[ch]pp)
 add_custom_target(marker_includes ALL)
 jobmeter_limit_includes(marker_includes "${marker_files}" common/os/clock.hpp common/protocol/tables.hpp agent/marker
-                        agent/marker/annotations agent/marker/nvtx agent/sampling/crossed_threads.hpp
-                        agent/marker/likwid agent/marker/mpi agent/marker/mpi/functions agent/marker/preload)
+                        agent/marker/annotations agent/marker/kokkos agent/marker/nvtx agent/marker/likwid
+                        agent/marker/mpi agent/marker/mpi/functions agent/marker/preload
+                        agent/sampling/crossed_threads.hpp)
 
 # Every target from here on is hardened.
 add_compile_options(${jobmeter_hardening})

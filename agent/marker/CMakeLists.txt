@@ -65,9 +65,11 @@ foreach(name nvtx kokkos)
     add_dependencies(jobmeter-${name} jobmeter-${name}-tool)
     install(TARGETS jobmeter-${name} jobmeter-${name}-tool LIBRARY DESTINATION lib/jobmeter)
 endforeach()
+target_sources(jobmeter-kokkos PRIVATE kokkos/init_arguments.cpp)
 
 # Its headers have a folder of their own, so that they never shadow a real LIKWID's.
-jobmeter_option_library(likwid likwid/exports.map likwid/fortran.cpp likwid/markers.cpp likwid/real_likwid.cpp)
+jobmeter_option_library(likwid likwid/exports.map annotations/variables.cpp likwid/answer.cpp likwid/fortran.cpp
+                        likwid/markers.cpp likwid/real_likwid.cpp)
 add_library(jobmeter::likwid ALIAS jobmeter-likwid)
 target_compile_definitions(jobmeter-likwid INTERFACE LIKWID_PERFMON)
 target_include_directories(jobmeter-likwid INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/likwid>

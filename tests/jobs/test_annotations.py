@@ -43,6 +43,14 @@ def test_debians_kokkos_gives_regions_and_kernels_and_a_tool_keeps_its_calls():
     assert "push solve" in job.result.stdout and "--kokkos-tools-libs" in job.warnings["no_kokkos_regions"]
 
 
+def test_a_program_that_names_a_tool_in_its_init_arguments_keeps_it():
+    need(KOKKOS_USER)
+    job = Job([KOKKOS_USER, "arguments", OWN_TOOL], options=["--kokkos"])
+    assert job.result.stdout == run([KOKKOS_USER, "arguments", OWN_TOOL]).stdout and "push solve" in job.result.stdout
+    assert "no_kokkos_regions" in job.warnings
+    assert Job([KOKKOS_USER, "arguments", ""], options=["--kokkos"], out="without").calls()["solve"] == 2
+
+
 def test_a_later_kokkos_neither_warns_nor_fences():
     job = Job([PROGRAMS / "kokkos_4"], options=["--kokkos"])
     assert job.calls() == {"solve": 1, "solve/on the host": 1} and job.result.stdout == ""

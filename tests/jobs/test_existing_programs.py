@@ -2,6 +2,7 @@
 import errno
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -187,6 +188,13 @@ def test_likwid_markers_in_fortran_lose_their_trailing_blanks(built_with):
              *pkg_config("--libs", "jobmeter-likwid")])
     job = with_likwid(["./a.out"])
     assert job.calls() == {"triad": 2} and job.result.stdout == "0 2\n"
+
+
+def test_a_likwid_that_gets_the_markers_itself_stays_idle():
+    need("likwid-perfctr")
+    script = "import ctypes; ctypes.CDLL('liblikwid.so.5').likwid_markerInit()"
+    job = with_likwid([sys.executable, "-c", script])
+    assert "Running without Marker API" in job.result.stderr and "no_likwid_regions" in job.warnings
 
 
 def test_likwid_variables_are_set_unless_the_user_has():

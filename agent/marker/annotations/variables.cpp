@@ -1,9 +1,11 @@
 #include "agent/marker/annotations/variables.hpp"
 
 #include <fcntl.h>
+#include <link.h>
 
 #include <climits>
 #include <cstdlib>
+#include <cstring>
 
 #include "agent/marker/preload/bare.hpp"
 #include "agent/marker/preload/markers.hpp"
@@ -30,6 +32,22 @@ constinit std::atomic<Getenv*> next_getenv{search_environment};
 }
 
 }  // namespace
+
+bool asker_has(const char* variable, const char* text) {
+    struct Search {
+        const char *variable, *text;
+    } search{variable, text};
+    const auto look = [](dl_phdr_info* object, size_t, void* pointer) {
+        const auto& wanted = *static_cast<Search*>(pointer);
+        for (const ElfW(Phdr)* part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; ++part) {
+            const auto* first = reinterpret_cast<const char*>(object->dlpi_addr + part->p_vaddr);
+            if (part->p_type == PT_LOAD && wanted.variable >= first && wanted.variable < first + part->p_filesz)
+                return memmem(first, part->p_filesz, wanted.text, std::strlen(wanted.text)) ? 1 : -1;
+        }
+        return 0;
+    };
+    return dl_iterate_phdr(look, &search) > 0;
+}
 
 // Threads that race here write the same bytes.
 char* tool_path(const char* file_name) {

@@ -7,6 +7,9 @@ namespace jobmeter::annotations {
 // What getenv gives, where the environment has `value`. Each of these libraries defines it.
 char* answer_for(const char* variable, char* value);
 
+// Whether `text` is among the constants of the code that has asked for `variable`.
+bool asker_has(const char* variable, const char* text);
+
 // The path of this library's tool, which lies beside it. Null outside a run that is still going on.
 char* tool_path(const char* file_name);
 

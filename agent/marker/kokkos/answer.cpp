@@ -1,10 +1,10 @@
 // libjobmeter-kokkos: names the tool of --kokkos to Kokkos, in the variable that its release wants.
 #include <fcntl.h>
-#include <link.h>
 
 #include <cstring>
 
 #include "agent/marker/annotations/variables.hpp"
+#include "agent/marker/kokkos/init_arguments.hpp"
 #include "agent/marker/preload/bare.hpp"
 #include "agent/marker/preload/markers.hpp"
 
@@ -19,23 +19,6 @@ namespace {
 constexpr char variable_from_3_7[] = "KOKKOS_TOOLS_LIBS", older_variable[] = "KOKKOS_PROFILE_LIBRARY";
 // From 3.4 on, which is also the first release that lets a tool do without fences.
 constexpr char tool_option[] = "--kokkos-tools-lib";
-
-// Whether `text` is among the constants of the code that has asked for `variable`.
-bool asker_has(const char* variable, const char* text) {
-    struct Search {
-        const char *variable, *text;
-    } search{variable, text};
-    const auto look = [](dl_phdr_info* object, size_t, void* pointer) {
-        const auto& wanted = *static_cast<Search*>(pointer);
-        for (const ElfW(Phdr)* part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; ++part) {
-            const auto* first = reinterpret_cast<const char*>(object->dlpi_addr + part->p_vaddr);
-            if (part->p_type == PT_LOAD && wanted.variable >= first && wanted.variable < first + part->p_filesz)
-                return memmem(first, part->p_filesz, wanted.text, std::strlen(wanted.text)) ? 1 : -1;
-        }
-        return 0;
-    };
-    return dl_iterate_phdr(look, &search) > 0;
-}
 
 // Kokkos 3 ends a program whose option and variable name different tools.
 bool command_names_a_tool() {
@@ -56,7 +39,10 @@ char* answer_for(const char* variable, char* value) {
     // Once it is loaded, those who ask are tools that look for the next one in the user's list.
     if (!tool || dlopen(tool, RTLD_LAZY | RTLD_NOLOAD) || command_names_a_tool()) return value;
     // A later release asks for the older variable too, and warns if that is set.
-    if (is_older && (asker_has(variable, variable_from_3_7) ? !value : !asker_has(variable, tool_option))) return value;
+    if (is_older &&
+        (asker_has(variable, variable_from_3_7) ? !value
+                                                : !asker_has(variable, tool_option) || kokkos::stack_names_a_tool()))
+        return value;
     if (value) jobmeter_own_kokkos_tool = value;
     return tool;
 }

@@ -1,8 +1,13 @@
 // Kokkos's annotations, for the real library.
 #include <Kokkos_Core.hpp>
+#include <memory>
 
 int main(int argc, char** argv) {
-    const Kokkos::ScopeGuard kokkos(argc, argv);
+    // With "arguments TOOL", the program names the tool itself.
+    Kokkos::InitArguments arguments;
+    if (argc == 3) arguments.tool_lib = argv[2];
+    const auto kokkos =
+        argc == 3 ? std::make_unique<Kokkos::ScopeGuard>(arguments) : std::make_unique<Kokkos::ScopeGuard>(argc, argv);
     const Kokkos::View<int*> values("values", 1000);
     int sum = 0;
     for (int step = 0; step < 2; ++step) {
