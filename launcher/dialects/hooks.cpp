@@ -112,7 +112,9 @@ std::string hook_replaced_by(const Command& command) {
     for (const Hook& hook : hooks) {
         if (std::ranges::count(command, hook.parameter)) return hook.parameter;
     }
-    return "";
+    // Open MPI 5 has it among the values of --runtime-options too.
+    const auto names_agent = [](const std::string& word) { return word.find("exec-agent=") != std::string::npos; };
+    return std::ranges::any_of(command, names_agent) ? "exec-agent" : "";
 }
 
 void remove_hooks() {

@@ -25,6 +25,7 @@ constexpr std::pair<std::string_view, LauncherKind> launcher_names[] = {
     {"mpirun", LauncherKind::other},
     {"mpiexec", LauncherKind::other},
     {"mpirun_rsh", LauncherKind::other},
+    {"prun", LauncherKind::other},
     {"aprun", LauncherKind::other},
     {"jsrun", LauncherKind::other},
     {"flux", LauncherKind::other},
@@ -34,6 +35,34 @@ constexpr std::pair<std::string_view, LauncherKind> launcher_names[] = {
     {"qsub", LauncherKind::remote_shell},
     {"bsub", LauncherKind::remote_shell},
 };
+
+// A program that starts the command behind its own options.
+struct Prefix {
+    std::string_view name;
+    std::string_view options_with_a_word;  // whose value may be the name of a program too, as in `salloc -J test`
+
+    bool has_value_after(std::string_view word) const {
+        return name == "salloc" ? is_srun_option_before_value(word) : lists(options_with_a_word, word);
+    }
+
+    void apply(const std::string& word, Environment& environment) const {
+        if (name != "env") return;
+        if (lists("-i - --ignore-environment", word)) environment.clear();
+        for (const auto& [variable, value] : parse_environment(word)) environment[variable] = value;
+    }
+};
+
+// clang-format off
+constexpr Prefix prefixes[] = {
+    {"env", "-u --unset -C --chdir -a --argv0"}, {"time", "-f --format -o --output"}, {"timeout", "-s --signal"},
+    {"ionice", "-c --class"}, {"chrt"}, {"nice"}, {"nohup"}, {"setsid"}, {"stdbuf"}, {"prlimit"}, {"numactl"},
+    {"taskset"}, {"salloc"}};
+// clang-format on
+
+const Prefix* prefix_named(const std::filesystem::path& program) {
+    const Prefix* found = std::ranges::find(prefixes, program.filename().native(), &Prefix::name);
+    return found == std::end(prefixes) ? nullptr : found;
+}
 
 // Of a program with its arguments. Older releases crash beyond it.
 constexpr size_t hydras_most_words = 998;
@@ -115,23 +144,30 @@ bool is_launcher_name(std::string_view name) {
 
 bool is_remote_shell_name(std::string_view name) { return kind_named(name) == LauncherKind::remote_shell; }
 
-Launcher find_launcher(const Command& command, const Environment& environment) {
-    constexpr std::string_view prefixes = "env time nice nohup setsid stdbuf timeout prlimit numactl taskset salloc";
-    const bool has_prefix = lists(prefixes, std::filesystem::path(command[0]).filename().native());
-    for (size_t at = 0; at < command.size() && (at == 0 || has_prefix); ++at) {
-        // The first word that names a program, and is no prefix itself.
+Launcher find_launcher(const Command& command, Environment environment) {
+    const Prefix* prefix = nullptr;
+    for (size_t at = 0; at < command.size() && (at == 0 || prefix); ++at) {
         const auto program = find_program(command[at], "", environment);
-        if (!program || !is_program(*program) || lists(prefixes, std::filesystem::path(*program).filename().native()))
-            continue;
-        return {launcher_at(*program), at};
+        if (program && is_program(*program)) {
+            prefix = prefix_named(*program);
+            if (!prefix) return {launcher_at(*program), at};
+        } else if (prefix) {
+            prefix->apply(command[at], environment);
+            at += prefix->has_value_after(command[at]);
+        }
     }
     return {};
 }
 
 Environment environment_of_launcher(Launcher launcher, const Command& command, Environment environment) {
-    for (const std::string& word : std::span(command).first(launcher.position)) {
-        if (lists("-i - --ignore-environment", word)) environment.clear();
-        for (const auto& [name, value] : parse_environment(word)) environment[name] = value;
+    const Prefix* prefix = nullptr;
+    for (size_t at = 0; at < launcher.position; ++at) {
+        if (const Prefix* next = command[at].find('=') == std::string::npos ? prefix_named(command[at]) : nullptr) {
+            prefix = next;
+        } else if (prefix) {
+            prefix->apply(command[at], environment);
+            at += prefix->has_value_after(command[at]);
+        }
     }
     return environment;
 }

@@ -27,7 +27,7 @@ struct Launcher {
 };
 
 // The command's first word, or the launcher behind a prefix such as `env A=1` or `time`.
-Launcher find_launcher(const Command& command, const Environment& environment);
+Launcher find_launcher(const Command& command, Environment environment);
 
 // With what a prefix such as `env -i PATH=/bin` does to it.
 Environment environment_of_launcher(Launcher launcher, const Command& command, Environment environment);

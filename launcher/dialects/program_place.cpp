@@ -133,6 +133,8 @@ ProgramPlace place_of_program(LauncherKind kind, std::span<const std::string> wo
     return {0, "it is not known whether its option " + first_unknown + " takes a value"};
 }
 
+bool is_srun_option_before_value(std::string_view word) { return is_option(word) && srun_arity(word).least > 0; }
+
 bool lists(std::string_view words, std::string_view word) {
     const std::vector<std::string_view> listed = split(words, ' ');
     return std::find(listed.begin(), listed.end(), word) != listed.end();

@@ -19,6 +19,9 @@ bool may_move_the_program(std::span<const std::string> words);
 ProgramPlace place_of_program(LauncherKind kind, std::span<const std::string> words, const Environment& environment,
                               bool may_move);
 
+// Whether the next word is certain to be its value.
+bool is_srun_option_before_value(std::string_view word);
+
 // Whether `word` is among `words`, which spaces separate.
 bool lists(std::string_view words, std::string_view word);
 

@@ -154,6 +154,55 @@ TEST(HydraLine, IsNotPushedPastItsLimitOfWords) {
     EXPECT_NE(obstacle(990), "");
 }
 
+class BehindAPrefix : public InTemporaryFolder {
+protected:
+    BehindAPrefix() {
+        for (const char* path : {"bin/env", "bin/time", "bin/salloc", "bin/numactl", "bin/ionice", "bin/test",
+                                 "bin/srun", "bin/mpirun", "bin/ompi_info", "mpich/mpirun", "mpich/mpiexec.hydra"}) {
+            const auto file = std::filesystem::path(folder) / path;
+            std::filesystem::create_directories(file.parent_path());
+            std::ofstream(file).put('\n');
+            std::filesystem::permissions(file, std::filesystem::perms::owner_all);
+        }
+    }
+
+    static Command words_of(std::string_view line) {
+        const std::vector<std::string_view> words = split(line, ' ');
+        return {words.begin(), words.end()};
+    }
+
+    LauncherKind kind_in(std::string_view line) const { return find_launcher(words_of(line), environment).kind; }
+
+    const Environment environment{{"PATH", folder + "/bin"}};
+};
+
+TEST_F(BehindAPrefix, AnOptionsValueIsNotTakenForTheProgram) {
+    for (const char* line : {"salloc -J test -n2 srun a", "salloc -Qp test --account test srun a", "env -u test srun a",
+                             "time -o test ionice -c3 srun a", "time -o mpirun srun a"})
+        EXPECT_EQ(kind_in(line), LauncherKind::slurm) << line;
+}
+
+TEST_F(BehindAPrefix, AProgramsArgumentIsNotTakenForTheLauncher) {
+    for (const char* line : {"time -v test srun", "salloc -Q test srun", "salloc -Jx test srun", "salloc -J srun",
+                             "env A=1 test srun", "test srun", "absent srun"})
+        EXPECT_EQ(kind_in(line), LauncherKind::none) << line;
+}
+
+TEST_F(BehindAPrefix, TheLauncherIsTheOneInThePathThatOnlyEnvChanges) {
+    EXPECT_EQ(kind_in("env mpirun"), LauncherKind::open_mpi);
+    EXPECT_EQ(kind_in("env PATH=" + folder + "/mpich mpirun"), LauncherKind::hydra);
+    const Command interleaved = words_of("env numactl -i all salloc --comment=a srun");
+    const Launcher srun = find_launcher(interleaved, environment);
+    EXPECT_EQ(srun.position, 6);
+    EXPECT_EQ(environment_of_launcher(srun, interleaved, environment), environment);
+}
+
+TEST(OpenMpiLine, ThatReplacesTheHookIsNoticed) {
+    for (const Command& command : {Command{"mpirun", "--mca", "orte_fork_agent", "env", "a"},
+                                   Command{"mpirun", "--runtime-options", "timeout=9,exec-agent=env", "a"}})
+        EXPECT_NE(wrap_launch_line({LauncherKind::open_mpi}, command, {"@"}, {}).obstacle, "");
+}
+
 using Hooks = InTemporaryFolder;
 
 TEST_F(Hooks, KeepTheUsersOwnBehindOursAndGiveItBack) {
