@@ -10,6 +10,7 @@
 #include "launcher/commands/own_job.hpp"
 #include "launcher/commands/run.hpp"
 #include "launcher/commands/sweep/sweep.hpp"
+#include "launcher/dialects/hooks.hpp"
 #include "launcher/dialects/inheritance.hpp"
 #include "launcher/options/control_text.hpp"
 #include "launcher/options/events.hpp"
@@ -335,6 +336,7 @@ private:
 
 // NOLINTNEXTLINE(bugprone-exception-escape): say() throws only for a wrong format string, and its own is fixed
 int main(int argc, char** argv) {
+    jobmeter::reveal_what_the_starter_hid();
     jobmeter::make_threads_small(jobmeter::Heaps::one_under_a_limit);
     try {
         return jobmeter::CommandLine().obey(argc, argv);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "common/os/kernel.hpp"
+#include "launcher/dialects/starter.h"
 #include "launcher/process/program.hpp"
 
 namespace jobmeter {
@@ -126,6 +127,13 @@ void remove_hooks() {
         } else {
             setenv(hook.variable, users.c_str(), 1);
         }
+    }
+}
+
+void reveal_what_the_starter_hid() {
+    constexpr std::string_view mark = JOBMETER_HIDDEN;
+    for (char** entry = environ; *entry; ++entry) {
+        if (std::string_view(*entry).starts_with(mark)) *entry += mark.size();
     }
 }
 

@@ -23,6 +23,9 @@ std::string hook_replaced_by(const Command& command);
 // For a rank, which is to have the user's own values again.
 void remove_hooks();
 
+// For a wrapper that these words have started: see starter.h.
+void reveal_what_the_starter_hid();
+
 // Whether a path survives in these words, which Open MPI splits at spaces and passes through a remote shell.
 bool survives_in_hook(std::string_view path);
 

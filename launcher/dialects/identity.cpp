@@ -149,11 +149,12 @@ bool is_launch_daemon(std::string_view name) {
     return is_launcher_name(name) || std::ranges::count(daemons, name) > 0;
 }
 
-int status_without_program(const Identity& identity) {
+int status_without_program(const Identity& identity, int error) {
     constexpr int of_hydra = 255;
-    return identity.world.launcher == "slurm"   ? ENOENT
+    return identity.world.launcher == "slurm"   ? error
            : identity.world.launcher == "hydra" ? of_hydra
-                                                : not_found_status;
+           : error == ENOENT                    ? not_found_status
+                                                : cannot_execute_status;
 }
 
 Command command_to_tell(const Identity& identity, const Command& command) {

@@ -28,8 +28,8 @@ bool has_only_inherited_its_rank(Kernel& kernel, pid_t pid);
 // Whether a process of this name starts ranks directly.
 bool is_launch_daemon(std::string_view name);
 
-// What the rank's launcher gives where it cannot find the program.
-int status_without_program(const Identity& identity);
+// What the rank's launcher gives where it cannot start the program, for this errno.
+int status_without_program(const Identity& identity, int error);
 
 // For the report's steps: the command of rank 0, cut to fit in a message, and nothing for another rank.
 Command command_to_tell(const Identity& identity, const Command& command);

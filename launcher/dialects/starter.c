@@ -15,6 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "starter.h"
+
 /* With two free places in front. The loader has removed its own options from the copy in memory. */
 static char** own_arguments(void) {
     FILE* file = fopen("/proc/self/cmdline", "re");
@@ -37,6 +39,19 @@ static char** own_arguments(void) {
     return NULL;
 }
 
+/* A copy, as the stand-in needs the environment as it is. */
+static char** environment_with_preload_hidden(void) {
+    size_t count = 0;
+    while (environ[count]) ++count;
+    char** entries = calloc(count + 1, sizeof *entries);
+    for (size_t index = 0; entries && index < count; ++index) {
+        const int is_preload = strncmp(environ[index], "LD_PRELOAD=", strlen("LD_PRELOAD=")) == 0;
+        if (!is_preload || asprintf(&entries[index], JOBMETER_HIDDEN "%s", environ[index]) < 0)
+            entries[index] = environ[index];
+    }
+    return entries ? entries : environ;
+}
+
 static int is_first_rank_of_node(void) {
     const char* variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"};
     for (size_t index = 0; index < sizeof variables / sizeof *variables; ++index) {
@@ -47,7 +62,7 @@ static int is_first_rank_of_node(void) {
 }
 
 /* An exec cannot be taken back, and a library that is missing or too old shows only after it. */
-static int can_run(char* jobmeter, int speaks) {
+static int can_run(char* jobmeter, char** environment, int speaks) {
     struct sigaction usual = {.sa_handler = SIG_DFL}, inherited;
     sigaction(SIGCHLD, &usual, &inherited);
     const pid_t child = fork();
@@ -55,8 +70,7 @@ static int can_run(char* jobmeter, int speaks) {
         const int nothing = open("/dev/null", O_WRONLY);
         dup2(nothing, STDOUT_FILENO);
         if (!speaks) dup2(nothing, STDERR_FILENO);
-        unsetenv("LD_PRELOAD"); /* the tools of the user would profile this try, or judge it */
-        execv(jobmeter, (char*[]){jobmeter, "--version", NULL});
+        execve(jobmeter, (char*[]){jobmeter, "--version", NULL}, environment);
         _exit(1);
     }
     int status = 1;
@@ -79,11 +93,12 @@ __attribute__((visibility("default"))) unsigned la_version(unsigned version) {
     char** dashes = settings;
     while (*dashes && strcmp(*dashes, "--") != 0) ++dashes;
     const int speaks = is_first_rank_of_node();
-    if (*dashes && can_run(jobmeter, speaks)) {
+    char** environment = environment_with_preload_hidden();
+    if (*dashes && can_run(jobmeter, environment, speaks)) {
         dashes[-1] = *settings;
         dashes[-2] = "exec";
         dashes[-3] = jobmeter;
-        execv(jobmeter, dashes - 3);
+        execve(jobmeter, dashes - 3, environment);
     }
     if (speaks) {
         dprintf(STDERR_FILENO,

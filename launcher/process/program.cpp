@@ -118,11 +118,15 @@ Error program_not_found(const std::string& name) {
                 : "check the path"};
 }
 
+Error cannot_run(const std::string& path, int error) {
+    return {fmt::format("cannot run {} ({})", path, error_text(error)),
+            "check that it is executable, and that its interpreter exists"};
+}
+
 void exec_program(const std::string& path, const Command& command) {
     execvp(path.c_str(), as_argv(command).data());
     const int error = errno;
-    say(Error(fmt::format("cannot run {} ({})", path, error_text(error)),
-              "check that it is executable, and that its interpreter exists"));
+    say(cannot_run(path, error));
     _exit(error == ENOENT ? not_found_status : cannot_execute_status);
 }
 

@@ -26,6 +26,7 @@ bool is_linked_with(const std::string& program, std::string_view library);
 std::string dynamic_names_of(const std::string& program);
 
 Error program_not_found(const std::string& name);
+Error cannot_run(const std::string& path, int error);
 
 [[noreturn]] void exec_program(const std::string& path, const Command& command);
 

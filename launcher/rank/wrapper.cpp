@@ -201,9 +201,9 @@ void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& pro
 
 std::string program_or_exit(const Command& command, const Identity& identity) {
     const auto program = find_program(command[0], identity.world.launcher, own_environment());
-    if (program) return *program;
-    say(program_not_found(command[0]));
-    _exit(status_without_program(identity));
+    if (program && is_program(*program)) return *program;
+    say(program ? cannot_run(*program, EACCES) : program_not_found(command[0]));
+    _exit(status_without_program(identity, program ? EACCES : ENOENT));
 }
 
 // With the user's own environment again.

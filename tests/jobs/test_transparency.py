@@ -37,6 +37,24 @@ def test_a_rank_keeps_the_variables_that_a_shell_would_drop(launch):
     assert run(RUN + command, env=odd).stdout == run(command, env=odd).stdout
 
 
+@pytest.mark.parametrize("launch", [[MPIRUN, "-np", "1", "-x"], ["mpiexec.hydra", "-n", "1", "-genv"]],
+                         ids=["hook", "inserted"])
+def test_a_ranks_preloaded_library_loads_in_the_program_alone(folder, launch):
+    # As a PMPI tool that is not linked with MPI needs the program's.
+    run(["cc", "-x", "c", "-", "-shared", "-fPIC", "-o", "tool.so"], stdin="""extern char name[]; int puts(char*);
+        __attribute__((constructor)) void greet(void) { puts(name); }""")
+    run(["cc", "-x", "c", "-", "-rdynamic"], stdin="""char name[] = "app", *getenv(const char*); int puts(const char*);
+        int main(void) { puts(getenv("LD_PRELOAD")); }""")
+    job = Job([*launch, f"LD_PRELOAD={folder}/tool.so", "./a.out"])
+    assert job.result.stdout == f"app\n{folder}/tool.so\n" and job.job["complete"]
+
+
+@pytest.mark.parametrize("launch, status", [([], 126), (["mpiexec.hydra", "-n", "1"], 255)])
+def test_a_program_that_is_not_executable_ends_as_without_jobmeter_and_is_no_run(folder, launch, status):
+    Path("app").touch()
+    assert "Permission denied" in run([*RUN, *launch, "./app"], status=status).stderr and not (folder / "out").exists()
+
+
 def test_a_serial_program_keeps_ignored_signals_and_closed_streams():
     def inherited(*prefix):
         probe = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd"
