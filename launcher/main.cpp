@@ -195,6 +195,7 @@ private:
     void add_study_commands() {
         const auto sweep_job = [this] {
             sweep_.terms = terms();
+            sweep_.has_bound = chosen_->count("--max-slowdown") > 0;
             return run_sweep(sweep_, job());
         };
         CLI::App& sweep = with_measuring_options(

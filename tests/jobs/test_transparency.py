@@ -157,6 +157,7 @@ def test_a_rank_that_is_wrapped_twice_is_measured_once():
     (["run", "-o", "/proc/out", "--", "touch", "ran"], "cannot write to the folder /proc/out"),
     (["run", "--bogus", "touch", "ran"], "--bogus is not an option"),
     (["run", "--require", "heat", "--", "touch", "ran"], "heat"),
+    (["sweep", "--max-slowdown", "3", "--", "touch", "ran"], "without a control or a baseline"),
     (["run"], "no command"),
     (["merge", "absent"], "absent"),
     (["merge", "."], "no record"),

@@ -93,6 +93,10 @@ SweepPlan::SweepPlan(const SweepRequest& request, const RunRequest& job)
         std::string& baseline = terms_.baseline.try_emplace(control->name, merge::default_setting).first->second;
         if (baseline != merge::default_setting) baseline = value_text(*control, parse_range(*control, baseline).max);
     }
+    if (request.has_bound && terms_.baseline.empty()) {
+        throw Error("--max-slowdown bounds the advice, and a sweep without a control or a baseline gives none",
+                    "name the runs to compare with, as in --baseline np=1, or leave the option out");
+    }
     for (Combination& combination : combinations_) combination.name = folder_name(combination);
     find_variables(job.command);
     find_baselines();

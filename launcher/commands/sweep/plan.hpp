@@ -14,6 +14,7 @@ struct SweepRequest {
     std::vector<std::string> varied;
     unsigned repeats = 3;
     merge::StudyTerms terms;
+    bool has_bound = false;  // --max-slowdown
 };
 
 // One value of each control and of each varied name.

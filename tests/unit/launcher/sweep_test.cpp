@@ -41,6 +41,12 @@ TEST(SweepPlan, GivesAnyValuesFoldersOfTheirOwn) {
     EXPECT_THAT(names, testing::Each(testing::Not(testing::HasSubstr(".unfinished-"))));
 }
 
+TEST(SweepPlan, TakesABoundOnTheSlowdownOnlyWhereItGivesAdvice) {
+    EXPECT_THROW(plan_of({.varied = {"np=1,2"}, .has_bound = true}), Error);
+    EXPECT_NO_THROW(plan_of({.varied = {"np=1,2"}, .terms = {{{"np", "2"}}}, .has_bound = true}));
+    EXPECT_NO_THROW(plan_of({.series = {{cap_control, "150W"}}, .has_bound = true}));
+}
+
 TEST(SweepPlan, RefusesWhatWouldWasteTheRuns) {
     for (const char* text : {"np", "np=", "power-cap=100W"}) EXPECT_THROW(plan_of({.varied = {text}}), Error) << text;
     EXPECT_THROW(plan_of({.varied = {"np=1"}}, {"app", "{NP}"}), Error);
