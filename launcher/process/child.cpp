@@ -85,7 +85,7 @@ Child::Child() {
     if (pid_ < 0) {
         // The caller may go on to become the program itself.
         const int error = errno;
-        if (witness_ > 0 && kill(witness_, SIGKILL) == 0) waitpid(witness_, nullptr, 0);
+        end_witness();
         signal(SIGCHLD, child_disposition);
         stop_catching_signals();
         throw Error(fmt::format("cannot start the job ({})", error_text(error)), "raise ulimit -u");
@@ -118,6 +118,11 @@ void Child::start_witness() {
     prctl(PR_SET_NAME, "signal-witness");  // not jobmeter's name, which pkill would match
     close_descriptors_except(far_end.get());
     bear_witness(Channel(std::move(far_end)), parent);
+}
+
+void Child::end_witness() {
+    if (witness_ > 0 && kill(witness_, SIGKILL) == 0) waitpid(witness_, nullptr, 0);
+    witness_ = -1;
 }
 
 bool Child::witness_also_got(int number) {
@@ -187,7 +192,7 @@ int Child::wait(const std::function<void()>& meanwhile) {
         if (stopped_by_) stop_like_the_child();
     }
     if (terminal_ && tcgetpgrp(terminal_.get()) == pid_) tcsetpgrp(terminal_.get(), getpgrp());
-    if (witness_ > 0 && kill(witness_, SIGKILL) == 0) waitpid(witness_, nullptr, 0);
+    end_witness();
     return *status;
 }
 

@@ -38,6 +38,7 @@ public:
 
 private:
     void start_witness();
+    void end_witness();
     bool witness_also_got(int number);
     void pass_on(int number);
     std::optional<int> collect_children();
