@@ -21,6 +21,7 @@ struct Settings {
     std::string collector;  // with --no-shared-fs: the outer process's port and addresses
     std::set<const RegionOption*> regions;
     bool mesh = false;
+    bool waits_for_records = false;   // see waiting_parent.hpp
     std::vector<std::string> events;  // as typed
     HeldRanges held;
     std::filesystem::path installation;  // the outer process's, for a `jobmeter` that its launcher has copied

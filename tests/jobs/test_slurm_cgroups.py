@@ -20,9 +20,17 @@ def test_this_slurm_kills_what_a_step_leaves_behind(slurm, folder):
     wait_until(lambda: not processes_in(folder))
 
 
-def test_a_step_that_ends_normally_keeps_all_its_calls(slurm):
-    job = Job([*slurm.prefix, *RUN, MARKING, "<15", "+step", "100", "-step", ">"], jobmeter=None)
-    assert job.job["complete"] and job.calls() == {"step": 30}
+def test_a_step_that_waits_for_its_records_keeps_all_its_calls(slurm):
+    # Slurm kills soonest after a task that ends alone.
+    unequal = f"exec {MARKING} '<'$((1 + 2 * SLURM_PROCID)) +step 100 -step '>'"
+    job = Job([*slurm.prefix, JOBMETER, "run", "-o", "out", "--wait-for-records", "--", "srun", "-n2", "sh", "-c",
+               unequal], jobmeter=None)
+    assert job.job["complete"] and job.calls() == {"step": 4}
+
+
+def test_a_sweep_loses_no_run(slurm):
+    run([*slurm.prefix, JOBMETER, "sweep", "-o", "out", "--", "srun", "-n1", MARKING, "+a", "-a"])
+    assert [Report(f"out/default-{number}").calls() for number in (1, 2, 3)] == [{"a": 1}] * 3
 
 
 def test_a_step_that_is_killed_at_once_keeps_its_last_save_and_says_so(slurm, folder):
