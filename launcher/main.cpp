@@ -26,38 +26,34 @@ namespace {
 
 constexpr int failed_status = 1, usage_status = 2;
 
-Settings settings_for_rank(const Settings& own) {
-    // Under `jobmeter run`, a script's own `jobmeter exec` joins that run.
-    const char* outer = getenv(settings_variable);
-    if (!outer) return own;
-    Settings joined = settings_from_word(outer);
-    if (Kernel kernel; is_from_another_job(kernel, joined.origin, own_environment()) ||
-                       RunFolder(joined.folder).shows_the_end_of(joined.run))
-        return own;
-    if (std::error_code ignored;
-        !own.folder.empty() && !std::filesystem::equivalent(own.folder, joined.folder, ignored))
-        return own;
-    const bool adds_sampling = own.has("functions") && !joined.has("functions");
-    joined.regions.insert(own.regions.begin(), own.regions.end());
-    joined.labels = own.labels;
-    joined.required.insert(joined.required.end(), own.required.begin(), own.required.end());
-    if (adds_sampling ||
-        ((own.mesh || !own.events.empty() || !own.held.empty()) &&
-         std::tie(own.mesh, own.events, own.held) != std::tie(joined.mesh, joined.events, joined.held))) {
-        throw Error("a 'jobmeter exec' inside 'jobmeter run' cannot change what the agents count or hold",
-                    "give --event, --functions, --mesh and any limit to hold to 'jobmeter run'");
-    }
-    return joined;
+[[noreturn]] void run_unmeasured_for(const Error& error, const Command& command) {
+    say(Error(fmt::format("{}, so this rank runs unmeasured", error.what()), error.remedy()));
+    run_unmeasured(command);
 }
 
 // Settings that this release cannot read must not cost the job.
-[[noreturn]] void wrap_rank_by_word(const std::string& word, const Command& command) {
-    try {
-        wrap_rank(settings_from_word(word), command);
-    } catch (const Error& error) {
-        say(Error(fmt::format("{}, so this rank runs unmeasured", error.what()), error.remedy()));
-    }
-    run_unmeasured(command);
+[[noreturn]] void wrap_rank_by_word(const std::string& word, const Command& command) try {
+    wrap_rank(settings_from_word(word), command);
+} catch (const Error& error) {
+    run_unmeasured_for(error, command);
+}
+
+// Under `jobmeter run`, a script's own `jobmeter exec` joins that run.
+[[noreturn]] void wrap_rank_in_any_outer_run(const RunRequest& rank) try {
+    const Settings& own = rank.settings;
+    const char* word = getenv(settings_variable);
+    if (!word) wrap_rank(own, rank.command);
+    const Settings outer = settings_from_word(word);
+    Kernel kernel;
+    std::error_code ignored;
+    const bool is_apart = is_from_another_job(kernel, outer.origin, own_environment()) ||
+                          RunFolder(outer.folder).shows_the_end_of(outer.run) ||
+                          (!own.folder.empty() && !std::filesystem::equivalent(own.folder, outer.folder, ignored));
+    if (is_apart) wrap_rank(own, rank.command);
+    wrap_rank_in_run(outer, own, rank.command);
+} catch (const Error& error) {
+    if (rank.settings.is_binding()) throw;
+    run_unmeasured_for(error, rank.command);
 }
 
 class CommandLine {
@@ -152,8 +148,7 @@ private:
     void add_measuring_commands() {
         const auto run = [this]() -> int {
             const RunRequest request = job();
-            if (!request.is_own_job && is_below_a_launcher(request.command))
-                wrap_rank(settings_for_rank(request.settings), request.command);
+            if (!request.is_own_job && is_below_a_launcher(request.command)) wrap_rank_in_any_outer_run(request);
             run_job(request);
         };
         with_measuring_options(
@@ -168,8 +163,8 @@ private:
 
         const auto exec = [this]() -> int {
             const RunRequest rank = job();
-            if (!settings_word_.empty()) wrap_rank_by_word(settings_word_, rank.command);
-            wrap_rank(settings_for_rank(rank.settings), rank.command);
+            if (settings_word_.empty()) wrap_rank_in_any_outer_run(rank);
+            wrap_rank_by_word(settings_word_, rank.command);
         };
         with_measuring_options(
             add("exec", "Measure one rank, under any launcher",

@@ -282,7 +282,13 @@ void run_job(RunRequest request) {
         say(program_not_found(request.command[0]));
         _exit(not_found_status);
     }
-    request.settings.installation = installation();
+    try {
+        request.settings.installation = installation();
+    } catch (const Error& error) {
+        if (request.settings.is_binding()) throw;
+        say(Error(fmt::format("{}, so the job runs unmeasured", error.what()), error.remedy()));
+        exec_program(*program, request.command);
+    }
     OuterRun outer(std::move(request), launcher, environment);
     end_like(outer.run(*program));
 }

@@ -108,7 +108,8 @@ void Agents::start_all(const message::Start& start) {
     }
     throw Error(passed_over.empty() ? fmt::format("the agent {} is missing on {}", own, start.host)
                                     : fmt::format("on {}, the agent {}", start.host, passed_over),
-                "install jobmeter again; an agent with capabilities does not start where they are forbidden");
+                "see that ulimit -u and -v leave room, or install jobmeter again; an agent with capabilities does not "
+                "start where they are forbidden");
 }
 
 void Agents::give_up(Agent& agent) {

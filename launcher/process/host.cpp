@@ -48,7 +48,12 @@ std::string host_name() {
     return names.nodename;
 }
 
-std::filesystem::path own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
+std::filesystem::path own_executable() {
+    std::error_code error;
+    std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", error);
+    if (error) throw Error(fmt::format("/proc cannot be read on {} ({})", host_name(), error.message()), "mount /proc");
+    return path;
+}
 
 std::string own_pid_namespace() {
     std::error_code ignored;

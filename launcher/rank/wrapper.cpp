@@ -236,6 +236,26 @@ void wrap_rank(const Settings& settings, const Command& command) {
     become_rank(program, command, *identity);
 }
 
+void wrap_rank_in_run(Settings run, const Settings& own, const Command& command) {
+    const bool is_refused = !own.held.empty() && own.held != run.held;
+    const bool counts_more = (own.has("functions") && !run.has("functions")) || (own.mesh && !run.mesh) ||
+                             (!own.events.empty() && own.events != run.events);
+    Kernel kernel;
+    if (is_refused ||
+        (counts_more && identify_rank(kernel, getpid(), own_environment()).value_or(Identity{}).rank == 0)) {
+        say(Error(
+            fmt::format("a 'jobmeter exec' inside 'jobmeter run' cannot change what the agents count or hold, so {}",
+                        is_refused ? "the job is refused" : "those options have no effect"),
+            "give --event, --functions, --mesh and any limit to hold to 'jobmeter run'"));
+    }
+    if (is_refused) _exit(refused_status);
+    std::ranges::copy_if(own.regions, std::inserter(run.regions, run.regions.end()), &RegionOption::is_preloaded);
+    run.labels = own.labels;
+    run.required.insert(run.required.end(), own.required.begin(), own.required.end());
+    run.waits_for_records |= own.waits_for_records;
+    wrap_rank(run, command);
+}
+
 void run_unmeasured(const Command& command) {
     Kernel kernel;
     const Identity identity = identify_rank(kernel, getpid(), own_environment()).value_or(Identity{});

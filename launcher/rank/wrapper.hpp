@@ -12,6 +12,9 @@ constexpr int refused_status = 125;
 
 [[noreturn]] void wrap_rank(const Settings& settings, const Command& command);
 
+// For a wrapper that a measured script starts itself, with options of its own.
+[[noreturn]] void wrap_rank_in_run(Settings run, const Settings& own, const Command& command);
+
 // Starts the rank as if there had been no wrapper.
 [[noreturn]] void run_unmeasured(const Command& command);
 

@@ -28,8 +28,9 @@ public:
             const std::string path = path_of(pair, working_suffixes[index]);
             pair.files[index] = Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
             if (!pair.files[index]) {
-                throw Error(fmt::format("cannot create {} ({})", path, error_text(errno)),
-                            "choose another folder with -o");
+                const int error = errno;
+                throw Error(fmt::format("cannot create {} ({})", path, error_text(error)),
+                            error == EMFILE ? "raise ulimit -Hn" : "choose another folder with -o");
             }
             contents_.working.insert(path);
         }

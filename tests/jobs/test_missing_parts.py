@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, JOBMETER, MARKING, MPIRUN, PREFIX, TWO_RANKS, Job, Report, need, processes_in, run, virtual,
-                     wait_until)
+from harness import (BUILD, JOBMETER, MARKING, MPIRUN, PREFIX, TWO_RANKS, Job, Report, need, need_root, processes_in, run,
+                     virtual, wait_until)
 
 ON_BOTH_NODES = {"openmpi": [MPIRUN, "--host", "n1:1,n2:1", "-np", "2"],
                  "hydra": ["mpiexec.hydra", "-hosts", "n1,n2", "-n", "2"]}
@@ -50,6 +50,16 @@ def test_a_requirement_is_not_met_on_a_node_without_jobmeter():
 def test_settings_of_a_newer_release_do_not_cost_the_job():
     result = run([JOBMETER, "exec", "--settings=run=1,newer=2", "--", "echo", "ran"])
     assert result.stdout == "ran\n" and "same release" in result.stderr
+    result = run([JOBMETER, "exec", "--", "echo", "ran"], env={"JOBMETER_RUN": "run=1,newer=2"})
+    assert result.stdout == "ran\n" and "same release" in result.stderr
+
+
+@pytest.mark.parametrize("verb", ["run", "exec"])
+def test_a_job_runs_without_proc(verb):
+    need_root()
+    hidden = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none /proc; exec "$@"', "sh"]
+    result = run([*hidden, JOBMETER, verb, "--", "echo", "ran"])
+    assert result.stdout == "ran\n" and "mount /proc" in result.stderr
 
 
 def test_a_copy_finds_where_it_was_installed(folder):
@@ -58,8 +68,9 @@ def test_a_copy_finds_where_it_was_installed(folder):
     command = [*TWO_RANKS, folder / "copy", "exec", "-o", "out", "--", MARKING, "+a", "-a"]
     assert Job(command, jobmeter=None).calls() == {"a": 2}
     shutil.rmtree(folder / "prefix")
-    result = run([folder / "copy", "exec", "--", "echo", "ran"])
-    assert result.stdout == "ran\n" and "finds no installation" in result.stderr
+    for verb in ("run", "exec"):
+        result = run([folder / "copy", verb, "--", "echo", "ran"])
+        assert result.stdout == "ran\n" and "finds no installation" in result.stderr
 
 
 @pytest.mark.parametrize("host", ["n1", "n2"])

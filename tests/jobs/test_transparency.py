@@ -152,6 +152,14 @@ def test_a_rank_that_is_wrapped_twice_is_measured_once():
     assert "give them to 'jobmeter run'" in refused.stderr and "ran" not in refused.stdout
 
 
+def test_a_scripts_own_wrapper_costs_the_job_only_where_it_asks_for_a_control():
+    def launch(ranks, options):
+        return ["sh", "-c", f"mpiexec.hydra -n {ranks} {JOBMETER} exec {options} -- {MARKING} +a -a"]
+    job = Job(launch(2, "--functions --mesh"))
+    assert job.calls() == {"a": 2} and job.result.stderr.count("those options have no effect") == 1
+    assert "the job is refused" in run([JOBMETER, "run", "--", *launch(1, "--power-cap 100W")], status=125).stderr
+
+
 @pytest.mark.parametrize("arguments, cause", [
     (["run", "--", "no-such-program"], "no-such-program was not found"),
     (["run", "-o", "/proc/out", "--", "touch", "ran"], "cannot write to the folder /proc/out"),
