@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, JOBMETER, MARKING, MPIRUN, PREFIX, TWO_RANKS, Job, Report, need, need_root, processes_in, run,
-                     virtual, wait_until)
+from harness import (BUILD, JOBMETER, MARKING, MPIRUN, PREFIX, TWO_RANKS, Job, Report, need, need_root, processes_in,
+                     run, virtual, wait_until)
 
 ON_BOTH_NODES = {"openmpi": [MPIRUN, "--host", "n1:1,n2:1", "-np", "2"],
                  "hydra": ["mpiexec.hydra", "-hosts", "n1,n2", "-n", "2"]}
