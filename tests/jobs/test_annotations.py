@@ -51,6 +51,12 @@ def test_a_program_that_names_a_tool_in_its_init_arguments_keeps_it():
     assert Job([KOKKOS_USER, "arguments", ""], options=["--kokkos"], out="without").calls()["solve"] == 2
 
 
+def test_address_sanitizer_takes_no_offence_at_the_answers():
+    run(["cc", "-x", "c", "-", "-fsanitize=address"], stdin="""char* getenv(const char*);
+        int main(void) { return getenv("KOKKOS_PROFILE_LIBRARY") || !getenv("LIKWID_EVENTS"); }""")
+    Job(["./a.out"], options=["--kokkos", "--likwid"], env={"ASAN_OPTIONS": "detect_leaks=0"}, status=0)
+
+
 def test_a_later_kokkos_neither_warns_nor_fences():
     job = Job([PROGRAMS / "kokkos_4"], options=["--kokkos"])
     assert job.calls() == {"solve": 1, "solve/on the host": 1} and job.result.stdout == ""

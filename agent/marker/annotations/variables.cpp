@@ -5,7 +5,6 @@
 
 #include <climits>
 #include <cstdlib>
-#include <cstring>
 
 #include "agent/marker/preload/bare.hpp"
 #include "agent/marker/preload/markers.hpp"
@@ -22,6 +21,15 @@ char* search_environment(const char* variable) {
         if (char* rest = preload::after(*entry, variable); rest && *rest == '=') return rest + 1;
     }
     return nullptr;
+}
+
+// Not by memmem: AddressSanitizer's would end the program for reading the gaps between its constants.
+bool contains(const char* bytes, size_t size, const char* text) {
+    const size_t length = preload::end_of(text) - text;
+    for (size_t at = 0; at + length <= size; ++at) {
+        if (preload::after(bytes + at, text)) return true;
+    }
+    return false;
 }
 
 constinit std::atomic<Getenv*> next_getenv{search_environment};
@@ -42,7 +50,7 @@ bool asker_has(const char* variable, const char* text) {
         for (const ElfW(Phdr)* part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; ++part) {
             const auto* first = reinterpret_cast<const char*>(object->dlpi_addr + part->p_vaddr);
             if (part->p_type == PT_LOAD && wanted.variable >= first && wanted.variable < first + part->p_filesz)
-                return memmem(first, part->p_filesz, wanted.text, std::strlen(wanted.text)) ? 1 : -1;
+                return contains(first, part->p_filesz, wanted.text) ? 1 : -1;
         }
         return 0;
     };
