@@ -32,6 +32,12 @@ def test_each_run_gets_the_whole_of_a_late_and_large_pipe():
     assert what_the_runs_read() == [data[:5000], data]
 
 
+def test_each_run_gets_the_pipes_that_its_command_names_and_inherited_files_from_their_start():
+    script = f"""seq 3 > file; {JOBMETER} sweep -o out --repeat 2 -- sh -c 'cat "$@" - <&5 | wc -l' sh \
+        <(seq 5000) <(seq 20) 5< file"""
+    assert run(["bash", "-c", script]).stdout.startswith("5023\n5023\n")
+
+
 def test_each_run_gets_what_comes_through_a_socket():
     ours, theirs = socket.socketpair()
     with ours, theirs:

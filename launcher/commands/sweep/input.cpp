@@ -12,6 +12,7 @@
 
 #include "common/os/error.hpp"
 #include "common/os/kernel.hpp"
+#include "common/os/text.hpp"
 
 namespace jobmeter {
 namespace {
@@ -25,11 +26,25 @@ Error input_not_kept(int error) {
 
 }  // namespace
 
-SweepInput::SweepInput() : file_start_(lseek(STDIN_FILENO, 0, SEEK_CUR)) {
+SweepInput::SweepInput(int number) : number_(number), file_start_(lseek(number, 0, SEEK_CUR)) {
     struct stat status {};
-    if (fstat(STDIN_FILENO, &status) != 0) open("/dev/null", O_RDONLY);  // which takes its number
+    fstat(number, &status);
     is_pipe_ = S_ISFIFO(status.st_mode);
     is_socket_ = S_ISSOCK(status.st_mode);
+}
+
+std::vector<SweepInput> SweepInput::all_inherited(std::string_view command_line) {
+    if (fcntl(STDIN_FILENO, F_GETFD) < 0) open("/dev/null", O_RDONLY);  // which takes its number
+    std::vector<SweepInput> inputs;
+    inputs.emplace_back(STDIN_FILENO);
+    for (const std::string& name : Kernel().list("/proc/self/fd")) {
+        const int number = parse_integer<int>(name).value_or(0);
+        if (number <= STDERR_FILENO || (fcntl(number, F_GETFL) & O_ACCMODE) != O_RDONLY) continue;
+        // A pipe that the command does not name may be anything, such as make's.
+        const bool is_named = command_line.find("/fd/" + name) != std::string_view::npos;
+        if (SweepInput input(number); input.file_start_ >= 0 || is_named) inputs.push_back(std::move(input));
+    }
+    return inputs;
 }
 
 SweepInput::Pipe SweepInput::new_pipe() {
@@ -39,7 +54,7 @@ SweepInput::Pipe SweepInput::new_pipe() {
 }
 
 void SweepInput::rewind(const std::filesystem::path& folder) {
-    if (file_start_ >= 0) lseek(STDIN_FILENO, file_start_, SEEK_SET);
+    if (file_start_ >= 0) lseek(number_, file_start_, SEEK_SET);
     if (!is_pipe_ && !is_socket_) return;
     if (!copy_) {
         std::string name = folder / ".input-XXXXXX";
@@ -54,7 +69,7 @@ void SweepInput::rewind(const std::filesystem::path& folder) {
 }
 
 void SweepInput::connect() {
-    if (copy_) dup2(to_run_.out.get(), STDIN_FILENO);
+    if (copy_) dup2(to_run_.out.get(), number_);
     to_run_ = {};
     stop_ = {};
     copy_.reset();
@@ -91,9 +106,9 @@ size_t SweepInput::wait_until_read(size_t offered) {
 
 // Copies the input's next bytes to the run, and leaves them in the input. Returns how many, or -1 with errno.
 ssize_t SweepInput::offer_new_input() {
-    if (is_pipe_) return tee(STDIN_FILENO, to_run_.in.get(), sizeof(Block), SPLICE_F_NONBLOCK);
+    if (is_pipe_) return tee(number_, to_run_.in.get(), sizeof(Block), SPLICE_F_NONBLOCK);
     Block block;
-    const ssize_t size = recv(STDIN_FILENO, block.data(), block.size(), MSG_PEEK | MSG_DONTWAIT);
+    const ssize_t size = recv(number_, block.data(), block.size(), MSG_PEEK | MSG_DONTWAIT);
     if (size < 0 && errno != EAGAIN) return 0;  // a broken connection has no more to give to any run
     return size > 0 ? write(to_run_.in.get(), block.data(), size) : size;
 }
@@ -108,14 +123,14 @@ int SweepInput::feed() {
         if (offered == 0) return 0;
         if (offered < 0) {
             if (errno != EAGAIN) return errno;
-            if (wait_for(STDIN_FILENO, POLLIN)) continue;
+            if (wait_for(number_, POLLIN)) continue;
             return 0;
         }
         const auto taken = static_cast<ssize_t>(wait_until_read(offered));
         if (kept == 0 && taken > 0) {
             // Those bytes are still there, unless another process reads the input too.
-            if (int waiting = 0; ioctl(STDIN_FILENO, FIONREAD, &waiting) != 0 || waiting < taken) return EBUSY;
-            if (read(STDIN_FILENO, block.data(), taken) != taken) return EIO;
+            if (int waiting = 0; ioctl(number_, FIONREAD, &waiting) != 0 || waiting < taken) return EBUSY;
+            if (read(number_, block.data(), taken) != taken) return EIO;
             if (const ssize_t size = pwrite(copy_.get(), block.data(), taken, fed); size != taken)
                 return size < 0 ? errno : ENOSPC;
         }

@@ -110,12 +110,17 @@ std::optional<std::string> shape_if_finished(const fs::path& folder) {
     }
 }
 
+void feed_during(std::span<SweepInput> inputs, const std::function<void()>& wait_for_run) {
+    if (inputs.empty()) return wait_for_run();
+    inputs.front().feed_during([&] { feed_during(inputs.subspan(1), wait_for_run); });
+}
+
 // Returns the exit status. Some launchers give 0 for a job that a signal has ended.
-int run_once(const RunRequest& job, const record::Labels& variables, SweepInput& input) {
+int run_once(const RunRequest& job, const record::Labels& variables, std::span<SweepInput> inputs) {
     const fs::path& folder = job.settings.folder;
-    input.rewind(folder.parent_path());
+    for (SweepInput& input : inputs) input.rewind(folder.parent_path());
     Child child([&] {
-        input.connect();
+        for (SweepInput& input : inputs) input.connect();
         for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
         try {
             run_job(job);
@@ -125,7 +130,7 @@ int run_once(const RunRequest& job, const record::Labels& variables, SweepInput&
     });
     int status = 0;
     try {
-        input.feed_during([&] { status = exit_status_from(child.wait()); });
+        feed_during(inputs, [&] { status = exit_status_from(child.wait()); });
     } catch (const Error&) {
         set_aside(folder);
         throw;
@@ -141,6 +146,8 @@ public:
     Sweep(const SweepRequest& request, const RunRequest& job)
         : job_(job),
           plan_(request, job),
+          inputs_(SweepInput::all_inherited(
+              fmt::format("{} {}", fmt::join(job.command, " "), fmt::join(request.varied, " ")))),
           folder_(job.settings.folder.empty() ? RunFolder::create_named("sweep").path() : job.settings.folder),
           lock_(claim_sweep(folder_, what_is_swept(job, plan_.combinations().front().varied))),
           finished_(plan_.combinations().size()) {}
@@ -223,7 +230,7 @@ private:
         record::Labels variables;
         for (const std::string& name : plan_.variables()) variables[name] = combination.varied.at(name);
         set_aside(job.settings.folder);
-        return run_once(job, variables, input_);
+        return run_once(job, variables, inputs_);
     }
 
     // With the plan's labels, as a run's own lack the controls that were added later.
@@ -240,7 +247,7 @@ private:
 
     const RunRequest& job_;
     SweepPlan plan_;
-    SweepInput input_;  // before any file is opened
+    std::vector<SweepInput> inputs_;  // before any file is opened
     fs::path folder_;
     Fd lock_;
     std::vector<std::set<unsigned>> finished_;  // by combination
