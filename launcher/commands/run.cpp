@@ -235,7 +235,7 @@ private:
                         "together and run: jobmeter merge FOLDER...");
         }
         const bool was_killed_with_step = census.being_written > 0 && launcher_.kind == LauncherKind::slurm &&
-                                          job_.exit_status == 0 && !request_.settings.waits_for_records;
+                                          job_.exit_status == 0 && !request_.settings.keeps_step_alive();
         if (was_killed_with_step) {
             say(Error("some records were not finished, as where Slurm kills all that is left of a step at its end",
                       "run the job with --wait-for-records"));

@@ -32,6 +32,7 @@ struct Settings {
     bool is_outer() const { return !run.empty(); }
     // Whether the user would rather have no job than one without these settings.
     bool is_binding() const { return !required.empty() || !held.empty(); }
+    bool keeps_step_alive() const { return waits_for_records || !held.empty(); }
     bool operator==(const Settings&) const = default;
 };
 

@@ -61,8 +61,7 @@ bool wait_for_leader(Kernel& kernel, Nanoseconds patience, bool outlasts_tasks =
 
 void stay_if_the_leader_needs_it(Kernel& kernel, const LeaderTask& task) {
     const bool is_in_container = is_first_of_container(kernel, !task.first.world.provisional);
-    const bool must_finish = task.settings.waits_for_records || !task.settings.held.empty();
-    if (!is_in_container && !(must_finish && is_slurm_task(kernel, task.first))) return;
+    if (!is_in_container && !(task.settings.keeps_step_alive() && is_slurm_task(kernel, task.first))) return;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     Child child;
     if (child.is_this_process()) return;
