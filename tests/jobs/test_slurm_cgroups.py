@@ -7,6 +7,7 @@ from harness import JOBMETER, MARKING, Job, Report, finish, processes_in, run, s
 from slurm import started_slurm
 
 RUN = [JOBMETER, "run", "-o", "out", "--", "srun", "-n2"]
+WAITING_RUN = [JOBMETER, "run", "-o", "out", "--wait-for-records", "--", "srun", "-n2"]
 
 
 @pytest.fixture(scope="module")
@@ -23,8 +24,7 @@ def test_this_slurm_kills_what_a_step_leaves_behind(slurm, folder):
 def test_a_step_that_waits_for_its_records_keeps_all_its_calls(slurm):
     # Slurm kills soonest after a task that ends alone.
     unequal = f"exec {MARKING} '<'$((1 + 2 * SLURM_PROCID)) +step 100 -step '>'"
-    job = Job([*slurm.prefix, JOBMETER, "run", "-o", "out", "--wait-for-records", "--", "srun", "-n2", "sh", "-c",
-               unequal], jobmeter=None)
+    job = Job([*slurm.prefix, *WAITING_RUN, "sh", "-c", unequal], jobmeter=None)
     assert job.job["complete"] and job.calls() == {"step": 4}
 
 
@@ -43,7 +43,7 @@ def test_a_step_that_is_killed_at_once_keeps_its_last_save_and_says_so(slurm, fo
 
 
 def test_a_job_that_slurm_suspends_loses_that_time(slurm, folder):
-    process = start([*slurm.prefix, *RUN, MARKING, "+main", "<20", "100", ">", "-main"])
+    process = start([*slurm.prefix, *WAITING_RUN, MARKING, "+main", "<20", "100", ">", "-main"])
     wait_until(lambda: list(processes_in(folder).values()).count("marking") == 2)
     job = run([*slurm.prefix, "squeue", "-h", "-t", "running", "-o", "%i"]).stdout.strip()
     began = time.monotonic()
