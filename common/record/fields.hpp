@@ -353,6 +353,7 @@ void fields(Is<JobFile> auto& job, auto field) {
     field("partition", job.partition, only_if_set);
     field("labels", job.labels, only_if_set);
     field("exit_status", job.exit_status);
+    field("spawns", job.spawns, only_if_set);
     field("spawned_ranks", job.spawned_ranks, only_if_set);
     field("records_removed", job.records_removed, only_if_set);
     field("largest_process_bytes", job.largest_process_bytes, only_if_set);

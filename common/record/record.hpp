@@ -30,7 +30,9 @@ struct JobFile {
     bool is_outer = false;
     std::vector<std::string> command;
     std::optional<int> exit_status;
-    bool spawned_ranks = false, records_removed = false;
+    uint64_t spawns = 0;         // that `jobmeter run` saw the launcher make
+    bool spawned_ranks = false;  // in older files, in place of that number
+    bool records_removed = false;
     uint64_t largest_process_bytes = 0;  // of a command without a launcher, as the kernel told its parent
     std::optional<uint64_t> start_unix_ns;
     std::string user, batch_id, account;  // empty where they are not known

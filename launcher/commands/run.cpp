@@ -141,10 +141,10 @@ public:
         if (collector_) collector_->start();
         record::JobLock lock(folder_.records());
         Kernel kernel;
-        LauncherWatch spawns(kernel, child.pid());
+        LauncherWatch watch(kernel, child.pid());
         const bool hides_spawns = launcher_.kind == LauncherKind::hydra || launcher_.kind == LauncherKind::slurm;
-        const int wait_status = hides_spawns ? child.wait([&] { spawns.look(); }) : child.wait();
-        job_.spawned_ranks = spawns.saw_a_spawn();
+        const int wait_status = hides_spawns ? child.wait([&] { watch.look(); }) : child.wait();
+        job_.spawns = watch.spawns().size();
         if (launcher_.kind == LauncherKind::none) job_.largest_process_bytes = child.largest_process_bytes();
         hook_path_.reset();
         try {

@@ -1,9 +1,11 @@
 #include "launcher/dialects/strays.hpp"
 
+#include <fmt/format.h>
 #include <sys/inotify.h>
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 #include <utility>
 
 #include "launcher/dialects/launch_line.hpp"
@@ -25,6 +27,11 @@ bool is_launcher(const ProcessStatus& status) { return !status.is_plain_fork && 
 }  // namespace
 
 bool was_spawned(const Environment& environment) { return environment.contains("OMPI_PARENT_PORT"); }
+
+bool was_spawned_by_pmi(const Environment& environment) {
+    return value_of(environment, "PMI_SPAWNED") == "1" ||
+           parse_integer<int>(value_of(environment, "HYDRA_BSTRAP_PGID")) > 0;
+}
 
 bool serves_spawns(const Identity& identity, const Environment& environment) {
     const std::string& launcher = identity.world.launcher;
@@ -48,8 +55,14 @@ pid_t LauncherWatch::launcher_itself() const {
     }
 }
 
+bool LauncherWatch::has_ended() const {
+    const std::string name = unique_name_of(*kernel_, launcher_);
+    return name.empty() || (!name_.empty() && name != name_);
+}
+
 void LauncherWatch::look() {
-    const pid_t launcher = launcher_itself();
+    if (has_ended()) return;
+    const pid_t launcher = name_.empty() ? launcher_itself() : launcher_;
     const size_t known_before = known_.size();
     knows_all_ = true;
     for (const pid_t child : children_of(*kernel_, launcher)) {
@@ -61,29 +74,26 @@ void LauncherWatch::look() {
             continue;
         }
         known_.insert(child);
-        // A site's script of the same name has one thread.
-        if (const auto own = status_of(*kernel_, launcher); own && own->name == "srun") {
-            spawned_elsewhere_ |= status->name == "srun" && own->threads > 1;
-        } else {
-            judge_child_of_hydra(child, *status);
-        }
+        judge_child(launcher, child, *status);
     }
-    has_launched_ |= saw_first_proxies_ && knows_all_ && known_.size() == known_before;
+    has_launched_ |= !name_.empty() && knows_all_ && known_.size() == known_before;
 }
 
-void LauncherWatch::judge_child_of_hydra(pid_t child, const ProcessStatus& status) {
-    const bool is_here = status.name.starts_with("hydra_");
-    if (is_here) local_proxies_.insert(child);
-    const std::optional<int> group = process_group_of(*kernel_, child);
-    saw_first_proxies_ |= group == 0;
+void LauncherWatch::judge_child(pid_t launcher, pid_t child, const ProcessStatus& status) {
+    const ProcessStatus own = status_of(*kernel_, launcher).value_or(ProcessStatus{});
+    const bool is_srun = own.name == "srun" && own.threads > 1;  // a site's script of that name has one thread
+    const std::optional<int> group = is_srun ? std::nullopt : process_group_of(*kernel_, child);
+    if (name_.empty() && (is_srun || group)) name_ = unique_name_of(*kernel_, launcher_ = launcher);
+    if (group > 0) spawns_.insert(fmt::format("{} group {}", name_, *group));
     // One that has ended has no words left.
-    (is_here ? spawned_here_ : spawned_elsewhere_) |= group ? *group > 0 : has_launched_ && status.has_ended();
+    if (is_srun ? status.name == "srun" : !group && has_launched_ && status.has_ended())
+        spawns_.insert(fmt::format("{} child {}", name_, child));
 }
 
 void LauncherWatch::a_rank_has_started() {
     if (has_launched_) return;
     look();
-    has_launched_ |= knows_all_;
+    has_launched_ |= !name_.empty() && knows_all_;
 }
 
 OpenMpiJobs::OpenMpiJobs(const Environment& environment) {
@@ -100,57 +110,65 @@ OpenMpiJobs::OpenMpiJobs(const Environment& environment) {
     if (inotify_add_watch(names_.get(), folder.c_str(), IN_CREATE) < 0) names_.reset();
 }
 
-bool OpenMpiJobs::saw_a_later_one() {
+std::set<std::uint32_t> OpenMpiJobs::take_later_ones() {
     constexpr std::string_view prefix_of_version_4 = "smlockseg-";
     constexpr int bits_of_one_mpirun = 16;
+    std::set<std::uint32_t> jobs;
     char events[4096];
-    for (ssize_t size = 0; !saw_a_later_one_ && (size = read(names_.get(), events, sizeof events)) > 0;) {
+    for (ssize_t size = 0; (size = read(names_.get(), events, sizeof events)) > 0;) {
         inotify_event event{};
         for (const char* at = events; at < events + size; at += sizeof event + event.len) {
             std::memcpy(&event, at, sizeof event);
             std::string_view name = event.len ? at + sizeof event : "";
             if (name.starts_with(prefix_of_version_4)) name.remove_prefix(prefix_of_version_4.size());
             const std::uint32_t job = parse_integer<std::uint32_t>(name).value_or(0);
-            saw_a_later_one_ |= job > own_job_ && job >> bits_of_one_mpirun == own_job_ >> bits_of_one_mpirun;
+            if (job > own_job_ && job >> bits_of_one_mpirun == own_job_ >> bits_of_one_mpirun) jobs.insert(job);
         }
     }
-    return saw_a_later_one_;
+    return jobs;
 }
 
 void SpawnWatch::add_measured(const Identity& identity, pid_t pid) {
-    known_ranks_.insert(pid);
     const World& world = identity.world;
-    const bool is_new_world = worlds_measured_.insert(world.id).second;
-    if (!is_new_world && world.launcher == "openmpi") return;
-    if (identity.rank != 0 && world.launcher != "openmpi" && world.launcher != "hydra") return;
+    const bool is_first_here = worlds_.insert(world.id).second;
+    if (!is_first_here && identity.rank != 0) return;
     const Environment environment = environment_of(kernel_, pid);
-    if (!serves_spawns(identity, environment)) return;
+    if (!serves_spawns(identity, environment) || was_spawned_by_pmi(environment)) return;
+    const pid_t daemon = launch_daemon_of(kernel_, pid, environment);
+    const pid_t parent = status_of(kernel_, daemon).value_or(ProcessStatus{}).parent;
     if (world.launcher == "openmpi") {
+        if (!is_first_here) return;
         if (open_mpi_jobs_.emplace_back(environment).sees_all()) {
             notes_.push_back({"spawns_watched", world.id});
         } else {
-            open_mpi_daemons_.insert(launch_daemon_of(kernel_, pid, environment));
+            open_mpi_daemons_.insert(daemon);
         }
-        return;
+    } else if (world.launcher == "hydra" && is_launcher_name(name_of(kernel_, parent))) {
+        if (!is_first_here) return;
+        launchers_.try_emplace(parent, kernel_, parent).first->second.a_rank_has_started();
+        notes_.push_back({"spawns_watched", world.id});
+    } else if (identity.rank == 0 && environment.contains("SLURM_JOB_ID")) {
+        // A batch script runs on the first node, so the others are spared the search.
+        sought_.push_back({world.id, value_of(environment, "SLURM_JOB_ID"), command_of(kernel_, pid)});
     }
-    if (world.launcher == "hydra") {
-        const pid_t proxy = *proxies_measured_.insert(launch_daemon_of(kernel_, pid, environment)).first;
-        const pid_t parent = status_of(kernel_, proxy).value_or(ProcessStatus{}).parent;
-        if (is_launcher_name(name_of(kernel_, parent))) {
-            hydras_.try_emplace(parent, kernel_, parent).first->second.a_rank_has_started();
-            if (is_new_world) notes_.push_back({"spawns_watched", world.id});
-            return;
-        }
-    }
-    // A batch script runs on the first node, so the others are spared the search.
-    if (const std::string id = value_of(environment, "SLURM_JOB_ID"); !id.empty() && identity.rank == 0)
-        batch_job_ = {id, world.id};
 }
 
-void SpawnWatch::look() {
+std::vector<message::Note> SpawnWatch::look() {
+    for (OpenMpiJobs& jobs : open_mpi_jobs_) {
+        for (const std::uint32_t job : jobs.take_later_ones()) note_spawn(std::to_string(job));
+    }
     for (const pid_t daemon : open_mpi_daemons_) look_under_open_mpi(daemon);
-    for (auto& [mpiexec, hydra] : hydras_) hydra.look();
-    if (batch_job_) look_in_batch_job();
+    if (!sought_.empty()) find_launchers();
+    for (auto& [pid, launcher] : launchers_) {
+        launcher.look();
+        for (const std::string& name : launcher.spawns()) note_spawn(name);
+    }
+    std::erase_if(launchers_, [](const auto& entry) { return entry.second.has_ended(); });
+    return std::exchange(notes_, {});
+}
+
+void SpawnWatch::note_spawn(const std::string& name) {
+    if (spawns_.insert(name).second) notes_.push_back({"launcher_spawned", name});
 }
 
 void SpawnWatch::look_under_open_mpi(pid_t daemon) {
@@ -159,47 +177,29 @@ void SpawnWatch::look_under_open_mpi(pid_t daemon) {
         const Environment environment = environment_of(kernel_, child);
         const auto identity = identify_rank(kernel_, child, environment);
         if (identity) known_ranks_.insert(child);
-        if (identity && was_spawned(environment)) worlds_spawned_.insert(identity->world.id);
+        if (identity && was_spawned(environment) && !worlds_.contains(identity->world.id))
+            note_spawn(identity->world.id);
     }
 }
 
-void SpawnWatch::look_in_batch_job() {
-    auto& launchers = batch_job_->launchers;
-    if (!launchers) {
-        launchers.emplace();
-        for (const std::string& name : kernel_.list("/proc")) {
-            const pid_t pid = parse_integer<pid_t>(name).value_or(0);
-            if (pid > 0 && is_launcher(status_of(kernel_, pid).value_or(ProcessStatus{})) &&
-                value_of(environment_of(kernel_, pid), "SLURM_JOB_ID") == batch_job_->id)
-                launchers->emplace_back(kernel_, pid);
+void SpawnWatch::find_launchers() {
+    std::multimap<std::string, pid_t> by_batch_job;
+    for (const std::string& name : kernel_.list("/proc")) {
+        const pid_t pid = parse_integer<pid_t>(name).value_or(0);
+        if (is_launcher(status_of(kernel_, pid).value_or(ProcessStatus{})) && !process_group_of(kernel_, pid))
+            by_batch_job.emplace(value_of(environment_of(kernel_, pid), "SLURM_JOB_ID"), pid);
+    }
+    for (const Launch& launch : std::exchange(sought_, {})) {
+        // Of several, those whose lines have the wrapper's arguments. Its own name may have been made a path.
+        const auto arguments = launch.wrapper | std::views::drop(1);
+        const auto [first, last] = by_batch_job.equal_range(launch.batch_job);
+        for (auto one = first; one != last; ++one) {
+            const Command line = command_of(kernel_, one->second);
+            if (std::next(first) != last && std::ranges::search(line, arguments).empty()) continue;
+            launchers_.try_emplace(one->second, kernel_, one->second);
+            notes_.push_back({"spawns_watched", launch.world});
         }
-        if (!launchers->empty()) notes_.push_back({"spawns_watched", batch_job_->world});
     }
-    for (LauncherWatch& launcher : *launchers) launcher.look();
-}
-
-bool SpawnWatch::saw_a_spawn_out_of_reach() {
-    return std::ranges::any_of(open_mpi_jobs_, &OpenMpiJobs::saw_a_later_one) ||
-           std::ranges::any_of(hydras_, [](const auto& entry) { return entry.second.saw_a_spawn_elsewhere(); }) ||
-           (batch_job_ && batch_job_->launchers &&
-            std::ranges::any_of(*batch_job_->launchers, &LauncherWatch::saw_a_spawn));
-}
-
-bool SpawnWatch::awaits_ranks() const {
-    return !std::ranges::includes(worlds_measured_, worlds_spawned_) ||
-           std::ranges::any_of(hydras_, [&](const auto& entry) {
-               return !std::ranges::includes(proxies_measured_, entry.second.local_proxies());
-           });
-}
-
-std::vector<message::Note> SpawnWatch::take_notes(bool is_last) {
-    std::vector<message::Note> notes = std::exchange(notes_, {});
-    if (!has_told_of_a_spawn_ && saw_a_spawn_out_of_reach()) {
-        has_told_of_a_spawn_ = true;
-        notes.push_back({"launcher_spawned", ""});
-    }
-    if (is_last && awaits_ranks()) notes.push_back({"spawned_ranks", ""});
-    return notes;
 }
 
 }  // namespace jobmeter

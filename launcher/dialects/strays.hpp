@@ -8,8 +8,11 @@
 
 namespace jobmeter {
 
-// Whether a rank's environment shows that MPI_Comm_spawn has started it. Only Open MPI's does.
+// Whether a rank's environment shows that MPI_Comm_spawn has started it, under Open MPI.
 bool was_spawned(const Environment& environment);
+
+// The same under hydra and srun.
+bool was_spawned_by_pmi(const Environment& environment);
 
 // Whether a rank's launcher can spawn at all.
 bool serves_spawns(const Identity& identity, const Environment& environment);
@@ -17,7 +20,7 @@ bool serves_spawns(const Identity& identity, const Environment& environment);
 // Whether these dynamic names of a program show that its own code has a call of MPI_Comm_spawn.
 bool names_a_spawn(std::string_view names);
 
-// Notices that hydra's mpiexec, or srun, has started a child for spawned ranks, on whichever node those run. Both
+// Notices the children that hydra's mpiexec, or srun, starts for spawned ranks, on whichever node those run. Both
 // collect such a child only at the job's end, so it may have ended before the look.
 class LauncherWatch {
 public:
@@ -27,20 +30,20 @@ public:
     void look();
     // Hydra starts no rank before it has started the proxies of all nodes.
     void a_rank_has_started();
-    // Those of hydra on this node, for spawned ranks or not.
-    const std::set<pid_t>& local_proxies() const { return local_proxies_; }
-    bool saw_a_spawn() const { return spawned_here_ || spawned_elsewhere_; }
-    bool saw_a_spawn_elsewhere() const { return spawned_elsewhere_; }
+    bool has_ended() const;
+    // A name for each. One on several nodes has several if it had ended before it was seen.
+    const std::set<std::string>& spawns() const { return spawns_; }
 
 private:
     pid_t launcher_itself() const;
-    void judge_child_of_hydra(pid_t child, const ProcessStatus& status);
+    void judge_child(pid_t launcher, pid_t child, const ProcessStatus& status);
 
     Kernel* kernel_;
     pid_t launcher_;
-    std::set<pid_t> known_, local_proxies_;
-    bool knows_all_ = false, saw_first_proxies_ = false, has_launched_ = false;
-    bool spawned_here_ = false, spawned_elsewhere_ = false;
+    std::string name_;  // unique; once `launcher_` is known to be the launcher itself
+    std::set<pid_t> known_;
+    bool knows_all_ = false, has_launched_ = false;
+    std::set<std::string> spawns_;
 };
 
 // Open MPI's daemon on each node makes files for every job of its mpirun, wherever that job runs. Linux queues their
@@ -51,44 +54,42 @@ public:
     explicit OpenMpiJobs(const Environment& environment);
 
     bool sees_all() const { return bool(names_); }
-    bool saw_a_later_one();
+    // The numbers of those that came after the rank's own job, and since the last call.
+    std::set<std::uint32_t> take_later_ones();
 
 private:
     Fd names_;
     std::uint32_t own_job_ = 0;
-    bool saw_a_later_one_ = false;
 };
 
-// Notices ranks that measured ones spawn, and that start without the wrapper.
+// Notices the spawns of a node's measured ranks. The merge compares them with the spawned worlds that were measured.
 class SpawnWatch {
 public:
     explicit SpawnWatch(Kernel& kernel) : kernel_(kernel) {}
 
     void add_measured(const Identity& identity, pid_t pid);
-    bool has_work() const { return !open_mpi_daemons_.empty() || !hydras_.empty() || batch_job_; }
-    void look();
-    // What the record is to say, and has not said yet. Until the last call, spawned ranks may yet come to this node.
-    std::vector<message::Note> take_notes(bool is_last);
+    bool has_work() const { return !open_mpi_daemons_.empty() || !launchers_.empty() || !sought_.empty(); }
+    // Returns what the record is to say, and has not said yet.
+    std::vector<message::Note> look();
 
 private:
-    struct BatchJob {
-        std::string id, world;
-        std::optional<std::vector<LauncherWatch>> launchers;  // on this node, once they have been looked for
+    // One whose launcher is no ancestor of its ranks, since Slurm's daemon stands between them.
+    struct Launch {
+        std::string world, batch_job;
+        Command wrapper;
     };
 
     void look_under_open_mpi(pid_t daemon);
-    void look_in_batch_job();
-    bool saw_a_spawn_out_of_reach();
-    bool awaits_ranks() const;
+    void find_launchers();
+    void note_spawn(const std::string& name);
 
     Kernel& kernel_;
-    std::set<pid_t> open_mpi_daemons_, known_ranks_, proxies_measured_;
-    std::set<std::string> worlds_measured_, worlds_spawned_;
+    std::set<std::string> worlds_, spawns_;
+    std::set<pid_t> open_mpi_daemons_, known_ranks_;
     std::vector<OpenMpiJobs> open_mpi_jobs_;
-    std::map<pid_t, LauncherWatch> hydras_;
-    std::optional<BatchJob> batch_job_;  // where Slurm's daemon stands between the launcher and the ranks
+    std::map<pid_t, LauncherWatch> launchers_;
+    std::vector<Launch> sought_;
     std::vector<message::Note> notes_;
-    bool has_told_of_a_spawn_ = false;
 };
 
 }  // namespace jobmeter

@@ -114,7 +114,7 @@ bool NodeRanks::resume_script() {
     if (paused_script_->has_worked(cpu_time_of(paused_script_->cpu_clock(), script_->pid(), false)))
         note({{"script_worked_during_launch", ""}});
     if (script_->has_ended()) return false;
-    note(spawns_->take_notes(true));
+    note(spawns_->look());
     spawns_.emplace(kernel_);
     script_->ranks_ended();
     callers_.wait_for_all();
@@ -137,13 +137,8 @@ void NodeRanks::note(const std::vector<message::Note>& notes) {
     for (const message::Note& one : notes) agents_.tell(0, one);
 }
 
-void NodeRanks::look_for_spawns() {
-    spawns_->look();
-    note(spawns_->take_notes(false));
-}
-
 void NodeRanks::note_the_rest() {
-    note(spawns_->take_notes(true));
+    note(spawns_->look());
     note(survivors_.take_notes(true));
     callers_.wait_for_all();
 }
@@ -246,7 +241,7 @@ void NodeRanks::update(const std::set<int>& readable, Nanoseconds late) {
         rank = is_over ? ranks_.erase(rank) : std::next(rank);
     }
     if (soon >= next_spawn_look_) {
-        look_for_spawns();
+        note(spawns_->look());
         next_spawn_look_ = now + beat;
     }
     if (!ranks_.empty() && soon >= next_survey_) survey_all();
@@ -281,7 +276,7 @@ void NodeRanks::look_for_suspension(Nanoseconds late) {
 void NodeRanks::end(Rank& rank, Nanoseconds now) {
     const auto [exit_status, signal] = rank.watch.end();
     const bool is_last = ranks_.size() == 1, has_failed = exit_status > 0;
-    if (is_last) look_for_spawns();  // before the launcher collects its children
+    if (is_last) note(spawns_->look());  // before the launcher collects its children
     // A script may end in the same moment as the program that it ran, which alone tells of a signal.
     const auto is_ended_child = [&](const ProcessWatch& one) {
         return one.pid() != rank.watch.pid() && one.has_ended(true);

@@ -81,7 +81,6 @@ private:
     Nanoseconds next_look() const;
     bool has_rested(Rank& rank, Nanoseconds time);
     void look_for_suspension(Nanoseconds late);
-    void look_for_spawns();
     void drop_scripts_regions();
     Nanoseconds cpu_time_of(const Fd& cpu_clock, pid_t pid, bool asks_both) const;
     void read_cpu_time(Rank& rank, bool has_ended);

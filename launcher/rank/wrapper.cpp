@@ -110,12 +110,15 @@ bool any_program(const std::string& program, const Command& command, bool (*hold
 
 bool links_markers(const std::string& path) { return is_linked_with(path, "libjobmeter.so"); }
 
-// Open MPI's hook wraps spawned ranks too.
-bool can_spawn_strays(const LeaderTask& task, const std::string& program) {
-    return task.first.rank == 0 && !(task.settings.is_outer() && task.first.world.launcher == "openmpi") &&
-           serves_spawns(task.first, own_environment()) &&
-           any_program(program, task.command,
-                       [](const std::string& path) { return names_a_spawn(dynamic_names_of(path)); });
+// The first rank speaks for its world. Open MPI's hook wraps spawned ranks too, so there nothing is in doubt.
+std::vector<message::Note> notes_on_spawns(const LeaderTask& task, const std::string& program) {
+    const World& world = task.first.world;
+    if (task.first.rank != 0 || (task.settings.is_outer() && world.launcher == "openmpi")) return {};
+    const Environment environment = own_environment();
+    if (task.settings.is_outer() && was_spawned_by_pmi(environment)) return {{"was_spawned", world.id}};
+    const auto can_spawn = [](const std::string& path) { return names_a_spawn(dynamic_names_of(path)); };
+    if (!serves_spawns(task.first, environment) || !any_program(program, task.command, can_spawn)) return {};
+    return {{"can_spawn", world.id}};
 }
 
 message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::string& program,
@@ -137,7 +140,7 @@ message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::str
     if (lends_stderr) fds.push_back(STDERR_FILENO);
     if (sensors) fds.push_back(sensors.get());
     std::vector<message::Note> notes = notes_on_preload(task.settings, preload_obstacle);
-    if (can_spawn_strays(task, program)) notes.push_back({"can_spawn", task.first.world.id});
+    std::ranges::copy(notes_on_spawns(task, program), std::back_inserter(notes));
     const bool sent = leader.send(message::Ready{core.plan, bool(cpu_clock), lends_stderr, notes,
                                                  any_program(program, task.command, links_markers),
                                                  command_to_tell(task.first, task.command), gpus, bool(sensors)},

@@ -7,9 +7,10 @@ namespace jobmeter::merge {
 namespace {
 
 struct SignsOfSpawns {
-    bool has_strays = false, has_spawned = false;  // as the nodes' leaders saw
-    bool has_calls = false, was_called = false;    // as --mpi shows them
-    std::set<std::string_view> able, watched;      // worlds
+    std::set<std::pair<std::string_view, std::string_view>> seen;  // by the leaders, with their hosts
+    std::set<std::string_view> spawned, able, watched;             // worlds
+    bool has_calls = false, was_called = false;                    // as --mpi shows them
+    bool has_strays = false;                                       // as older records say it
 };
 
 SignsOfSpawns signs_of_spawns(const Run& run) {
@@ -17,7 +18,8 @@ SignsOfSpawns signs_of_spawns(const Run& run) {
     for (const Record& record : run.records) {
         for (const Note& note : record.notes) {
             signs.has_strays |= note.kind == "spawned_ranks";
-            signs.has_spawned |= note.kind == "launcher_spawned";
+            if (note.kind == "launcher_spawned") signs.seen.emplace(record.host, note.name);
+            if (note.kind == "was_spawned") signs.spawned.insert(note.name);
             if (note.kind == "can_spawn") signs.able.insert(note.name);
             if (note.kind == "spawns_watched") signs.watched.insert(note.name);
         }
@@ -40,14 +42,12 @@ bool had_its_launcher_watched(const Run& run) {
 }  // namespace
 
 void account_for_spawns(Run& run) {
+    if (run.running) return;  // spawned ranks may not have been saved yet
     const SignsOfSpawns signs = signs_of_spawns(run);
-    const bool is_watched_whole = had_its_launcher_watched(run);
-    // While the job runs, the spawned ranks and the notes may not have been saved yet.
-    const bool was_called = signs.was_called && !run.running;
-    const bool is_unseen = !run.running && !is_watched_whole && !std::ranges::includes(signs.watched, signs.able);
-    // Where the run is one launch, a second world shows that the spawned ranks had the wrapper.
-    const bool lacks_a_world = (run.job.spawned_ranks || signs.has_spawned || was_called) && run.worlds.size() == 1;
-    if (signs.has_strays || lacks_a_world || (signs.has_spawned && !is_watched_whole) || (is_unseen && was_called)) {
+    const bool is_unseen = !had_its_launcher_watched(run) && !std::ranges::includes(signs.watched, signs.able);
+    const bool has_spawned_alone = run.worlds.size() == 1 && (run.job.spawned_ranks || signs.was_called);
+    const uint64_t spawns = std::max<uint64_t>({run.job.spawns, signs.seen.size(), is_unseen && signs.was_called});
+    if (signs.has_strays || has_spawned_alone || spawns > signs.spawned.size()) {
         run.complete = false;
         run.warnings.push_back({"spawned_ranks",
                                 "the job spawned ranks that are not in this report; spawn 'jobmeter exec -- PROGRAM' "

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t most_notes_of_a_kind = 100;
 constexpr std::string_view notes_dealt_with_elsewhere[] = {
     "launcher_bypassed", "spawned_ranks", "records_removed", "launch_without_ranks",
-    "launcher_spawned",  "can_spawn",     "spawns_watched"};
+    "launcher_spawned",  "was_spawned",   "can_spawn",       "spawns_watched"};
 
 std::string note_message(const std::string& kind, const std::string& name, Count count) {
     if (kind == "region_left_open") {

@@ -1,6 +1,8 @@
-"""usage: spawns_by_pmi.py SECONDS PROGRAM ARGUMENT...
+"""usage: spawns_by_pmi.py SECONDS PROGRAM ARGUMENT... [+ PROGRAM ARGUMENT...]...
 
-A rank that spawns one more, and then waits. It speaks PMI itself, as MPI_Comm_spawn fails in Debian 12's MPICH."""
+A rank that spawns one more for each program, and waits in between. It speaks PMI itself, as MPI_Comm_spawn fails in
+Debian 12's MPICH."""
+import itertools
 import os
 import select
 import sys
@@ -14,11 +16,13 @@ def say(*lines):
         os.read(int(os.environ["PMI_FD"]), 1000)
 
 
-seconds, program, *arguments = sys.argv[1:]
+seconds = float(sys.argv[1])
 say("cmd=init pmi_version=1 pmi_subversion=1")
-time.sleep(float(seconds))
-say("mcmd=spawn", "nprocs=1", f"execname={program}", "totspawns=1", "spawnssofar=1",
-    *(f"arg{number}={word}" for number, word in enumerate(arguments, 1)), f"argcnt={len(arguments)}",
-    "preput_num=0", "info_num=0", "endcmd")
-time.sleep(float(seconds))
+time.sleep(seconds)
+for is_between, (program, *arguments) in itertools.groupby(sys.argv[2:], lambda word: word == "+"):
+    if not is_between:
+        say("mcmd=spawn", "nprocs=1", f"execname={program}", "totspawns=1", "spawnssofar=1",
+            *(f"arg{number}={word}" for number, word in enumerate(arguments, 1)), f"argcnt={len(arguments)}",
+            "preput_num=0", "info_num=0", "endcmd")
+time.sleep(seconds)
 say("cmd=finalize")

@@ -1,4 +1,6 @@
 """Jobs under a real srun and sbatch."""
+import shlex
+
 import pytest
 
 from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, SPAWNS_BY_PMI, TWO_RANKS, Job,
@@ -38,6 +40,15 @@ def test_ranks_that_are_spawned_as_a_further_step_are_missed(slurm, launch):
     job = Job([*slurm.prefix, "env", "SLURM_OVERLAP=1", "salloc", "-n2", *launch, *SPAWNS_BY_PMI, "/bin/sleep",
                "0.5"], jobmeter=None)
     assert not job.job["complete"] and "spawned_ranks" in job.warnings
+
+
+def test_launches_side_by_side_answer_each_for_its_own_spawns(slurm):
+    def launch(out, *program):
+        return shlex.join(map(str, ["srun", "--overlap", "--mpi=pmi2", "-n1", JOBMETER, "exec", "-o", out, *program]))
+    spawns = launch("spawns", *SPAWNS_BY_PMI, "/bin/sleep", "0.5")
+    run([*slurm.prefix, "env", "SLURM_OVERLAP=1", "salloc", "-n2", "sh", "-c",
+         f"{spawns} & {launch('could', PROGRAMS / 'schedule.mpich', 'step=idle:900')}; wait"])
+    assert "spawned_ranks" in Report("spawns").warnings and Report("could").job["complete"]
 
 
 def test_the_inner_form_names_its_folder_after_the_step(slurm, folder):

@@ -25,10 +25,14 @@ def test_ranks_that_hydra_spawns_are_missed_however_short(form, host):
     assert doubts(job) == ["spawned_ranks"]
 
 
-def test_ranks_that_hydra_spawns_on_another_node_are_measured_with_the_wrapper():
+@pytest.mark.parametrize("in_script", [False, True], ids=["launcher", "script"])
+@pytest.mark.parametrize("more, expected", [([], []), (["+", "/bin/true"], ["spawned_ranks"])], ids=["all", "one"])
+def test_the_spawns_of_hydra_that_have_the_wrapper_are_measured(in_script, more, expected):
     need(HYDRA)
-    job = Job([HYDRA, "-hosts", "n1,n2", "-n", "1", *SPAWNS_BY_PMI, JOBMETER, "exec", "--", "true"], on="skx,skx")
-    assert (doubts(job), [rank["host"] for rank in job.ranks]) in (([], ["n1", "n2"]), ([], ["n2", "n1"]))
+    wrapper = [JOBMETER, "exec", "--"]
+    launch = [HYDRA, "-hosts", "n1,n2", "-n", "1", *wrapper, *SPAWNS_BY_PMI, *wrapper, "true", *more]
+    job = Job(["sh", "-c", '"$@"; true', "sh", *launch] if in_script else launch, on="skx,skx")
+    assert (doubts(job), sorted(rank["host"] for rank in job.ranks)) == (expected, ["n1", "n2"])
 
 
 @pytest.mark.parametrize("place, expected", [(["n1"], ["spawned_ranks"]), (["n2"], ["spawned_ranks"]), ([], [])])

@@ -33,7 +33,7 @@ protected:
 
     bool looks_find_a_spawn(int looks = 1) {
         for (; looks > 0; --looks) watch.look();
-        return watch.saw_a_spawn();
+        return !watch.spawns().empty();
     }
 
     FakeKernel kernel{"GenuineIntel", 6, 0x55};
@@ -72,6 +72,25 @@ TEST_F(Spawns, AreSeenBehindAPrefixWhereHydraUsesSrun) {
     EXPECT_TRUE(looks_find_a_spawn());
 }
 
+TEST_F(Spawns, CountOnceOnAllTheirNodes) {
+    put(10, 1, mpiexec);
+    for (const int child : {11, 12, 13, 14, 15})
+        put(child, 10, {"ssh", fmt::format("ssh n2 hydra_pmi_proxy --pgid {}", child / 2 - 5)});
+    watch.look();
+    EXPECT_EQ(watch.spawns().size(), 2U);
+}
+
+TEST_F(Spawns, WhatASitesScriptRunsAfterHydraIsNone) {
+    put(10, 1, {"mpiexec.hydra", "sh /usr/local/bin/mpiexec.hydra"});
+    put(11, 10, mpiexec);
+    put(12, 11, {"ssh", "ssh n2 hydra_pmi_proxy --pgid 0"});
+    EXPECT_FALSE(looks_find_a_spawn(2));
+    put(11, 10, {"mpiexec.hydra", "", 'Z'});
+    put(13, 10, {"date", "", 'Z'});
+    EXPECT_FALSE(looks_find_a_spawn());
+    EXPECT_TRUE(watch.has_ended());
+}
+
 TEST_F(Spawns, UnderSrunAreAFurtherSrunButNotItsHelper) {
     put(10, 1, {"srun", "srun app", 'S', 4});
     put(11, 10, {.name = "srun", .words = "srun app", .is_plain_fork = true});
@@ -103,7 +122,7 @@ TEST(OpenMpiJobs, AreLaterOnlyWithAHigherNumberOfTheSameMpirun) {
         EXPECT_TRUE(jobs.sees_all());
         std::ofstream(folder + "/" + one.file) << "";
         std::filesystem::remove_all(folder);
-        EXPECT_EQ(jobs.saw_a_later_one(), one.is_later) << one.own << " " << one.file;
+        EXPECT_EQ(jobs.take_later_ones().size(), one.is_later ? 1U : 0U) << one.own << " " << one.file;
     }
 }
 

@@ -132,14 +132,16 @@ TEST_F(Stock, AProgramThatCanSpawnIsCompleteOnlyWhereSomethingShowsThatItDidNot)
           Case{{"can_spawn"}, {"MPI_Init_thread"}, ""},
           Case{{"can_spawn"}, {"MPI_Init", "MPI_Comm_spawn_multiple"}, "spawned_ranks"},
           Case{{}, {"MPI_Init", "MPI_Comm_spawn"}, "spawned_ranks"},
-          Case{{"spawns_watched", "launcher_spawned"}, {"solve"}, "spawned_ranks"}}) {
+          Case{{"spawns_watched", "launcher_spawned"}, {"solve"}, "spawned_ranks"},
+          Case{{"launcher_spawned", "was_spawned"}, {"solve"}, ""}}) {
         Json record = lone_record();
         set_regions(record, one.regions);
         for (const std::string& kind : one.notes)
             record["notes"].push_back({{"kind", kind}, {"name", "77"}, {"count", 1}});
         merge({record});
         EXPECT_EQ(complete(), one.warning.empty());
-        for (const char* kind : {"spawns_unseen", "spawned_ranks", "can_spawn", "spawns_watched", "launcher_spawned"})
+        for (const char* kind :
+             {"spawns_unseen", "spawned_ranks", "can_spawn", "spawns_watched", "launcher_spawned", "was_spawned"})
             EXPECT_EQ(warnings(kind).empty(), kind != one.warning) << kind;
     }
 }
