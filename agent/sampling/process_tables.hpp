@@ -1,6 +1,7 @@
 // The agent's view of one marking process's tables. They may hold anything, and change under its eyes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -120,6 +121,8 @@ private:
 
     using Tables = marker::Tables;
 
+    static constexpr const char* unmappable = "the agent could not map them: raise ulimit -v";
+
     explicit ProcessTables(const Fd& memory);
 
     // Only what comes before `threads` may be read through it, and only until `threads_` is next used.
@@ -157,5 +160,14 @@ private:
     std::map<marker::Id, std::map<std::pair<RegionId, RegionId>, marker::Ticks>> moved_;
     const char* loss_ = nullptr;  // why the tables are read no more
 };
+
+template <class Visit>
+void ProcessTables::for_each_page(marker::Id thread, Visit visit) {
+    for (size_t first = 0; first < paths_.size(); first += marker::paths_per_page) {
+        const marker::Id number = threads_[thread].pages[first / marker::paths_per_page].acquire();
+        if (number == 0 || number > marker::max_pages) continue;
+        visit(number, pages_[number - 1], first, std::min<size_t>(marker::paths_per_page, paths_.size() - first));
+    }
+}
 
 }  // namespace jobmeter

@@ -6,15 +6,13 @@
 #include <functional>
 
 #include "agent/sampling/kinds_record.hpp"
+#include "agent/sampling/rank_record.hpp"
 #include "agent/sampling/vector_lengths.hpp"
 #include "common/hardware/arm_chips.hpp"
 #include "common/record/record.hpp"
 
 namespace jobmeter {
 namespace {
-
-// Hostile tables or messages can make any time negative or absurd. The merge refuses an absurd one.
-std::uint64_t whole_ns(double ns) { return static_cast<std::uint64_t>(std::clamp(ns + 0.5, 0.0, 1e19)); }
 
 template <class Value>
 unsigned index_in(std::vector<Value>& list, const Value& value) {
@@ -44,44 +42,6 @@ record::CorePlan recorded(const CorePlan& plan) {
 CorePlan unreadable_plan() {
     return CorePlan::without_counters("the agent could not read the rank's core counters", "raise ulimit -Hn",
                                       Cause::lost);
-}
-
-record::CpuWait recorded(const WaitSplit& waits, const message::Usage& usage, double end) {
-    record::CpuWait wait{whole_ns(usage.cpu_wait), whole_ns(end - usage.at)};
-    wait.ran_ns = whole_ns(usage.ran);
-    for (const auto& [region, ns] : waits.waited_ns()) {
-        if (region == no_region) {
-            wait.unmarked_ns = whole_ns(ns);
-        } else if (ns >= millisecond) {
-            wait.regions.push_back({static_cast<unsigned>(region), whole_ns(ns)});
-        }
-    }
-    return wait;
-}
-
-// The markers read the core counters by system calls, which the kernel takes for the program's own I/O.
-double bytes_read_by_markers(const Rank& rank, const MarkerTotals& totals) {
-    const size_t words = rank.core_values().size() + rank.started().plan.group_sizes().size();
-    double visits = 0;
-    for (const auto& [region, sums] : totals.regions) visits += static_cast<double>(sums.visits);
-    return 2 * visits * static_cast<double>(words * sizeof(std::uint64_t));
-}
-
-record::Usage usage_of(const Rank& rank, const MarkerTotals& totals) {
-    const message::Usage& seen = rank.last_seen().usage;
-    const auto count = [](int number) { return static_cast<unsigned>(std::max(number, 0)); };
-    const auto bytes = [](std::int64_t amount, double less = 0) {
-        return amount < 0 ? std::nullopt : std::optional{whole_ns(static_cast<double>(amount) - less)};
-    };
-    return {.cpus = list_text(rank.usual_cpus()),
-            .threads = count(seen.threads),
-            .busy_threads = count(seen.busy_threads),
-            .busy_cpus = count(seen.busy_cpus),
-            .max_rss_bytes = bytes(seen.max_rss),
-            .io_read_bytes = bytes(seen.io_read, bytes_read_by_markers(rank, totals)),
-            .io_write_bytes = bytes(seen.io_write),
-            .rough_memory = seen.rough_memory,
-            .rough_io = seen.rough_io};
 }
 
 record::Tile recorded(const Tile& tile) {
@@ -178,92 +138,15 @@ private:
         }
     }
 
-    record::PackedCounts region_rows(const MarkerTotals& totals, size_t core_values) const {
-        std::vector<record::Count> cells;
-        for (const auto& [region, sums] : totals.regions) {
-            const size_t length_at = cells.size();
-            cells.insert(cells.end(), {0, static_cast<unsigned>(region), sums.calls, whole_ns(in_ns(sums.time))});
-            if (sums.visits && core_values && sums.core.size() == core_values) {
-                cells.insert(cells.end(),
-                             {sums.visits, whole_ns(in_ns(sums.window)), whole_ns(in_ns(sums.unmeasured))});
-                cells.insert(cells.end(), sums.core.begin(), sums.core.end());
-            }
-            cells[length_at] = cells.size() - length_at - 1;
-        }
-        return record::PackedCounts{cells};
-    }
-
-    std::vector<record::ThreadRow> thread_rows(const MarkerTotals& totals) const {
-        std::vector<record::ThreadRow> rows;
-        for (const auto& [region, sums] : totals.regions) {
-            if (sums.threads < 2 && !sums.overlap) continue;
-            rows.push_back({static_cast<unsigned>(region), static_cast<unsigned>(sums.threads),
-                            whole_ns(in_ns(sums.mean_time)), whole_ns(in_ns(std::min(sums.overlap, sums.time)))});
-        }
-        return rows;
-    }
-
-    std::vector<record::TurnsRow> turns_rows(const MarkerTotals& totals) const {
-        std::vector<record::TurnsRow> rows;
-        for (const auto& [region, sums] : totals.regions) {
-            if (sums.threads > 1 && sums.covered > sums.time + sums.time / 100)
-                rows.push_back({static_cast<unsigned>(region), whole_ns(in_ns(sums.covered))});
-        }
-        return rows;
-    }
-
-    std::optional<record::WorkerThreads> workers_of(const Rank& rank, const MarkerTotals& totals,
-                                                    uint64_t time_ns) const {
-        const std::uint64_t of_others = session_.resets_.other_processes_cpu_time(rank);
-        if (!record::workers_matter(totals.worker_cpu_ns, time_ns) && !of_others) return std::nullopt;
-        const auto in_range = [](std::uint64_t count) { return whole_ns(static_cast<double>(count)); };
-        record::WorkerThreads workers{in_range(totals.worker_cpu_ns), in_range(totals.worker_switches),
-                                      session_.resets_.interval_of(rank)};
-        workers.other_processes_cpu_ns = of_others;
-        for (const auto& [region, sums] : totals.regions) {
-            if (!sums.visits) continue;
-            workers.regions.push_back(
-                {static_cast<unsigned>(region + 1), whole_ns(in_ns(sums.reading)), in_range(sums.switches)});
-        }
-        return workers;
-    }
-
     void add_rank(record::RankId id, const Rank& rank, const MarkerTotals& totals) {
         const message::RankStarted& started = rank.started();
-        const auto end = static_cast<double>(rank.ended() ? rank.ended()->at : now_.ns);
-        const message::RankSeen& seen = rank.last_seen();
-        const Deduction& deduction = session_.deductions_[&rank];
-        const std::vector<std::uint64_t> core = deduction.own_counts(rank.core_values());
+        const RankRecorder recorder{rank, totals, session_.deductions_[&rank], session_.ticks_.ns_per_tick()};
+        record::Rank entry = recorder.entry(now_.ns, heading_.marker_pair_ns);
+        entry.id = id;
         const bool lost_counters = !started.plan.units.empty() && rank.core_values().empty();
-        double calls = 0;
-        for (const auto& [region, sums] : totals.regions) calls += static_cast<double>(sums.calls);
-        record::Rank entry{
-            .id = id,
-            .provisional = started.world.provisional,
-            .ended = rank.ended().has_value(),
-            .start_ns = whole_ns(started.at),
-            .time_ns = whole_ns(end - started.at - deduction.suspended()),
-            .marked_ns = whole_ns(in_ns(totals.marked)),
-            .marker_ns = whole_ns(calls * heading_.marker_pair_ns + in_ns(totals.reading)),
-            .core_plan = index_in(
-                plans_, lost_counters ? unreadable_plan() : at_vector_lengths(started.plan, totals.vector_lengths)),
-            .core = {core.begin(), core.end()},
-            .rows = region_rows(totals, rank.core_values().size()),
-            .thread_rows = thread_rows(totals),
-            .turns_rows = turns_rows(totals),
-            .kernel_ns = whole_ns(seen.usage.kernel_time)};
-        if (seen.usage.cpu_wait >= 0) entry.cpu_wait = recorded(rank.waits(), seen.usage, end);
-        if (rank.ended() && rank.ended()->exit_status >= 0) entry.exit_status = rank.ended()->exit_status;
-        if (const auto ending = rank.ending.result()) {
-            entry.ending = {whole_ns(ending->at), static_cast<unsigned>(std::clamp(ending->signal, 0, 127)),
-                            ending->region == no_region ? 0 : static_cast<unsigned>(ending->region) + 1};
-        }
-        if (seen.cpu_time >= 0) {
-            entry.cpu_ns = seen.cpu_time;
-            entry.cpu_age_ns = whole_ns(end - seen.cpu_time_at);
-        }
-        entry.usage = usage_of(rank, totals);
-        entry.workers = workers_of(rank, totals, entry.time_ns);
+        entry.core_plan = index_in(
+            plans_, lost_counters ? unreadable_plan() : at_vector_lengths(started.plan, totals.vector_lengths));
+        entry.workers = recorder.workers(session_.resets_, entry.time_ns);
         entry.spots = session_.spots_.of(rank);
         entry.function_us = std::move(function_times_[started.slot]);
         record_.ranks.push_back(std::move(entry));
