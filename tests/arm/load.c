@@ -44,6 +44,11 @@ static void mark_often(void) {
     }
 }
 
+static void read_clock_often(void) {
+    struct timespec time;
+    for (int call = 0; call < pairs; ++call) clock_gettime(CLOCK_MONOTONIC, &time);
+}
+
 static void time_region(const char* before, const char* name, void (*work)(void)) {
     const double began = seconds();
     jobmeter_begin(name);
@@ -52,12 +57,15 @@ static void time_region(const char* before, const char* name, void (*work)(void)
     printf("%s\"%s\": %.9f", before, name, seconds() - began);
 }
 
-int main(void) {
+/* With an argument, it also calls the kernel's clock as often as the markers. */
+int main(int argc, char** argv) {
+    (void)argv;
     time_region("{", "long", loop_long);
     time_region(", ", "short", loop_briefly);
     time_region(", ", "rest", rest);
     time_region(", ", "threads", use_a_thread);
     time_region(", ", "often", mark_often);
+    if (argc > 1) time_region(", ", "clock", read_clock_often);
     puts("}");
     return 0;
 }

@@ -22,7 +22,7 @@ job() { su nobody -c "PATH=$PATH jobmeter run -o $1 $2" > $1.out 2> $1.err; echo
 """
 JOBS = {
     "neoverse-n1": {
-        "marked": "-- arm_load",
+        "marked": "-- arm_load clock",
         "functions": "--functions -- arm_load",
         "open_mpi": f"-- {OPEN_MPI} arm_load",
         "tour": f"--mpi -- {MPICH} mpi_tour.openmpi",
@@ -32,7 +32,7 @@ JOBS = {
         "likwid": "--likwid -- likwid_user",
         "forks": "-- marking +parent '[3' +loop 5 -loop ']' '(' +child 5 -child ')' -parent",
     },
-    "a64fx": {"sve": "-- arm_load"},
+    "a64fx": {"sve": "-- arm_load clock"},
 }
 
 
@@ -96,13 +96,19 @@ def test_the_timer_agrees_with_the_kernels_clock(job):
     marked = job("marked")
     for region, seconds in json.loads(marked.stdout).items():
         assert marked.metric(region, "time_s") == pytest.approx(seconds, abs=0.002), region
-    assert marked.calls() == dict.fromkeys([*INSTRUCTIONS, "rest", "often", "threads/worker"], 1) | {
+    assert marked.calls() == dict.fromkeys([*INSTRUCTIONS, "rest", "often", "clock", "threads/worker"], 1) | {
         "often/empty": 300000}
 
 
 def test_the_markers_read_the_timer_and_not_the_kernels_clock(job):
     libraries = {function["library"].split(".")[0] for function in job("functions").records[0]["functions"]["list"]}
     assert "libjobmeter" in libraries and "vdso" not in libraries
+
+
+@pytest.mark.parametrize("name", ["marked", "sve"])
+def test_a_pair_of_markers_takes_fewer_instructions_than_three_calls_of_the_clock(job, name):
+    pair, clock = (job(name).metric(region, "instructions") / 300000 for region in ("often", "clock"))
+    assert 0 < pair < 3 * clock, (pair, clock)
 
 
 def test_what_the_core_lacks_is_missing_with_its_reason(job):
