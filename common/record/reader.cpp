@@ -77,7 +77,9 @@ void check(const Field& field, Counter& counter, const Record& record) {
     }
     if (counter.scale <= 0) field["scale"].refuse("above 0");
     counter.stall.cause = Cause::stalled;
-    counter.stall.remedy = "run again with no other monitor or profiler on the node";
+    counter.stall.remedy = counter.route == "hwmon"
+                               ? "run again, and if it recurs, ask an administrator to check the firmware"
+                               : "run again with no other monitor or profiler on the node";
     if (counter.stall.reason.empty()) counter.stall.reason = "the counter stood still or jumped";
 }
 

@@ -84,6 +84,17 @@ SocketFigures::SocketFigures(const Run& run, const std::vector<Mirrored>& mirror
             if (record.counter(counter_name(run.quantities, quantity))) somewhere_.insert(quantity);
         }
     }
+    for (size_t index = 0; index < run.sockets.size(); ++index) {
+        for (const Quantity quantity : run.quantities.counters) {
+            uint64_t period_ns = 0;
+            for (const size_t record : run.sockets[index].records) {
+                const Counter* counter = run.records[record].counter(counter_name(run.quantities, quantity));
+                if (counter && counter->description.is_level)
+                    period_ns = std::max<uint64_t>(period_ns, counter->description.period_ns);
+            }
+            if (period_ns) late_[{index, quantity}] = 2 * to_seconds(period_ns) * peak(run.sockets[index], quantity);
+        }
+    }
 }
 
 Figure SocketFigures::counter_total(size_t index, Quantity quantity, const RunSocket& whole) const {
@@ -115,6 +126,14 @@ Sums SocketFigures::total(const RunSocket& socket) const {
             sums[true_quantity(quantity, mirrored_[run_.socket_of[record]])] +=
                 unusable ? Figure::missing(measured_twice) : figure;
         }
+    }
+    // A quiet step gets the last energy of a busy one before it, and a job that ends at its peak loses some.
+    for (const Quantity quantity : run_.quantities.counters) {
+        const auto late =
+            socket.records.empty() ? late_.end() : late_.find({run_.socket_of[socket.records[0]], quantity});
+        if (late == late_.end()) continue;
+        const double error = late->second * to_double(socket.pauses + 1);
+        sums[quantity] = sums[quantity].estimated_if(error > Tally::tolerable_error * sums[quantity].value());
     }
     sums[Quantity::time] = sums[Quantity::socket_seconds] = sums[Quantity::uncore_seconds] =
         Figure::real(to_seconds(socket.time_ns));

@@ -1,6 +1,7 @@
 // A socket's counters: whether to believe each, its total, and its regions' parts.
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -32,6 +33,7 @@ private:
     const Run& run_;
     const std::vector<Mirrored>& mirrored_;
     std::set<Quantity> somewhere_;
+    std::map<std::pair<size_t, Quantity>, double> late_;  // by socket: how much a power meter may show too late
 };
 
 inline bool counts_for_job(const RunSocket& socket, Quantity quantity) {

@@ -398,6 +398,18 @@ TEST_F(Devices, ASocketsPowerMeterIsLateAtEachLaunchUnlessItIsReadInBetween) {
     EXPECT_THAT(report["job"], Marks("package_energy_j"));
 }
 
+TEST_F(Devices, ASocketsPowerMeterCarriesABusyStepsEnergyIntoAQuietOne) {
+    Json busy = one;
+    busy["counters"]["package_energy"].update({{"level", true}, {"period_ns", second / 5}});
+    Json quiet = later(busy, 10);
+    quiet["counters"]["package_energy"]["scale"] = 0x1p-32 / 4;  // 375 J, against 0.4 s at 200 W
+    merge_only({busy, quiet});
+    EXPECT_THAT(report["steps"][0], Not(Marks("package_energy_j")));
+    EXPECT_THAT(report["steps"][1], Marks("package_energy_j"));
+    EXPECT_THAT(report["steps"][1], Marks("total_energy_j"));
+    EXPECT_THAT(report["job"], Not(Marks("package_energy_j")));
+}
+
 TEST_F(Devices, EachNodeAddsItsWidestMeterWhenNodesDifferOrOneFails) {
     for (const bool has_failed_meter : {false, true}) {
         std::vector records{first, other, gpu_of(first, 1, {0}), gpu_of(other, 1, {1}), meter_of(first, 500)};
