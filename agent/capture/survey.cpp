@@ -5,6 +5,7 @@
 #include "agent/meters/routes.hpp"
 #include "agent/sampling/socket_counters.hpp"
 #include "common/capture/recording_kernel.hpp"
+#include "common/hardware/arm_chips.hpp"
 
 namespace jobmeter {
 namespace {
@@ -27,9 +28,11 @@ void read_description(Kernel& kernel) {
         for (const char* file : {"physical_package_id", "die_id", "thread_siblings_list"})
             kernel.read_text(fmt::format("/sys/devices/system/cpu/cpu{}/topology/{}", cpu, file));
     }
+    const bool has_labels = acpi_meters_answer(kernel);
     for (const std::string& name : kernel.list("/sys/class/hwmon")) {
-        for (const char* file : {"name", "power1_label", "device/name", "device/power1_oem_info"})
+        for (const char* file : {"name", "power1_label", "device/name"})
             kernel.read_text(fmt::format("/sys/class/hwmon/{}/{}", name, file));
+        if (has_labels) kernel.read_text(fmt::format("/sys/class/hwmon/{}/device/power1_oem_info", name));
     }
     for (const char* file : {"perf_event_paranoid", "nmi_watchdog"})
         kernel.read_text(fmt::format("/proc/sys/kernel/{}", file));

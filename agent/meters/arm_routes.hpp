@@ -36,6 +36,7 @@ public:
 
 private:
     const Socket& socket_;
+    bool labels_hang_;
     std::string_view driver_;
     std::shared_ptr<PowerRails> rails_;
     std::map<const RailKind*, Obstacle> obstacles_;

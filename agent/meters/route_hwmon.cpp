@@ -111,9 +111,10 @@ Obstacle no_meter(const Socket& socket) {
 }  // namespace
 
 SocketPower::SocketPower(Kernel& kernel, const Socket& socket)
-    : socket_(socket), rails_(std::make_shared<PowerRails>()) {
+    : socket_(socket), labels_hang_(!acpi_meters_answer(kernel)), rails_(std::make_shared<PowerRails>()) {
     const SocketOrder order(kernel, socket);
     for (const RailKind& kind : rail_kinds()) {
+        if (labels_hang_ && !kind.label.empty()) continue;
         const std::multimap<size_t, std::string> found = find_rails(kernel, kind);
         if (!found.empty() && driver_.empty()) driver_ = kind.driver;
         if (found.empty() || kind.driver != driver_) continue;
@@ -137,6 +138,10 @@ SocketPower::SocketPower(Kernel& kernel, const Socket& socket)
 }
 
 Attempt SocketPower::open(SocketPart part) const {
+    if (driver_.empty() && labels_hang_) {
+        return Obstacle{"hwmon's power meters do not answer, as after a read that the firmware never finished",
+                        "ask an administrator to check the firmware, or to restart the node", Cause::stalled};
+    }
     if (driver_.empty()) return no_meter(socket_);
     Source source{.meter = &hwmon_meter, .scale = 1e-6};
     bool has_rail = false;

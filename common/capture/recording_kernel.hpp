@@ -19,6 +19,7 @@ public:
     const nlohmann::json& answers() const { return answers_; }
 
     std::optional<std::string> read_text(const std::string& path, size_t limit) override;
+    bool reads_return(const std::vector<std::string>& paths) override { return machine_.reads_return(paths); }
     std::vector<std::string> list(const std::string& directory) override;
     Opened open(const std::string& path, int flags) override;
     Opened open_event(const perf_event_attr& attr, pid_t pid, int cpu, int group) override;

@@ -20,7 +20,8 @@ constexpr ArmChip chip_table[] = {
     {"Graviton3", neoverse_v1, "", "", aws, {307, 28, 16}, "arm-cmn", "", aws_hides_power},
     {"Graviton4", neoverse_v2, "", "", aws, {538, 28, 16}, "arm-cmn", "", aws_hides_power},
     {"Altra", neoverse_n1, dmc620, xgene, "", {205, 20, 8}, "arm_dmc620_pmu and arm-cmn", "xgene-hwmon"},
-    {"A64FX", a64fx, "", "", "", {}, "", "", "A64FX has only its cores' counters, which jobmeter leaves to the ranks"},
+    {"A64FX", a64fx, "", "", "", {}, "", "",
+     "A64FX has no counters outside its cores, and jobmeter takes no figure of a socket from the cores' events"},
 };
 
 constexpr Fabric fabric_table[] = {
@@ -45,6 +46,18 @@ constexpr RailKind rail_table[] = {
 };
 // clang-format on
 
+std::vector<std::string> folders_of_driver(Kernel& kernel, std::string_view driver) {
+    const std::string root = "/sys/class/hwmon/";
+    std::vector<std::string> folders;
+    for (const std::string& hwmon : kernel.list(root)) {
+        // Older drivers keep their files with the device.
+        for (const std::string& folder : {root + hwmon, root + hwmon + "/device"}) {
+            if (kernel.read_text(folder + "/name") == driver) folders.push_back(folder);
+        }
+    }
+    return folders;
+}
+
 std::optional<size_t> socket_of_rail(Kernel& kernel, const RailKind& kind, const std::string& folder) {
     if (kind.label.empty()) {
         const std::string id = kernel.read_text(folder + "/device/firmware_node/uid").value_or("");  // as in HWM1
@@ -58,7 +71,8 @@ bool shows_itself(Kernel& kernel, const ArmChip& chip) {
     if (!chip.system_vendor.empty()) return kernel.read_text("/sys/class/dmi/id/sys_vendor") == chip.system_vendor;
     if (chip.pmu.empty() || !numbered_pmus(kernel, chip.pmu).empty()) return true;
     return std::ranges::any_of(rail_table, [&](const RailKind& kind) {
-        return (kind.label == chip.rail || kind.driver == chip.rail) && !find_rails(kernel, kind).empty();
+        return (kind.label == chip.rail || kind.driver == chip.rail) &&
+               (kind.label.empty() || acpi_meters_answer(kernel)) && !find_rails(kernel, kind).empty();
     });
 }
 
@@ -84,18 +98,18 @@ std::map<std::uint64_t, std::string> numbered_pmus(Kernel& kernel, std::string_v
     return names;
 }
 
+bool acpi_meters_answer(Kernel& kernel) {
+    std::vector<std::string> labels = folders_of_driver(kernel, acpi);
+    for (std::string& path : labels) path += "/power1_oem_info";
+    return labels.empty() || kernel.reads_return(labels);
+}
+
 std::multimap<size_t, std::string> find_rails(Kernel& kernel, const RailKind& kind) {
-    const std::string root = "/sys/class/hwmon/";
     std::multimap<size_t, std::string> folders;
-    for (const std::string& hwmon : kernel.list(root)) {
-        // Older drivers keep their files with the device.
-        for (const std::string& folder : {root + hwmon, root + hwmon + "/device"}) {
-            if (kernel.read_text(folder + "/name") != kind.driver) continue;
-            const auto socket = socket_of_rail(kernel, kind, folder);
-            if (!socket) continue;
-            folders.emplace(*socket, folder);
-            break;
-        }
+    std::string found;
+    for (const std::string& folder : folders_of_driver(kernel, kind.driver)) {
+        const auto socket = folder == found + "/device" ? std::nullopt : socket_of_rail(kernel, kind, folder);
+        if (socket) folders.emplace(*socket, found = folder);
     }
     return folders;
 }

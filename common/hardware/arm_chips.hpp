@@ -62,7 +62,11 @@ struct RailKind {
 
 std::span<const RailKind> rail_kinds();
 
-// The folders that have this rail, by the firmware's number of their socket. Reads no file that firmware answers.
+// Linux's driver of ACPI's meters holds a lock while it waits for the firmware, and even a meter's label needs that
+// lock. So after one read has hung, as in an earlier job, no label may be read. This is for x86 too.
+bool acpi_meters_answer(Kernel& kernel);
+
+// The folders that have this rail, by the firmware's number of their socket. It reads the labels.
 std::multimap<size_t, std::string> find_rails(Kernel& kernel, const RailKind& kind);
 
 }  // namespace jobmeter

@@ -1,16 +1,20 @@
 #include "common/os/kernel.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <filesystem>
 #include <system_error>
+#include <tuple>
 
 namespace jobmeter {
 namespace {
@@ -104,6 +108,39 @@ Nanoseconds Kernel::now() { return clock_ns(); }
 void Kernel::sleep_for(Nanoseconds time) {
     const timespec span{time / second, time % second};
     nanosleep(&span, nullptr);
+}
+
+bool Kernel::reads_return(const std::vector<std::string>& paths) {
+    constexpr int most_looks = 20, look_ms = 100;  // counted and not timed, as the job may be suspended meanwhile
+    std::vector<int> inherited;
+    for (const std::string& name : Kernel::list("/proc/self/fd"))
+        inherited.push_back(parse_integer<int>(name).value_or(-1));
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return true;
+    const Fd reading_end(ends[0]);
+    const pid_t child = fork();
+    if (child == 0) {
+        // It may never end, and so must hold nothing for whose closing others wait.
+        for (const int fd : inherited) {
+            if (fd != ends[1]) close(fd);
+        }
+        for (const std::string& path : paths) {
+            const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+            char byte = 0;
+            std::ignore = ::read(file.get(), &byte, 1);
+        }
+        _exit(0);
+    }
+    close(ends[1]);
+    if (child < 0) return true;
+    pollfd ended{reading_end.get(), POLLIN, 0};
+    for (int looks = 0; poll(&ended, 1, look_ms) <= 0;) {
+        if (++looks < most_looks) continue;
+        kill(child, SIGKILL);
+        return false;
+    }
+    waitpid(child, nullptr, 0);
+    return true;
 }
 
 int Kernel::sve_setting() { return prctl(PR_SVE_GET_VL, 0, 0, 0, 0); }

@@ -26,6 +26,9 @@ public:
 
     // Without the white space around it. At most `limit` bytes are read.
     virtual std::optional<std::string> read_text(const std::string& path, size_t limit = 1 << 20);
+    // Whether reads of these files come back within two seconds. A child tries them, since nothing can interrupt a read
+    // that waits for a driver's lock.
+    virtual bool reads_return(const std::vector<std::string>& paths);
     // Sorted, and empty where the directory cannot be read.
     virtual std::vector<std::string> list(const std::string& directory);
     virtual Opened open(const std::string& path, int flags);

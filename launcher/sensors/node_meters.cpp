@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/hardware/arm_chips.hpp"
 #include "common/hardware/pmu.hpp"
 #include "common/os/error.hpp"
 #include "launcher/sensors/source.hpp"
@@ -122,6 +123,7 @@ public:
 };
 
 Places find_acpi(Kernel& kernel, const std::vector<PciDevice>& /*gpus*/) {
+    if (!acpi_meters_answer(kernel)) return {};
     for (const std::string& hwmon : numbered_folders(kernel, "/sys/class/hwmon", "hwmon")) {
         for (const std::string& folder : {hwmon + "/device", hwmon}) {
             if (kernel.read_text(folder + "/name") != "power_meter") continue;

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from harness import (AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, PREFIX, SCHEDULE, TOPDOWN, TRAFFIC, UNCORE, Job, run,
-                     virtual)
+from harness import (AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, MARKING, PREFIX, SCHEDULE, TOPDOWN, TRAFFIC, UNCORE,
+                     Job, run, virtual)
 
 X86_WORDS = re.compile("RAPL|MSR|powercap|intel_|amd_")
 CORE = ["cycles", "instructions", "flops", "core_frequency_hz", *TOPDOWN]
@@ -39,6 +39,16 @@ def test_a_job_ends_with_its_traffic_while_a_power_meter_does_not_answer():
     job.assert_true_totals(TRAFFIC)
     assert job.job["metrics"]["package_energy_j"] is None or "package_energy_j" in job.job["estimated"]
     assert re.search(r"gave no new reading|give no reading", " ".join(job.result.stderr.split()))
+    assert "other monitor" not in job.result.stderr
+
+
+def test_a_job_starts_while_an_earlier_read_holds_a_power_meter(tmp_path):
+    # Like a label under the driver's lock, a pipe without a writer never answers.
+    hang = f"mkfifo {tmp_path}/pipe && mount --bind {tmp_path}/pipe /sys/class/hwmon/hwmon0/device/power1_oem_info"
+    run(virtual("grace") + ["sh", "-c", f"{hang} && {JOBMETER} run -o {tmp_path}/run -- {MARKING} =stream 50"])
+    report = json.loads((tmp_path / "run/report.json").read_text())
+    assert report["job"]["complete"] and report["job"]["metrics"]["memory_bytes"] > 0
+    assert any("do not answer" in entry["reason"] for entry in report["unavailable"])
 
 
 def test_a_graviton_has_traffic_without_a_direction_and_says_why_it_has_no_energy():
@@ -54,7 +64,8 @@ def test_a_graviton_has_traffic_without_a_direction_and_says_why_it_has_no_energ
 def test_any_user_has_the_power_of_a_grace_and_the_doctor_says_what_its_traffic_needs():
     text = run(virtual("grace", *AS_NOBODY) + [JOBMETER, "doctor"]).stdout
     lines = {line[:20].strip(): line[20:] for line in text.splitlines()}
-    assert lines["Processor"] == "Neoverse V2 r0p0: Grace" and lines["Package energy"].count("W (hwmon)") == 2
+    assert lines["Processor"] == "Neoverse V2 r0p0: Grace"
+    assert [lines[f"{part} energy"].count("W (hwmon)") for part in ("Package", "Core")] == [2, 2]
     assert "cap_perfmon" in text and not X86_WORDS.search(text)
 
 

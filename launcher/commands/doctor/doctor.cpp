@@ -46,8 +46,12 @@ std::string shown(const json& text) { return text.is_string() ? for_terminal(tex
 std::string reading_of(const Line& line, const json& metrics) {
     const json value = metrics.value(line.name, json());
     if (!value.is_number()) return "-";
-    const std::string number = rounded(value.get<double>() * line.factor);
-    return fmt::format(fmt::runtime(line.phrase), line.unit.empty() ? number : number + ' ' + line.unit);
+    // The joules of the doctor's short job would say nothing.
+    const json seconds = metrics.value("time_s", json());
+    const bool as_power = line.unit == "J" && seconds.is_number() && seconds > 0;
+    const std::string number = rounded(value.get<double>() * line.factor / (as_power ? seconds.get<double>() : 1));
+    const std::string unit = as_power ? "W" : line.unit;
+    return fmt::format(fmt::runtime(line.phrase), unit.empty() ? number : number + ' ' + unit);
 }
 
 std::string readings_of(const Line& line, const json& report) {
@@ -164,7 +168,10 @@ void print_all(const json& report, const ObstaclesByControl& refusals, const std
     print_quantities(report);
     print_devices(report);
     for (const auto& [control, obstacles] : refusals) print_control(*control, obstacles);
-    for (const json& warning : report["warnings"]) print_line("Note", shown(warning["message"]));
+    for (const json& warning : report["warnings"]) {
+        // That one is of the doctor's own job, and not of the node.
+        if (warning["kind"] != "vector_length_assumed") print_line("Note", shown(warning["message"]));
+    }
     if (!checks.empty()) print_checks(checks);
     if (std::ranges::any_of(checks, &Check::fails)) {
         fmt::print(

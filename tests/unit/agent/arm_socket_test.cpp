@@ -210,6 +210,35 @@ TEST(ArmSocket, NeverSpeaksOfX86AndKnowsEachCause) {
     }
 }
 
+TEST(ArmSocket, AnA64fxHasNoTrafficAndNoEnergyAndSaysWhy) {
+    FakeKernel kernel(0x461f0010);
+    SimulatedAgent agent(kernel);
+    for (const char* counter : {"memory_read", "memory_write", "uncore_clock", "package_energy", "dram_energy"})
+        EXPECT_THAT(agent.why_missing(counter), testing::HasSubstr("A64FX has no counters outside its cores"));
+}
+
+class KernelWithHungMeters : public FakeKernel {
+public:
+    using FakeKernel::FakeKernel;
+    bool reads_return(const std::vector<std::string>&) override { return false; }
+    std::optional<std::string> read_text(const std::string& path, size_t limit) override {
+        EXPECT_THAT(path, testing::Not(testing::HasSubstr("power1_")));
+        return FakeKernel::read_text(path, limit);
+    }
+};
+
+TEST(ArmPower, NoLabelIsReadWhileAnEarlierReadHoldsTheDriver) {
+    for (const bool has_fabric : {true, false}) {
+        KernelWithHungMeters kernel(grace_midr);
+        if (has_fabric) add_scf(kernel);
+        add_acpi_meter(kernel, 0, "Grace Power Socket 0", [] { return 100; });
+        SimulatedAgent agent(kernel);
+        agent.run_for(1);
+        EXPECT_THAT(agent.why_missing("package_energy"), testing::HasSubstr("do not answer"));
+        EXPECT_EQ(agent.record()["counters"].contains("memory_read"), has_fabric);
+    }
+}
+
 TEST(ArmPower, AGravitonHasNone) {
     FakeKernel kernel(graviton3_midr);
     kernel.files["/sys/class/dmi/id/sys_vendor"] = "Amazon EC2";

@@ -16,6 +16,7 @@ public:
         : capture_(capture), answers_(answers) {}
 
     std::optional<std::string> read_text(const std::string& path, size_t limit) override;
+    bool reads_return(const std::vector<std::string>&) override { return true; }
     std::vector<std::string> list(const std::string& directory) override;
     Opened open(const std::string& path, int) override { return open_named(path); }
     Opened open_event(const perf_event_attr& attr, pid_t pid, int cpu, int group) override;

@@ -51,6 +51,7 @@ public:
     std::function<double(const std::vector<Event>&)> share_running = [](const auto&) { return 1.0; };
 
     std::optional<std::string> read_text(const std::string& path, size_t limit) override;
+    bool reads_return(const std::vector<std::string>&) override { return true; }
     std::vector<std::string> list(const std::string& directory) override;
     Opened open(const std::string& path, int flags) override;
     Opened open_event(const perf_event_attr& attr, pid_t pid, int cpu, int group) override;
