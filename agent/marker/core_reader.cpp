@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -32,7 +33,17 @@ long read_words(int fd, std::uint64_t (&words)[1 + max_values]) { return syscall
 // Not ioctl(), in which ThreadSanitizer sees a race with the thread that received the descriptor.
 bool read_id(int fd, std::uint64_t& id) { return syscall(SYS_ioctl, fd, PERF_EVENT_IOC_ID, &id) == 0; }
 
-long sve_setting() { return syscall(SYS_prctl, PR_SVE_GET_VL, 0L, 0L, 0L, 0L); }
+// The calling thread's, as its bit in the tables. 0 without SVE.
+Id vector_length() {
+    const int saved_errno = errno;
+    const long setting = syscall(SYS_prctl, PR_SVE_GET_VL, 0L, 0L, 0L, 0L);
+    errno = saved_errno;
+    return setting > 0 ? Id{1} << std::min((setting & PR_SVE_VL_LEN_MASK) / 16, 31L) : 0;
+}
+
+void note_length(Tables& tables, Id length) {
+    if (length & ~tables.vector_lengths.get()) tables.vector_lengths.set_bits_among_threads(length);
+}
 
 struct Usage {
     explicit Usage(int who) {
@@ -53,7 +64,6 @@ bool CoreReader::attach(Tables& tables, bool from_tsc, const int* groups, Id gro
     tables_ = &tables;
     from_tsc_ = from_tsc;
     group_count_ = group_count;
-    has_sve_ = group_count > 0 && sve_setting() > 0;
     std::uint64_t words[1 + max_values];
     for (Id index = 0; index < group_count; ++index) {
         Group& group = groups_[index];
@@ -66,14 +76,36 @@ bool CoreReader::attach(Tables& tables, bool from_tsc, const int* groups, Id gro
     if (group_count == 0 || value_count_ > max_values || !read_all(words)) return false;
     const Ticks after = read_ticks(from_tsc);
     budget_.start(after, after - before + 1);
+    if (const Id length = vector_length()) {
+        has_sve_ = true;
+        cpu_ns_ = Usage(RUSAGE_SELF).cpu_ns;
+        watch_vectors(length, words);
+    }
     return true;
 }
 
-void CoreReader::note_vector_length() const {
-    const long setting = has_sve_ ? sve_setting() : 0, granules = (setting & PR_SVE_VL_LEN_MASK) / 16;
-    if (setting <= 0 || granules > 31) return;
-    const Id bit = Id{1} << granules;
-    if (!(tables_->vector_lengths.get() & bit)) tables_->vector_lengths.set_bits_among_threads(bit);
+void note_vector_length(Tables& tables) { note_length(tables, vector_length()); }
+
+// A count of SVE operations has a known worth only between two reads that found the same length.
+void CoreReader::watch_vectors(Id length, const std::uint64_t* values) {
+    const bool is_same = length == last_read_.length;
+    if (is_same) tables_->watched_cpu_ns.add(cpu_ns_ - last_read_.cpu_ns);
+    for (Id index = 0; index < value_count_; ++index) {
+        if (is_same) tables_->core[root_path].values[index].add(values[index] - last_read_.values[index]);
+        last_read_.values[index] = values[index];
+    }
+    last_read_.length = length;
+    last_read_.cpu_ns = cpu_ns_;
+}
+
+// The length is not noted, since no region has it.
+void CoreReader::read_at_exit() {
+    if (!has_sve_ || !(tables_->vector_lengths.get() & last_read_.length)) return;
+    const int saved_errno = errno;
+    look_due_ = 0;
+    look_at_threads(read_ticks(from_tsc_));
+    if (std::uint64_t values[max_values]; read_all(values)) watch_vectors(vector_length(), values);
+    errno = saved_errno;
 }
 
 bool CoreReader::read_all(std::uint64_t* values) {
@@ -98,6 +130,7 @@ void CoreReader::look_at_threads(Ticks now) {
     if (!has_workers_ && now < look_due_) return;
     const Usage all(RUSAGE_SELF);
     switches_ = all.switches;
+    cpu_ns_ = all.cpu_ns;
     if (now < look_due_) return;
     look_due_ = now + look_interval;
     const Usage own(RUSAGE_THREAD);
@@ -111,8 +144,11 @@ bool CoreReader::timed_read(std::uint64_t* values, Ticks& before, Ticks& after) 
     const int saved_errno = errno;
     before = read_ticks(from_tsc_);
     look_at_threads(before);
-    note_vector_length();
     const bool done = read_all(values);
+    if (has_sve_ && done) {
+        watch_vectors(vector_length(), values);
+        note_length(*tables_, last_read_.length);
+    }
     after = read_ticks(from_tsc_);
     budget_.charge(after - before);
     tables_->reading_time.add(after - before);

@@ -55,7 +55,7 @@ Id take_slot() {
     }
     tables.worker_count.raise_among_threads(slot);
     const bool reads_core = slot == main_thread && process->has_core_counters;
-    if (slot != main_thread) process->core.note_vector_length();
+    if (slot != main_thread && process->core.has_sve()) note_vector_length(tables);
     own_stack = &process->stacks[slot];
     own_stack->attach(tables, process->index, slot, process->from_tsc, reads_core ? &process->core : nullptr);
     pthread_setspecific(thread_end, own_stack);
@@ -91,6 +91,10 @@ void attach_process(const Grant& grant) {
     const int saved_errno = errno;
     if (Grant grant{}; ask_leader(grant)) attach_process(grant);
     errno = saved_errno;
+}
+
+[[gnu::destructor]] void end_library() {
+    if (process && own_stack == &process->stacks[main_thread]) process->core.read_at_exit();
 }
 
 // A forked child gets tables of its own only when it begins a region, so that other forks cost nothing.

@@ -13,6 +13,7 @@ namespace jobmeter::marker {
 namespace {
 
 constexpr std::int64_t sample_interval = 1 << 23;  // about 3 ms of calls, by the TSC
+constexpr std::uint64_t calls_per_look = 256;      // at a worker's vector length, which takes a system call
 
 }  // namespace
 
@@ -25,6 +26,8 @@ void RegionStack::attach(Tables& tables, PathIndex& index, Id thread, bool from_
     if (trail_) trail_->thread.set(static_cast<Id>(syscall(SYS_gettid)));
     from_tsc_ = from_tsc;
     is_worker_ = thread != main_thread;
+    notes_vectors_ = is_worker_ && tables.vector_lengths.get();
+    outermost_calls_ = 0;
     frames_[0].time = &outside_;
     frames_[0].has_fresh_children = is_worker_;
     top_ = frames_;
@@ -81,6 +84,8 @@ Id RegionStack::parent_for(Id name) {
     if (!is_worker_) return top_->path;
     if (name != no_id) names_marked_[name / 64] |= std::uint64_t{1} << name % 64;
     if (depth() > 0) return top_->path;
+    if (notes_vectors_ && (++outermost_calls_ <= calls_per_look || outermost_calls_ % calls_per_look == 0))
+        note_vector_length(*tables_);
     Id base = tables_->threads[main_thread].current.acquire();
     for (Id path = base; path != root_path; path = tables_->paths[path].parent.get()) {
         const Id open = tables_->paths[path].name.get();

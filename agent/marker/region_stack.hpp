@@ -115,7 +115,7 @@ private:
     PathIndex* index_;
     CoreReader* core_;
     Trail* trail_;  // only with --functions
-    bool from_tsc_, is_worker_;
+    bool from_tsc_, is_worker_, notes_vectors_;
     Frame* top_;
     std::uint64_t overflowing_;  // begins past a limit that have not ended
     const Frame* call_from_;
@@ -125,6 +125,7 @@ private:
     Stopwatch outside_;
     Frame frames_[max_depth + 3];  // with the root, an overflow frame and the stale one above it
     std::uint64_t names_marked_[(first_name + max_names) / 64 + 1];
+    std::uint64_t outermost_calls_;
 };
 
 }  // namespace jobmeter::marker

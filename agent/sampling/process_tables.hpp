@@ -41,13 +41,21 @@ struct CallerKey {
     std::string library, function;
 };
 
+// What the markers saw of SVE's vector length: see the tables.
+struct WatchedVectors {
+    marker::Id lengths = 0, marking_workers = 0;
+    std::vector<std::uint64_t> core;
+    std::uint64_t cpu_ns = 0;
+    std::uint64_t unmarked_workers_cpu_ns = 0;  // in processes of which no worker marked
+};
+
 struct MarkerTotals {
     std::map<RegionId, RegionTotals> regions;
     marker::Ticks marked = 0, reading = 0;
     Notes notes;
     std::map<CallerKey, marker::Ticks> callers;
     std::uint64_t worker_cpu_ns = 0, worker_switches = 0;
-    marker::Id vector_lengths = 0;  // as in the tables
+    WatchedVectors vectors;
 
     // Times add up for a process that ran after this one. One that ran beside it counts as further threads.
     enum class Ran { after, beside };
@@ -141,6 +149,7 @@ private:
                                                  MarkerTotals& totals);
     void add_core(marker::Ticks now, size_t core_values, std::span<const std::uint64_t> core_now,
                   const std::map<RegionId, marker::Ticks>& main_times, MarkerTotals& totals);
+    WatchedVectors watched_vectors(size_t core_values);
     void add_callers(MarkerTotals& totals);
     void add_misuse(bool has_ended, Notes& notes);
 

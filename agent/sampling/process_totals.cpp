@@ -38,6 +38,16 @@ void add_threads(RegionTotals& totals, std::uint64_t threads, Ticks mean_time) {
     totals.mean_time = sum / std::max<std::uint64_t>(totals.threads, 1);
 }
 
+// Only one process of a rank reads the core counters at a time, so nothing is counted twice.
+void add_watched(WatchedVectors& sum, const WatchedVectors& more) {
+    sum.lengths |= more.lengths;
+    sum.marking_workers = std::max(sum.marking_workers, more.marking_workers);
+    sum.core.resize(std::max(sum.core.size(), more.core.size()));
+    for (size_t index = 0; index < more.core.size(); ++index) sum.core[index] += more.core[index];
+    sum.cpu_ns += more.cpu_ns;
+    sum.unmarked_workers_cpu_ns += more.unmarked_workers_cpu_ns;
+}
+
 }  // namespace
 
 void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
@@ -48,7 +58,7 @@ void MarkerTotals::add(const MarkerTotals& other, Ran ran) {
     reading += other.reading;
     worker_cpu_ns += other.worker_cpu_ns;
     worker_switches += other.worker_switches;
-    vector_lengths |= other.vector_lengths;
+    add_watched(vectors, other.vectors);
     for (const auto& [note, count] : other.notes) notes[note] += count;
     for (const auto& [caller, time] : other.callers) callers[caller] += time;
     for (const auto& [region, more] : other.regions) {
@@ -159,6 +169,17 @@ void ProcessTables::add_core(Ticks now, size_t core_values, std::span<const std:
     }
 }
 
+WatchedVectors ProcessTables::watched_vectors(size_t core_values) {
+    WatchedVectors watched{heading().vector_lengths.get(), thread_count() - 1};
+    if (!watched.lengths || core_values > marker::max_values) return {};
+    watched.cpu_ns = heading().watched_cpu_ns.get();
+    if (!watched.marking_workers) watched.unmarked_workers_cpu_ns = heading().worker_cpu_ns.get();
+    watched.core.resize(core_values);
+    for (size_t index = 0; index < core_values; ++index)
+        watched.core[index] = core_[marker::root_path].values[index].get();
+    return watched;
+}
+
 void ProcessTables::add_callers(MarkerTotals& totals) {
     const auto text_in = [](const auto& bytes) { return std::string(bytes, strnlen(bytes, sizeof bytes)); };
     for (const marker::CallSite& site :
@@ -207,7 +228,7 @@ MarkerTotals ProcessTables::totals(Ticks now, RegionTree& tree, size_t core_valu
             totals.reading = heading().reading_time.get();
             totals.worker_cpu_ns = heading().worker_cpu_ns.get();
             totals.worker_switches = heading().worker_switches.get();
-            totals.vector_lengths = heading().vector_lengths.get();
+            totals.vectors = watched_vectors(core_values);
             return totals;
         }
     } catch (const CannotMap&) {

@@ -1,5 +1,7 @@
 #include "agent/sampling/rank_record.hpp"
 
+#include "agent/sampling/vector_lengths.hpp"
+
 namespace jobmeter {
 namespace {
 
@@ -39,6 +41,11 @@ record::Usage usage_of(const Rank& rank, const MarkerTotals& totals) {
             .io_write_bytes = bytes(seen.io_write),
             .rough_memory = seen.rough_memory,
             .rough_io = seen.rough_io};
+}
+
+bool is_inside_a_region(const Rank& rank, const MarkerTotals& totals) {
+    if (const ProcessTables* tables = rank.reading_tables()) return tables->main_path() != marker::root_path;
+    return std::ranges::any_of(totals.notes, [](const auto& note) { return note.first.first == "region_left_open"; });
 }
 
 }  // namespace
@@ -121,6 +128,9 @@ record::Rank RankRecorder::entry(Nanoseconds now, double marker_pair_ns) const {
         entry.cpu_age_ns = whole_ns(end - seen.cpu_time_at);
     }
     entry.usage = usage_of(rank_, totals_);
+    entry.sve = sve_seen(started.plan, core, totals_, seen);
+    // No marker has looked at the end of a region that is still open, or in which the program died.
+    entry.sve.with_others |= totals_.vectors.lengths && entry.sve.share < 0.99 && is_inside_a_region(rank_, totals_);
     return entry;
 }
 

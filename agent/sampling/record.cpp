@@ -145,7 +145,7 @@ private:
         entry.id = id;
         const bool lost_counters = !started.plan.units.empty() && rank.core_values().empty();
         entry.core_plan = index_in(
-            plans_, lost_counters ? unreadable_plan() : at_vector_lengths(started.plan, totals.vector_lengths));
+            plans_, lost_counters ? unreadable_plan() : at_vector_lengths(started.plan, totals.vectors.lengths));
         entry.workers = recorder.workers(session_.resets_, entry.time_ns);
         entry.spots = session_.spots_.of(rank);
         entry.function_us = std::move(function_times_[started.slot]);

@@ -31,6 +31,9 @@ inline constexpr std::string_view fixed_flops = "fixed_flops", scalable_flops_pr
 // The operations that one count of this event stands for. Empty if it counts none.
 std::optional<unsigned> flops_per_count(std::string_view event);
 
+// By the processor's name in a record. A thread may choose any power of two from 128 up to it. 0 if none is known.
+int longest_sve_bits(std::string_view processor);
+
 // Events that must be counted at the same time.
 struct Bundle {
     std::vector<CoreEvent> events;

@@ -11,18 +11,19 @@ namespace {
 struct ArmPart {
     int implementer, part;
     std::string_view name, row;
+    int longest_sve_bits = 0;
     int last_release = 0xff;  // 0x12 is r1p2
 };
 
 // From Linux 6.12's cputype.h. The first match counts.
 constexpr ArmPart arm_parts[] = {
     {0x41, 0xd0c, "Neoverse N1", "Neoverse N1"},
-    {0x41, 0xd40, "Neoverse V1", "Neoverse V1"},
-    {0x41, 0xd49, "Neoverse N2", "early Neoverse N2", 0x02},
-    {0x41, 0xd49, "Neoverse N2", "Neoverse N2"},
-    {0x6d, 0xd49, "Cobalt 100", "early Neoverse N2"},  // an N2 r0p0 under another name
-    {0x41, 0xd4f, "Neoverse V2", "Neoverse V2"},
-    {0x46, 0x001, "A64FX", "A64FX"},
+    {0x41, 0xd40, "Neoverse V1", "Neoverse V1", 256},
+    {0x41, 0xd49, "Neoverse N2", "early Neoverse N2", 128, 0x02},
+    {0x41, 0xd49, "Neoverse N2", "Neoverse N2", 128},
+    {0x6d, 0xd49, "Cobalt 100", "early Neoverse N2", 128},  // an N2 r0p0 under another name
+    {0x41, 0xd4f, "Neoverse V2", "Neoverse V2", 128},
+    {0x46, 0x001, "A64FX", "A64FX", 512},
     {0xc0, 0xac3, "AmpereOne", "AmpereOne"},
     {0xc0, 0xac4, "AmpereOne", "AmpereOne"},
 };
@@ -52,6 +53,12 @@ std::optional<ArmCore> identify_arm_core(Kernel& kernel, const CpuSet& cpus) {
         if (const auto midr = parse_integer<std::uint64_t>(text->substr(2), 16)) return core_of_midr(*midr);
     }
     return std::nullopt;
+}
+
+int longest_sve_bits(std::string_view processor) {
+    const auto* known =
+        std::ranges::find_if(arm_parts, [&](const ArmPart& one) { return processor.starts_with(one.name); });
+    return known == std::end(arm_parts) ? 0 : known->longest_sve_bits;
 }
 
 CpuIdentity identify_cpu(Kernel& kernel) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 #include "common/os/clock.hpp"
@@ -163,6 +164,9 @@ struct Tables {
     Shared<Id> name_count, path_count;  // beyond the reserved ones
     Shared<Id> worker_count;            // the most that ever marked at once
     Shared<std::uint64_t> null_names, limits_reached[limits];
+    // With SVE: the process's CPU time between those reads of the core counters that found the same vector length at
+    // both ends. The values of core[root_path] are what was counted there.
+    Shared<std::uint64_t> watched_cpu_ns;
     alignas(64) Shared<std::uint64_t> core_sequence;  // odd while core sums or open visits change
     Shared<Ticks> reading_time;
     // Older libraries leave these at 0.
@@ -181,6 +185,8 @@ struct Tables {
     CallSite call_sites[max_call_sites];
     Trail trails[Trail::threads];
 };
+
+static_assert(offsetof(Tables, core_sequence) == 128, "older libraries have it there");
 
 // Arm's timers run at 25 MHz to 1 GHz. Shifted to between 2.1 and 4.3 GHz, they serve wherever a number of ticks was
 // chosen for a TSC. Linux demands that every CPU states the same rate.

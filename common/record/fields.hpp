@@ -301,6 +301,8 @@ void fields(Is<Rank> auto& rank, auto field) {
     field("region_turns", rank.turns_rows, only_if_set);
     field("workers", rank.workers, only_if_set);
     field("spots", rank.spots, only_if_set);
+    field("sve_seen", rank.sve.share, only_if_set);
+    field("sve_of_others", rank.sve.with_others, only_if_set);
     field("function_us", rank.function_us, only_if_set);
 }
 

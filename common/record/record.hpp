@@ -321,6 +321,12 @@ struct Ending {
     unsigned region = 0;  // the innermost open one; 0 is none
 };
 
+// How much of a rank's SVE work had the vector length that its plan names, as far as its markers saw.
+struct SveSeen {
+    double share = 0;          // of its count: that between two reads which found this length
+    bool with_others = false;  // threads or processes whose length no marker saw worked in that time too
+};
+
 struct Rank {
     RankId id;
     bool provisional = false, ended = false;
@@ -339,6 +345,7 @@ struct Rank {
     std::vector<Spots> spots;
     std::vector<uint64_t> function_us;  // as in Functions::list, or empty
     std::optional<Ending> ending;
+    SveSeen sve;
 };
 
 // The rows of `Rank::rows.unpack()`, which must outlive them.

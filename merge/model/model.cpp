@@ -52,6 +52,7 @@ static Model model_of_regions(Run run, Workers& workers) {
     measure_overhead(model);
     model.spreads = spread_over_nodes(model);
     model.warnings = all_warnings(model);
+    add_vector_length_warning(model);
     model.failures = find_failures(model);
     add_mpi_figures(model);
     if (model.all_mpi) model.unavailable.note_all(model.metrics, model.all_mpi->sums, Scope::details);

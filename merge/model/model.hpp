@@ -116,6 +116,7 @@ Sums totals(const Run& run, const Tallies& tallies);
 Figure unmarked_seconds(const Run& run, double job_s);
 std::vector<StepFigures> figures_of_steps(const Model& model);
 void add_scripts_counts(Model& model);
+void add_vector_length_warning(Model& model);
 void add_usage_of_job(Model& model);
 void add_usage_of_steps(Model& model);
 std::vector<Spread> spread_over_nodes(const Model& model);

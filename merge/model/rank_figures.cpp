@@ -5,6 +5,7 @@
 #include "merge/base/metrics.hpp"
 #include "merge/model/nested_counts.hpp"
 #include "merge/model/usage.hpp"
+#include "merge/model/vector_lengths.hpp"
 #include "merge/model/visit_quality.hpp"
 
 namespace jobmeter::merge {
@@ -36,6 +37,11 @@ bool lost_its_counters(const Rank& rank, const CoreDecoder& decoder) {
     if (rank.core.empty() || !rank.cpu_ns) return false;
     const Count enabled_ns = decoder.enabled_ns(rank.core);
     return enabled_ns < *rank.cpu_ns / 2 && *rank.cpu_ns - enabled_ns > start_up_ns;
+}
+
+void assume_sve(RankRegion& region, const VectorDoubt& doubt, double counts) {
+    region.assumed_sve = counts;
+    region.sums[Quantity::flops] = doubt.judged(region.sums[Quantity::flops], counts);
 }
 
 // Parents come first.
@@ -129,6 +135,8 @@ RankRegion RankFigures::whole_run(size_t record, const Rank& rank) const {
         if (figure.known() && stuck) figure = Figure::missing(stood_still);
         if (figure.known() && topdown && impossible) figure = Figure::missing(impossible_shares);
     }
+    const VectorDoubt doubt(records_[record], rank);
+    assume_sve(run, doubt, doubt.assumed_in_run(sums[Quantity::flops]));
     sums[Quantity::time] = Figure::real(to_seconds(rank.time_ns));
     sums[Quantity::cpu_time] =
         rank.cpu_ns ? Figure::real(to_seconds(*rank.cpu_ns)).estimated_if(rank.cpu_age_ns > rank.time_ns / 10)
@@ -159,6 +167,7 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
         rank.core.empty() ? 0
                           : std::min(run.on_cpu_ns / (to_double(decoder(record, rank).enabled_ns(rank.core)) + 1), 1.0);
     const std::vector<bool> out_of_step = read_out_of_step(records_[record], rank, rows, decoder(record, rank));
+    const VectorDoubt doubt(records_[record], rank);
     for (const RegionRow& row : rows) {
         RankRegion& region = regions.emplace_back();
         region.region = row.region;
@@ -182,6 +191,7 @@ void RankFigures::inclusive(size_t record, const Rank& rank, std::vector<RankReg
                 figure = read ? figure.scaled(quality.factor).estimated_if(doubtful) : Figure::missing(not_read);
             }
         }
+        if (read) assume_sve(region, doubt, doubt.assumed_in_region(row.values, region.sums[Quantity::flops]));
     }
     const auto entered = [&](unsigned as_in_file) -> RankRegion* {
         const auto found = std::ranges::lower_bound(regions, as_in_file + 1, {}, &RankRegion::region);
@@ -243,6 +253,7 @@ void RankFigures::fit_together(size_t record, const Rank& rank, std::vector<Rank
 void RankFigures::make_exclusive(const Record& record, const Rank& rank, std::vector<RankRegion>& regions) const {
     regions.front().sums[Quantity::cpu_time] = regions.front().sums[Quantity::cpu_wait] = {};
     regions.front().share_ns = to_double(rank.time_ns);
+    const VectorDoubt doubt(record, rank);
     // Parents come first, so their children are still inclusive.
     for (const Family& family : families_of(record, rank, regions)) {
         if (family.children.empty()) continue;
@@ -251,11 +262,13 @@ void RankFigures::make_exclusive(const Record& record, const Rank& rank, std::ve
         const double room_ns = is_run ? to_double(std::min(rank.marked_ns, rank.time_ns)) : region.covered_ns;
         divide_share(region, family.children, room_ns, is_run);
         for (const RankRegion* child : family.children) {
+            region.assumed_sve -= child->assumed_sve;
             // What an unread child ran is not known, unless it was brief.
             const bool is_lost = child->on_cpu_ns <= 0 && child->time_ns > region.time_ns / 100;
             region.on_cpu_ns = is_lost ? 0 : std::max(region.on_cpu_ns - child->on_cpu_ns, 0.0);
         }
         take_out_children(family, core_quantities_);
+        assume_sve(region, doubt, region.assumed_sve);
         region.time_ns = family.own_ns;
         region.sums[Quantity::time] = Figure::real(to_seconds(region.time_ns));
     }

@@ -17,9 +17,10 @@ struct RankRegion {
     unsigned threads = 1;
     double longest_thread_ns = 0, mean_thread_ns = 0, overlap_ns = 0;  // these stay inclusive
     double covered_ns = 0;                                             // by any of its threads; inclusive too
-    double share_ns = 0;   // of the rank's time, divided so that no instant counts twice; set only when exclusive
-    double waited_ns = 0;  // for a CPU, without nested regions
-    double on_cpu_ns = 0;  // of all threads, kernel mode included; 0 if unknown
+    double share_ns = 0;     // of the rank's time, divided so that no instant counts twice; set only when exclusive
+    double waited_ns = 0;    // for a CPU, without nested regions
+    double on_cpu_ns = 0;    // of all threads, kernel mode included; 0 if unknown
+    double assumed_sve = 0;  // the counts in its FLOPs whose vector length no marker saw
     Sums sums;
     std::unique_ptr<Sums> own;  // its core counts without the nested regions, where spot reads give them
 };

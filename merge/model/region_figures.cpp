@@ -121,8 +121,7 @@ private:
     void add_rank_part(Tallies& tallies, const Rank& rank, const RankRegion& part) const {
         tallies.times.add(rank.id, part.time_ns);
         if (run_.rounds.size() > 1) tallies.times_by_round[run_.round_of[rank.id.world]].add(rank.id, part.time_ns);
-        for (const Quantity quantity : quantities_.of_ranks)
-            tallies[quantity].add_with_time(part.sums[quantity], part.time_ns);
+        tallies.add_rank(quantities_, part.sums, part.time_ns);
     }
 
     Contribution contribution_of(size_t index) const {

@@ -39,9 +39,7 @@ double mean_lag_s(const Run& run, const Step& step) {
 }
 
 void add_rank(const Model& model, size_t record, const Rank& rank, Tallies& tallies) {
-    const Sums sums = model.rank_figures.whole_run(record, rank).sums;
-    for (const Quantity quantity : model.run.quantities.of_ranks)
-        tallies[quantity].add_with_time(sums[quantity], rank.time_ns);
+    tallies.add_rank(model.run.quantities, model.rank_figures.whole_run(record, rank).sums, rank.time_ns);
 }
 
 }  // namespace
@@ -121,8 +119,10 @@ void add_scripts_counts(Model& model) {
     const Run& run = model.run;
     Sums counted;
     ByQuantity<double, Quantity::cpu_time> uncounted_s;
+    double estimated_flops = 0;
     for (const auto& [record, rank] : run.script_parts) {
         const Sums sums = model.rank_figures.whole_run(record, rank).sums;
+        if (sums[Quantity::flops].estimated()) estimated_flops += sums[Quantity::flops].value();
         const double cpu_s = to_seconds(rank.cpu_ns.value_or(rank.time_ns));
         for (const Quantity quantity : run.quantities.of_ranks) {
             if (sums[quantity].known()) counted[quantity] += sums[quantity].as_if_exact();
@@ -139,6 +139,8 @@ void add_scripts_counts(Model& model) {
                 figure = (figure + counted[quantity])
                              .estimated_if(uncounted_s[quantity] > negligible_s || run.lacks_scripts_work);
         }
+        Figure& flops = (*sums)[Quantity::flops];
+        flops = flops.estimated_if(estimated_flops > Tally::tolerable_error * flops.value());
     }
 }
 

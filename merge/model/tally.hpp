@@ -24,6 +24,9 @@ public:
         add(part.as_if_exact(), weight, part.estimated() ? weight : 0);
     }
 
+    // For a sum to which a few ranks may give everything, whatever their time: it is estimated if theirs is too.
+    void weigh_by_amount(const Figure& part) { estimated_amount_ += part.estimated() ? part.value() : 0; }
+
     Tally& operator+=(const Tally& other) {
         sum_ += other.sum_;
         if (other.absent_) keep(*other.absent_);
@@ -31,6 +34,7 @@ public:
         weight_ += other.weight_;
         doubt_ += other.doubt_;
         unsampled_ += other.unsampled_;
+        estimated_amount_ += other.estimated_amount_;
         return *this;
     }
 
@@ -43,7 +47,10 @@ public:
         if (patchable) return sum_.scaled(1 + unsampled_ / weight_).estimated_if(true);
         return so_far();
     }
-    Figure so_far() const { return sum_.estimated_if(doubt_ > tolerable_error * weight_); }
+    Figure so_far() const {
+        return sum_.estimated_if(doubt_ > tolerable_error * weight_ ||
+                                 estimated_amount_ > tolerable_error * std::abs(sum_.value()));
+    }
     // Its parts keep their errors, and lose any other doubt.
     Tally as_if_exact() const {
         Tally exact = *this;
@@ -74,7 +81,7 @@ private:
     Figure sum_;
     const Absent* absent_ = nullptr;
     size_t parts_ = 0;
-    double weight_ = 0, doubt_ = 0, unsampled_ = 0;
+    double weight_ = 0, doubt_ = 0, unsampled_ = 0, estimated_amount_ = 0;
 };
 
 // Of ranks with equal times, the lowest is named.
@@ -105,6 +112,11 @@ struct RankTimes {
 };
 
 struct Tallies : ByQuantity<Tally, Quantity::cpu_time> {
+    void add_rank(const Quantities& quantities, const Sums& sums, uint64_t time_ns) {
+        for (const Quantity quantity : quantities.of_ranks) (*this)[quantity].add_with_time(sums[quantity], time_ns);
+        (*this)[Quantity::flops].weigh_by_amount(sums[Quantity::flops]);
+    }
+
     Tallies& operator+=(const Tallies& other) {
         for (size_t i = 0; i < items.size(); ++i) items[i] += other.items[i];
         if (apart.size() < other.apart.size()) apart.resize(other.apart.size());

@@ -58,3 +58,22 @@ def test_flops_follow_the_vector_length_that_a_program_sets():
     job.assert_true_regions(["multiply"], ["flops"])  # its first length would give 1.7 times
     job = Job([MARKING, *work, "v16", *work], on="graviton3", out="both")
     assert "SVE" in job.why_missing("flops")["reason"] and job.metric("multiply", "tma_retiring") > 0.5
+
+
+def test_flops_are_estimated_where_no_marker_saw_the_vector_length():
+    work = "=dgemm 100 =idle"
+    marked = f"{MARKING} =idle +multiply =dgemm 300 =idle -multiply"
+    job = Job(["sh", "-c", f"{marked}; {MARKING} v16 {work}"], on="graviton3")
+    assert {"flops", "flops_per_s"} <= set(job.job["estimated"]) and "vector_length_assumed" in job.warnings
+    job.assert_true_regions(["multiply"], ["flops"], within=0.1)  # the bench lets the waiting shell add 5%
+    assert "flops" not in job.regions["multiply"]["estimated"]
+
+    # The first region is watched from the program's start, and the last one up to its exit.
+    job = Job(f"{MARKING} {work} +a -a {work}".split(), on="graviton3", out="watched")
+    assert "flops" not in job.job["estimated"]
+    job = Job(f"{MARKING} =idle +a -a v16 {work}".split(), on="graviton3", out="after")
+    assert "flops" in job.job["estimated"]
+
+    for out, words in {"child": "( v16 =dgemm burn burn ) -a", "never_ended": f"v16 {work} exit"}.items():
+        job = Job(f"{MARKING} =idle +a {words}".split(), on="graviton3", out=out)
+        assert "flops" in job.regions["a"]["estimated"] and job.records[0]["ranks"][0]["sve_of_others"], out

@@ -62,5 +62,51 @@ TEST(VectorLengths, ThatTheMarkersSawReplaceThePlans) {
     EXPECT_THAT(events(1 << 2 | 1 << 4), testing::ElementsAre("fixed_flops", "scalable_flops_0"));
 }
 
+// A rank that ran for 10 s, with 1,000 counts of SVE. Its markers watched 8 s and 900 counts of that.
+class WatchedRank : public testing::Test {
+protected:
+    record::SveSeen seen() const { return sve_seen(plan, core, totals, rank); }
+
+    CorePlan plan{.units = {{"none", 0, {{"cycles"}, {"fixed_flops", "scalable_flops_2"}}}}};
+    std::vector<std::uint64_t> core{10 * second, 5 * second, 7, 10 * second, 5 * second, 50, 1000};
+    MarkerTotals totals{.vectors = {.lengths = 1 << 2,
+                                    .core = {8 * second, 4 * second, 1, 8 * second, 4 * second, 2, 900},
+                                    .cpu_ns = 8 * second}};
+    message::RankSeen rank{.cpu_time = 10 * second};
+};
+
+TEST_F(WatchedRank, HasTheShareOfItsCountThatTheMarkersWatched) {
+    EXPECT_DOUBLE_EQ(seen().share, 0.9);
+    EXPECT_FALSE(seen().with_others);  // the other two seconds came before or after
+    totals = {};
+    EXPECT_EQ(seen().share, 0);
+}
+
+TEST_F(WatchedRank, TellsOfAProcessThatWorkedBesideTheMarkers) {
+    totals.vectors.cpu_ns = 7900 * millisecond;
+    EXPECT_FALSE(seen().with_others);
+    totals.vectors.cpu_ns = 7 * second;
+    EXPECT_TRUE(seen().with_others);
+}
+
+TEST_F(WatchedRank, TellsOfBusyThreadsThatNeverMark) {
+    totals.worker_cpu_ns = totals.vectors.unmarked_workers_cpu_ns = 6 * second;
+    EXPECT_TRUE(seen().with_others);
+    totals.vectors.unmarked_workers_cpu_ns = 0;
+    rank.usage.busy_threads = 4;
+    totals.vectors.marking_workers = 2;
+    EXPECT_TRUE(seen().with_others);
+    totals.vectors.marking_workers = 3;
+    EXPECT_FALSE(seen().with_others);
+}
+
+TEST_F(WatchedRank, AddsUpWhatSeveralProcessesWatched) {
+    MarkerTotals later = totals;
+    later.vectors.core.back() = 50;
+    totals.add(later, MarkerTotals::Ran::after);
+    totals.add({}, MarkerTotals::Ran::beside);
+    EXPECT_DOUBLE_EQ(seen().share, 0.95);
+}
+
 }  // namespace
 }  // namespace jobmeter
