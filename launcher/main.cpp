@@ -115,8 +115,6 @@ private:
         if (command.get_name() != "exec")
             command.add_flag("--no-shared-fs", job_.no_shared_fs, "Collect the nodes' records over the network");
         if (command.get_name() != "sweep") {
-            command.add_flag("--wait-for-records", settings.waits_for_records,
-                             "Under srun, keep the step alive until its records are written");
             for (const Control& control : controls)
                 command.add_option(option_of(control), held_texts_[&control], control.help)
                     ->type_name(control.value_name);

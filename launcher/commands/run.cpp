@@ -234,18 +234,12 @@ private:
                         "before the program; without a shared folder, use --no-shared-fs, or copy the nodes' folders "
                         "together and run: jobmeter merge FOLDER...");
         }
-        const bool was_killed_with_step = census.being_written > 0 && launcher_.kind == LauncherKind::slurm &&
-                                          job_.exit_status == 0 && !request_.settings.keeps_step_alive();
-        if (was_killed_with_step) {
-            say(Error("some records were not finished, as where Slurm kills all that is left of a step at its end",
-                      "run the job with --wait-for-records"));
-        }
         const std::string summary =
             merge::write_reports({folder_.path()}, {.progress = isatty(STDERR_FILENO) == 1, .job_has_ended = true});
         if (request_.is_quiet || request_.is_own_job) return;
         print_on_stderr("\n" + summary);
         say(fmt::format("reports are in {}", shown_folder_.string()));
-        if (census.being_written > 0 && !was_killed_with_step)
+        if (census.being_written > 0)
             say("some records were not finished; if they come later, run: jobmeter merge FOLDER");
     }
 

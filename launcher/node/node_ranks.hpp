@@ -48,7 +48,7 @@ public:
     void name_callers() { callers_.want(); }
     // For the end.
     void note_the_rest();
-    // That of the last rank to end, in the inner form.
+    // That of the last rank to end, if it was lent.
     Fd take_stderr() { return std::move(last_stderr_); }
 
 private:

@@ -38,7 +38,6 @@ std::string to_word(const Settings& settings) {
     add("collector", settings.collector);
     for (const RegionOption* option : settings.regions) add(option->name, "1");
     if (settings.mesh) add("mesh", "1");
-    if (settings.waits_for_records) add("wait", "1");
     for (const std::string& event : settings.events) add("event", event);
     for (const auto& [control, range] : settings.held)
         add(control->name, value_text(*control, range.min) + ":" + value_text(*control, range.max));
@@ -65,8 +64,6 @@ Settings settings_from_word(std::string_view word) {
             settings.regions.insert(option);
         } else if (key == "mesh") {
             settings.mesh = true;
-        } else if (key == "wait") {
-            settings.waits_for_records = true;
         } else if (key == "event") {
             settings.events.push_back(value);
         } else if (const Control* control = find_control(key)) {

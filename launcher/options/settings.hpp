@@ -21,7 +21,6 @@ struct Settings {
     std::string collector;  // with --no-shared-fs: the outer process's port and addresses
     std::set<const RegionOption*> regions;
     bool mesh = false;
-    bool waits_for_records = false;   // see waiting_parent.hpp
     std::vector<std::string> events;  // as typed
     HeldRanges held;
     std::filesystem::path installation;  // the outer process's, for a `jobmeter` that its launcher has copied
@@ -32,7 +31,6 @@ struct Settings {
     bool is_outer() const { return !run.empty(); }
     // Whether the user would rather have no job than one without these settings.
     bool is_binding() const { return !required.empty() || !held.empty(); }
-    bool keeps_step_alive() const { return waits_for_records || !held.empty(); }
     bool operator==(const Settings&) const = default;
 };
 

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "launcher/node/election.hpp"
 #include "launcher/process/child.hpp"
@@ -13,7 +14,7 @@ namespace jobmeter {
 namespace {
 
 // For the node's other ranks. Not for long, since they may end only once the launcher has seen this one's end.
-constexpr Nanoseconds success_patience = 10 * second, failure_patience = second;
+constexpr Nanoseconds long_patience = 10 * second, short_patience = second;
 constexpr Nanoseconds finishing_patience = 20 * second;
 
 bool is_first_of_container(Kernel& kernel, bool is_rank) {
@@ -49,7 +50,7 @@ bool wait_for_leader(Kernel& kernel, Nanoseconds patience, bool outlasts_tasks =
     for (const timespec interval = as_timespec(100 * millisecond); has_leader() && clock_ns() < deadline;) {
         const int number = sigtimedwait(&endings, nullptr, &interval);
         if (number > 0 && number != SIGCHLD) {
-            deadline = std::min(deadline, clock_ns() + failure_patience);
+            deadline = std::min(deadline, clock_ns() + short_patience);
             outlasts_tasks = false;
         }
         if (outlasts_tasks && do_other_tasks_live(kernel)) deadline = clock_ns() + patience;
@@ -57,26 +58,52 @@ bool wait_for_leader(Kernel& kernel, Nanoseconds patience, bool outlasts_tasks =
     return !has_leader();
 }
 
-}  // namespace
-
-void stay_if_the_leader_needs_it(Kernel& kernel, const LeaderTask& task) {
-    const bool is_in_container = is_first_of_container(kernel, !task.first.world.provisional);
-    if (!is_in_container && !(task.settings.keeps_step_alive() && is_slurm_task(kernel, task.first))) return;
+// Returns only in the child.
+void stay_as_parent(const std::function<void()>& at_first, const std::function<void(bool has_succeeded)>& at_last) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     Child child;
     if (child.is_this_process()) return;
+    at_first();
     const int wait_status = child.wait();
-    const Nanoseconds patience = wait_status == 0 ? success_patience : failure_patience;
     try {
-        // A failure is passed on soon, as the other ranks may be waiting for the one that has failed.
-        if (!wait_for_leader(kernel, patience, !is_in_container && wait_status == 0) && is_in_container) {
-            connect_to_leader(task.address()).send(message::Finish{});
-            wait_for_leader(kernel, finishing_patience);
-        }
+        at_last(wait_status == 0);
     } catch (const std::exception&) {
         // The caller would take this for a failure to measure, and start the program a second time.
     }
     end_like(wait_status);
+}
+
+}  // namespace
+
+void stay_if_first_of_container(Kernel& kernel, const LeaderTask& task) {
+    if (!is_first_of_container(kernel, !task.first.world.provisional)) return;
+    stay_as_parent([] {},
+                   [&](bool has_succeeded) {
+                       if (wait_for_leader(kernel, has_succeeded ? long_patience : short_patience)) return;
+                       connect_to_leader(task.address()).send(message::Finish{});
+                       wait_for_leader(kernel, finishing_patience);
+                   });
+}
+
+bool is_in_cgroup_of_step(Kernel& kernel) {
+    // A batch script's is "step_batch", and lasts as long as the job.
+    const std::string groups = kernel.read_text(proc_file(getpid(), "cgroup")).value_or("");
+    return std::ranges::any_of(split(groups, '/'), [](std::string_view name) {
+        return name.starts_with("step_") && name.find_first_of("0123456789") == std::strlen("step_");
+    });
+}
+
+void stay_if_task_of_step(Kernel& kernel, const LeaderTask& task, Fd& listener) {
+    const bool has_controls = !task.settings.held.empty();
+    if (!is_slurm_task(kernel, task.first) || !(has_controls || is_in_cgroup_of_step(kernel))) return;
+    stay_as_parent([&] { listener.reset(); },
+                   [&](bool has_succeeded) {
+                       // The other tasks may be waiting for the one that has failed, and keep the step open themselves.
+                       if (!has_succeeded && do_other_tasks_live(kernel)) return;
+                       if (wait_for_leader(kernel, short_patience, has_succeeded) || !has_succeeded) return;
+                       // One that still takes ranks may be serving another step, for as long as that lasts.
+                       if (has_controls || !connect_to_leader(task.address())) wait_for_leader(kernel, long_patience);
+                   });
 }
 
 }  // namespace jobmeter

@@ -64,14 +64,16 @@ std::optional<Kind> await(Kernel& kernel, const Channel& leader, Nanoseconds dea
 std::pair<Channel, message::Welcome> join_node(Kernel& kernel, const std::string& address, const LeaderTask& task) {
     const message::Hello hello{protocol_version, task.first.world, task.first.rank, task.first.local_size,
                                kernel.affinity(0)};
-    const Fd pidfd = kernel.open_process(getpid());
     const Nanoseconds deadline = clock_ns() + leader_patience;
     // A leader that is just leaving closes the connection, and then there is a new election.
     for (int leaders_gone = 0; leaders_gone < 20 && clock_ns() < deadline;) {
-        Channel leader = connect_or_elect(address, [&](Fd listener) { lead_node(std::move(listener), task); });
+        Channel leader = connect_or_elect(
+            address, [&](Fd& listener) { stay_if_task_of_step(kernel, task, listener); },
+            [&](Fd listener) { lead_node(std::move(listener), task); });
         if (leader && !leader.peer_of_same_user()) {
             throw Error("another user's process holds the address of this job's leader", "run the job again");
         }
+        const Fd pidfd = kernel.open_process(getpid());  // the winner may have become a child
         if (leader && leader.send(hello, pidfd ? std::vector{pidfd.get()} : std::vector<int>{})) {
             if (auto welcome = await<message::Welcome>(kernel, leader, deadline)) return {std::move(leader), *welcome};
         }
@@ -124,8 +126,11 @@ std::vector<message::Note> notes_on_spawns(const LeaderTask& task, const std::st
 message::Go have_measured(Kernel& kernel, const LeaderTask& task, const std::string& program,
                           const std::optional<Error>& preload_obstacle) {
     require_supported_kernel(kernel.read_text("/proc/sys/kernel/osrelease").value_or(""));
-    // In the inner form the launcher waits for the report, because the leader keeps a rank's stderr open.
-    const bool lends_stderr = !task.settings.is_outer() && fcntl(STDERR_FILENO, F_GETFD) >= 0;
+    // A launcher waits while the leader keeps a rank's stderr open: in the inner form for the report, and where its
+    // daemon is the task of a Slurm step for the last record. Slurm itself does not.
+    const World& world = task.first.world;
+    const bool is_daemons_step = !world.provisional && world.launcher != "slurm" && is_in_cgroup_of_step(kernel);
+    const bool lends_stderr = (!task.settings.is_outer() || is_daemons_step) && fcntl(STDERR_FILENO, F_GETFD) >= 0;
     const MoreOpenFiles more_open_files;
     const std::string address = task.address();
     const auto [leader, welcome] = join_node(kernel, address, task);
@@ -178,7 +183,7 @@ void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& pro
     try {
         // `jobmeter run` does that itself for its own command.
         if (!is_measured_already && !(task.settings.is_outer() && task.first.world.provisional))
-            stay_if_the_leader_needs_it(kernel, task);
+            stay_if_first_of_container(kernel, task);
         const std::optional<Error> obstacle = obstacle_to_preload(task.settings, program);
         const message::Go go =
             is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, program, obstacle);
@@ -255,7 +260,6 @@ void wrap_rank_in_run(Settings run, const Settings& own, const Command& command)
     std::ranges::copy_if(own.regions, std::inserter(run.regions, run.regions.end()), &RegionOption::is_preloaded);
     run.labels = own.labels;
     run.required.insert(run.required.end(), own.required.begin(), own.required.end());
-    run.waits_for_records |= own.waits_for_records;
     wrap_rank(run, command);
 }
 

@@ -1,5 +1,7 @@
 """Under proctrack/cgroup, as at most sites, Slurm kills the leader and the agents with their step."""
+import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +9,6 @@ from harness import JOBMETER, MARKING, Job, Report, finish, processes_in, run, s
 from slurm import started_slurm
 
 RUN = [JOBMETER, "run", "-o", "out", "--", "srun", "-n2"]
-WAITING_RUN = [JOBMETER, "run", "-o", "out", "--wait-for-records", "--", "srun", "-n2"]
 
 
 @pytest.fixture(scope="module")
@@ -21,11 +22,33 @@ def test_this_slurm_kills_what_a_step_leaves_behind(slurm, folder):
     wait_until(lambda: not processes_in(folder))
 
 
-def test_a_step_that_waits_for_its_records_keeps_all_its_calls(slurm):
+@pytest.mark.parametrize("launcher", ["srun", "mpiexec.hydra"])
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_step_that_ends_normally_keeps_all_its_calls(slurm, launcher, ranks):
     # Slurm kills soonest after a task that ends alone.
-    unequal = f"exec {MARKING} '<'$((1 + 2 * SLURM_PROCID)) +step 100 -step '>'"
-    job = Job([*slurm.prefix, *WAITING_RUN, "sh", "-c", unequal], jobmeter=None)
-    assert job.job["complete"] and job.calls() == {"step": 4}
+    unequal = f"exec {MARKING} '<'$((1 + 2 * ${{PMI_RANK:-$SLURM_PROCID}})) +step 50 -step '>'"
+    job = Job([*slurm.prefix, "salloc", "-n2", JOBMETER, "run", "-o", "out", "--", launcher, "-n", ranks, "sh", "-c",
+               unequal], jobmeter=None)
+    assert job.job["complete"] and job.calls() == {"step": ranks ** 2}
+
+
+def test_the_inner_form_has_its_report_when_srun_ends(slurm):
+    run([*slurm.prefix, "srun", "-n2", JOBMETER, "exec", "-o", "out", "--", MARKING, "+a", "-a"])
+    assert Report().job["complete"] and Report().calls() == {"a": 2}
+
+
+def test_one_rank_of_a_node_has_a_parent_that_passes_on_input_signals_and_status(slurm, folder):
+    script = """trap 'echo $SLURM_PROCID' USR1; cat; cat /proc/$PPID/comm; touch ready$SLURM_PROCID
+        until [ -e done ]; do sleep 0.02; done; exit $((3 + SLURM_PROCID))"""
+    Path("input").write_text("given\n")
+    with open("input") as given:
+        process = start([*slurm.prefix, *RUN, "--unbuffered", "sh", "-c", script], stdin=given)
+    wait_until(lambda: len(list(folder.glob("ready?"))) == 2)
+    process.send_signal(signal.SIGUSR1)
+    lines = [process.stdout.readline().strip() for _ in range(6)]
+    Path("done").touch()
+    assert finish(process, stdin=None, status=4).stdout == ""
+    assert sorted(lines) == ["0", "1", "given", "given", "jobmeter", "slurmstepd"]
 
 
 def test_a_sweep_loses_no_run(slurm):
@@ -43,7 +66,7 @@ def test_a_step_that_is_killed_at_once_keeps_its_last_save_and_says_so(slurm, fo
 
 
 def test_a_job_that_slurm_suspends_loses_that_time(slurm, folder):
-    process = start([*slurm.prefix, *WAITING_RUN, MARKING, "+main", "<20", "100", ">", "-main"])
+    process = start([*slurm.prefix, *RUN, MARKING, "+main", "<20", "100", ">", "-main"])
     wait_until(lambda: list(processes_in(folder).values()).count("marking") == 2)
     job = run([*slurm.prefix, "squeue", "-h", "-t", "running", "-o", "%i"]).stdout.strip()
     began = time.monotonic()

@@ -9,20 +9,28 @@ import pytest
 
 from harness import JOBMETER, finish, need_root, run, start, wait_until
 
-WAITING = f"{JOBMETER} exec -o out --wait-for-records --"
+WRAPPER = f"{JOBMETER} exec -o out --"
+# The shell that becomes the wrapper is shown a cgroup.
+IN_CGROUP = """unshare --mount sh -c 'mount --bind "$0" /proc/$$/cgroup; exec "$@"'"""
+WAITING = f"{IN_CGROUP} step_0 {WRAPPER}"
 
 
 def step(script, tasks):
+    need_root()
     shutil.copy("/bin/sh", "slurmstepd")
+    for name in ("step_0", "step_batch"):
+        Path(name).write_text(f"0::/system.slice/slurmstepd.scope/job_7/{name}/user/task_0\n")
     return start(["./slurmstepd", "-c", script],
                  env={"SLURM_JOB_ID": str(random.getrandbits(30)), "SLURM_STEP_ID": "0", "SLURM_PROCID": "0",
                       "SLURM_STEP_NUM_TASKS": str(tasks), "SLURM_GTIDS": ",".join(map(str, range(tasks)))})
 
 
-@pytest.mark.parametrize("task, parent", [(f"{WAITING} ./tell", "jobmeter"), (f"sh -c '{WAITING} ./tell; :'", "sh"),
-                                          (f"{JOBMETER} exec -o out -- ./tell", "slurmstepd")],
-                         ids=["task", "below a shell", "unasked"])
-def test_only_a_task_of_slurms_own_gets_a_parent_and_only_when_asked(task, parent):
+@pytest.mark.parametrize("task, parent", [(f"{WAITING} ./tell", "jobmeter"), ("sh task", "sh"),
+                                          (f"{IN_CGROUP} step_batch {WRAPPER} ./tell", "slurmstepd"),
+                                          (f"{WRAPPER} ./tell", "slurmstepd")],
+                         ids=["task", "below a shell", "batch script", "no cgroup"])
+def test_only_a_task_that_slurm_would_clean_up_after_gets_a_parent(task, parent):
+    Path("task").write_text(f"{WAITING} ./tell; :")
     Path("tell").write_text("#!/bin/sh\ncat /proc/$PPID/comm\n")
     Path("tell").chmod(0o755)
     assert finish(step(f"{task}; :", tasks=1)).stdout == f"{parent}\n"

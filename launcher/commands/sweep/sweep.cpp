@@ -225,7 +225,6 @@ private:
         job.settings.folder = folder_of(run);
         job.settings.labels = combination.labels;
         job.settings.held = combination.held;
-        job.settings.waits_for_records = true;  // a run that is cut short would stop the sweep
         job.is_quiet = true;
         record::Labels variables;
         for (const std::string& name : plan_.variables()) variables[name] = combination.varied.at(name);

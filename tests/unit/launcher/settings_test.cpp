@@ -25,7 +25,6 @@ TEST(SettingsWord, CarriesAnyFolderInCharactersThatNoShellTouches) {
                                 .required = {"energy", "tma"},
                                 .collector = "n1 7 10.0.0.1",
                                 .mesh = true,
-                                .waits_for_records = true,
                                 .events = {"a/b=1,c/"},
                                 .held = {{controls.data(), {12, 24}}},
                                 .installation = "/opt/a b",
