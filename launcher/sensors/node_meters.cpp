@@ -101,7 +101,8 @@ private:
 
 Places find_cray(Kernel& kernel, const std::vector<PciDevice>& /*gpus*/) {
     const std::string folder = "/sys/cray/pm_counters";
-    return kernel.list(folder).empty() ? Places{} : Places{{.id = "pm_counters", .folders = {folder}}};
+    if (kernel.list(folder).empty()) return {};
+    return {{.id = "pm_counters", .folders = {folder}}};
 }
 
 class Acpi : public NodeMeter {
