@@ -14,12 +14,15 @@
 namespace jobmeter {
 namespace {
 
+constexpr int no_proxy = -1;
+
 // Hydra numbers its process groups, and the first is 0. A remote shell has the proxy's options too.
-std::optional<int> process_group_of(Kernel& kernel, pid_t proxy) {
+int process_group_of(Kernel& kernel, pid_t proxy) {
     const Command words = command_of(kernel, proxy);
     const auto option = std::find(words.begin(), words.end(), "--pgid");
     return parse_integer<int>(words.end() - option > 1 ? option[1]
-                                                       : value_of(environment_of(kernel, proxy), "HYDRA_BSTRAP_PGID"));
+                                                       : value_of(environment_of(kernel, proxy), "HYDRA_BSTRAP_PGID"))
+        .value_or(no_proxy);
 }
 
 bool is_launcher(const ProcessStatus& status) { return !status.is_plain_fork && is_launcher_name(status.name); }
@@ -49,7 +52,7 @@ pid_t LauncherWatch::launcher_itself() const {
     for (pid_t pid = launcher_;;) {
         const std::vector<pid_t> children = children_of(*kernel_, pid);
         if (children.size() != 1 || !is_launcher(status_of(*kernel_, children[0]).value_or(ProcessStatus{})) ||
-            process_group_of(*kernel_, children[0]))
+            process_group_of(*kernel_, children[0]) != no_proxy)
             return pid;
         pid = children[0];
     }
@@ -82,11 +85,11 @@ void LauncherWatch::look() {
 void LauncherWatch::judge_child(pid_t launcher, pid_t child, const ProcessStatus& status) {
     const ProcessStatus own = status_of(*kernel_, launcher).value_or(ProcessStatus{});
     const bool is_srun = own.name == "srun" && own.threads > 1;  // a site's script of that name has one thread
-    const std::optional<int> group = is_srun ? std::nullopt : process_group_of(*kernel_, child);
-    if (name_.empty() && (is_srun || group)) name_ = unique_name_of(*kernel_, launcher_ = launcher);
-    if (group > 0) spawns_.insert(fmt::format("{} group {}", name_, *group));
+    const int group = is_srun ? no_proxy : process_group_of(*kernel_, child);
+    if (name_.empty() && (is_srun || group != no_proxy)) name_ = unique_name_of(*kernel_, launcher_ = launcher);
+    if (group > 0) spawns_.insert(fmt::format("{} group {}", name_, group));
     // One that has ended has no words left.
-    if (is_srun ? status.name == "srun" : !group && has_launched_ && status.has_ended())
+    if (is_srun ? status.name == "srun" : group == no_proxy && has_launched_ && status.has_ended())
         spawns_.insert(fmt::format("{} child {}", name_, child));
 }
 
@@ -186,7 +189,8 @@ void SpawnWatch::find_launchers() {
     std::multimap<std::string, pid_t> by_batch_job;
     for (const std::string& name : kernel_.list("/proc")) {
         const pid_t pid = parse_integer<pid_t>(name).value_or(0);
-        if (is_launcher(status_of(kernel_, pid).value_or(ProcessStatus{})) && !process_group_of(kernel_, pid))
+        if (is_launcher(status_of(kernel_, pid).value_or(ProcessStatus{})) &&
+            process_group_of(kernel_, pid) == no_proxy)
             by_batch_job.emplace(value_of(environment_of(kernel_, pid), "SLURM_JOB_ID"), pid);
     }
     for (const Launch& launch : std::exchange(sought_, {})) {
