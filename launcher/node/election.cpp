@@ -46,12 +46,10 @@ Channel connect_to_leader(const std::string& address) {
     return from_another_network.peer_of_same_user() ? std::move(from_another_network) : Channel();
 }
 
-Channel connect_or_elect(const std::string& address, const std::function<void(Fd& listener)>& has_won,
-                         const std::function<void(Fd listener)>& lead) {
+Channel connect_or_elect(const std::string& address, const std::function<void(Fd listener)>& lead) {
     if (Channel channel = connect_to_leader(address)) return channel;
-    Fd listener = listen_at(address);
+    const Fd listener = listen_at(address);
     if (!listener) return {};
-    has_won(listener);
     // A subreaper would adopt the leader, and the program would find a child that it has not started.
     int adopts_orphans = 0;
     prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);

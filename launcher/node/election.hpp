@@ -15,9 +15,8 @@ std::string leader_address(std::string_view run);
 // Not open if nobody listens there.
 Channel connect_to_leader(const std::string& address);
 
-// If this process wins the election, it calls `has_won`, and then `lead` runs in a detached grandchild that holds
-// nothing but the listening socket. The channel is not open where another process has won and does not listen yet.
-Channel connect_or_elect(const std::string& address, const std::function<void(Fd& listener)>& has_won,
-                         const std::function<void(Fd listener)>& lead);
+// If this process wins the election, `lead` runs in a detached grandchild that holds nothing but the listening
+// socket. The channel is not open where another process has won and does not listen yet.
+Channel connect_or_elect(const std::string& address, const std::function<void(Fd listener)>& lead);
 
 }  // namespace jobmeter

@@ -73,7 +73,7 @@ void die_with(pid_t parent) {
 
 }  // namespace
 
-Child::Child() {
+Child::Child(Group group) {
     sigfillset(&caught_);
     for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) sigdelset(&caught_, number);
     sigprocmask(SIG_BLOCK, &caught_, &mask_before_);
@@ -81,6 +81,7 @@ Child::Child() {
     start_witness();
 
     const pid_t parent = getpid();
+    const bool passes_group = group == Group::passes_to_child && getpgrp() == parent && getsid(0) != parent;
     pid_ = fork();
     if (pid_ < 0) {
         // The caller may go on to become the program itself.
@@ -90,11 +91,15 @@ Child::Child() {
         stop_catching_signals();
         throw Error(fmt::format("cannot start the job ({})", error_text(error)), "raise ulimit -u");
     }
+    if (passes_group) setpgid(pid_, pid_);  // in both processes, as either may run first
     if (pid_ == 0) {
         die_with(parent);
         signal(SIGCHLD, child_disposition);
         sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
         to_witness_.reset();
+    } else if (passes_group) {
+        if (witness_ > 0) setpgid(witness_, pid_);
+        setpgid(0, pid_);
     } else if (getpgrp() == parent) {
         terminal_ = Fd(open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC));
     }
@@ -138,7 +143,7 @@ void Child::pass_on(int number) {
     const bool went_to_the_group = witness_also_got(number);
     if (!went_to_the_group) {
         kill(pid_, number);
-    } else if (const pid_t group = getpgid(pid_); group == pid_) {
+    } else if (const pid_t group = getpgid(pid_); group == pid_ && group != getpgrp()) {
         killpg(group, number);  // it has made a group of its own, where without jobmeter it would have led this one
     }
 }

@@ -18,8 +18,11 @@ namespace jobmeter {
 
 class Child {
 public:
+    // Where this process leads its group, it can move with the witness into one that the child leads.
+    enum class Group { stays, passes_to_child };
+
     // Forks. The child has the signal mask and dispositions that this process was given. Throws Error.
-    Child();
+    explicit Child(Group group = Group::stays);
     // `become` runs in the child.
     explicit Child(const std::function<void()>& become);
 

@@ -13,9 +13,12 @@
 namespace jobmeter {
 namespace {
 
-// For the node's other ranks. Not for long, since they may end only once the launcher has seen this one's end.
-constexpr Nanoseconds long_patience = 10 * second, short_patience = second;
+// Not for long, since other ranks may end only once the launcher has seen this one's end.
+constexpr Nanoseconds success_patience = 10 * second, failure_patience = second;
 constexpr Nanoseconds finishing_patience = 20 * second;
+
+// By this name the step's other tasks know that this one's rank has ended.
+constexpr const char* name_when_ending = "jobmeter-ending";
 
 bool is_first_of_container(Kernel& kernel, bool is_rank) {
     if (getpid() == 1) return true;
@@ -23,20 +26,42 @@ bool is_first_of_container(Kernel& kernel, bool is_rank) {
            (is_rank ? launch_daemon_of(kernel, getpid(), own_environment()) == 0 : getppid() == 1);
 }
 
-// A shell's next command must not be held up, as other ranks may be waiting for it.
-bool is_slurm_task(Kernel& kernel, const Identity& identity) {
-    return identity.world.launcher == "slurm" && is_launch_daemon(name_of(kernel, getppid()));
+bool is_of_step(Kernel& kernel, pid_t pid, const Identity& identity) {
+    return identify_rank(kernel, pid, environment_of(kernel, pid)).value_or(Identity{}).world.id == identity.world.id;
 }
 
-bool do_other_tasks_live(Kernel& kernel) {
-    return std::ranges::any_of(children_of(kernel, getppid()),
-                               [&](pid_t pid) { return pid != getpid() && !unique_name_of(kernel, pid).empty(); });
+bool must_keep_step_open(Kernel& kernel, const LeaderTask& task) {
+    // Not below a shell, whose next command other ranks may be waiting for.
+    if (task.first.world.launcher != "slurm" || !is_launch_daemon(name_of(kernel, getppid())) ||
+        !is_in_cgroup_of_step(kernel))
+        return false;
+    const auto leader = connect_to_leader(task.address()).peer_of_same_user();
+    return !leader || is_of_step(kernel, *leader, task.first);  // that of a script is outside
 }
 
-// Returns whether it has ended, if there was one in this namespace. With `outlasts_tasks`, the patience counts from the
-// end of the step's other tasks, for which Slurm waits anyway.
-bool wait_for_leader(Kernel& kernel, Nanoseconds patience, bool outlasts_tasks = false) {
+// Each task takes its new name before it looks, so of two that end together at least one finds itself the last.
+bool is_last_task(Kernel& kernel) {
+    prctl(PR_SET_NAME, name_when_ending);
+    return std::ranges::none_of(children_of(kernel, getppid()), [&](pid_t pid) {
+        const auto status = status_of(kernel, pid);
+        return status && !status->has_ended() && status->name != name_when_ending && status->name != leader_name;
+    });
+}
+
+// Returns whether it has ended. A signal that asks for the job's end cuts the patience short.
+bool wait_for_leader(const std::function<bool()>& has_leader, Nanoseconds patience) {
     Nanoseconds deadline = clock_ns() + patience;
+    sigset_t endings;
+    sigemptyset(&endings);
+    for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&endings, number);
+    for (const timespec interval = as_timespec(2 * millisecond); has_leader() && clock_ns() < deadline;) {
+        if (sigtimedwait(&endings, nullptr, &interval) > 0)
+            deadline = std::min(deadline, clock_ns() + failure_patience);
+    }
+    return !has_leader();
+}
+
+void outlive_leader_in_container(Kernel& kernel, const LeaderTask& task, Nanoseconds patience) {
     const auto has_leader = [&] {
         while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
         const std::vector<pid_t> children = children_of(kernel, getpid());
@@ -44,46 +69,26 @@ bool wait_for_leader(Kernel& kernel, Nanoseconds patience, bool outlasts_tasks =
         if (!status_of(kernel, getpid())) return waitpid(-1, nullptr, WNOHANG) == 0;
         return std::ranges::any_of(children, [&](pid_t child) { return name_of(kernel, child) == leader_name; });
     };
-    sigset_t endings;
-    sigemptyset(&endings);
-    for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&endings, number);
-    for (const timespec interval = as_timespec(100 * millisecond); has_leader() && clock_ns() < deadline;) {
-        const int number = sigtimedwait(&endings, nullptr, &interval);
-        if (number > 0 && number != SIGCHLD) {
-            deadline = std::min(deadline, clock_ns() + short_patience);
-            outlasts_tasks = false;
-        }
-        if (outlasts_tasks && do_other_tasks_live(kernel)) deadline = clock_ns() + patience;
-    }
-    return !has_leader();
+    if (wait_for_leader(has_leader, patience)) return;
+    connect_to_leader(task.address()).send(message::Finish{});
+    wait_for_leader(has_leader, finishing_patience);
 }
 
-// Returns only in the child.
-void stay_as_parent(const std::function<void()>& at_first, const std::function<void(bool has_succeeded)>& at_last) {
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    Child child;
-    if (child.is_this_process()) return;
-    at_first();
-    const int wait_status = child.wait();
-    try {
-        at_last(wait_status == 0);
-    } catch (const std::exception&) {
-        // The caller would take this for a failure to measure, and start the program a second time.
+void outlive_leader_of_step(Kernel& kernel, const LeaderTask& task, Nanoseconds patience) {
+    if (!is_last_task(kernel)) return;
+    // It may be waiting for ranks that have no wrapper, or serving another step, and cannot outlive this one.
+    const Channel channel = connect_to_leader(task.address());
+    if (const auto leader = channel.peer_of_same_user(); leader && is_of_step(kernel, *leader, task.first))
+        channel.send(message::Finish{});
+    for (const std::string& name : kernel.list("/proc")) {
+        const pid_t pid = parse_integer<pid_t>(name).value_or(0);
+        if (name_of(kernel, pid) != leader_name || !is_of_step(kernel, pid, task.first)) continue;
+        const ProcessWatch leader(kernel, pid);
+        wait_for_leader([&] { return !leader.has_ended(true); }, patience);
     }
-    end_like(wait_status);
 }
 
 }  // namespace
-
-void stay_if_first_of_container(Kernel& kernel, const LeaderTask& task) {
-    if (!is_first_of_container(kernel, !task.first.world.provisional)) return;
-    stay_as_parent([] {},
-                   [&](bool has_succeeded) {
-                       if (wait_for_leader(kernel, has_succeeded ? long_patience : short_patience)) return;
-                       connect_to_leader(task.address()).send(message::Finish{});
-                       wait_for_leader(kernel, finishing_patience);
-                   });
-}
 
 bool is_in_cgroup_of_step(Kernel& kernel) {
     // A batch script's is "step_batch", and lasts as long as the job.
@@ -93,17 +98,21 @@ bool is_in_cgroup_of_step(Kernel& kernel) {
     });
 }
 
-void stay_if_task_of_step(Kernel& kernel, const LeaderTask& task, Fd& listener) {
-    const bool has_controls = !task.settings.held.empty();
-    if (!is_slurm_task(kernel, task.first) || !(has_controls || is_in_cgroup_of_step(kernel))) return;
-    stay_as_parent([&] { listener.reset(); },
-                   [&](bool has_succeeded) {
-                       // The other tasks may be waiting for the one that has failed, and keep the step open themselves.
-                       if (!has_succeeded && do_other_tasks_live(kernel)) return;
-                       if (wait_for_leader(kernel, short_patience, has_succeeded) || !has_succeeded) return;
-                       // One that still takes ranks may be serving another step, for as long as that lasts.
-                       if (has_controls || !connect_to_leader(task.address())) wait_for_leader(kernel, long_patience);
-                   });
+void stay_if_the_leader_needs_it(Kernel& kernel, const LeaderTask& task) {
+    const bool is_in_container = is_first_of_container(kernel, !task.first.world.provisional);
+    if (!is_in_container && !must_keep_step_open(kernel, task)) return;
+    if (is_in_container) prctl(PR_SET_CHILD_SUBREAPER, 1);
+    // A node's tasks share the first one's group. A lone rank can lead its own, as Slurm finds it by the cgroup.
+    Child child(!is_in_container && task.first.local_size == 1 ? Child::Group::passes_to_child : Child::Group::stays);
+    if (child.is_this_process()) return;
+    const int wait_status = child.wait();
+    const Nanoseconds patience = wait_status == 0 ? success_patience : failure_patience;
+    try {
+        (is_in_container ? outlive_leader_in_container : outlive_leader_of_step)(kernel, task, patience);
+    } catch (const std::exception&) {
+        // The caller would take this for a failure to measure, and start the program a second time.
+    }
+    end_like(wait_status);
 }
 
 }  // namespace jobmeter

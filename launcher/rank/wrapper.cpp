@@ -64,16 +64,14 @@ std::optional<Kind> await(Kernel& kernel, const Channel& leader, Nanoseconds dea
 std::pair<Channel, message::Welcome> join_node(Kernel& kernel, const std::string& address, const LeaderTask& task) {
     const message::Hello hello{protocol_version, task.first.world, task.first.rank, task.first.local_size,
                                kernel.affinity(0)};
+    const Fd pidfd = kernel.open_process(getpid());
     const Nanoseconds deadline = clock_ns() + leader_patience;
     // A leader that is just leaving closes the connection, and then there is a new election.
     for (int leaders_gone = 0; leaders_gone < 20 && clock_ns() < deadline;) {
-        Channel leader = connect_or_elect(
-            address, [&](Fd& listener) { stay_if_task_of_step(kernel, task, listener); },
-            [&](Fd listener) { lead_node(std::move(listener), task); });
+        Channel leader = connect_or_elect(address, [&](Fd listener) { lead_node(std::move(listener), task); });
         if (leader && !leader.peer_of_same_user()) {
             throw Error("another user's process holds the address of this job's leader", "run the job again");
         }
-        const Fd pidfd = kernel.open_process(getpid());  // the winner may have become a child
         if (leader && leader.send(hello, pidfd ? std::vector{pidfd.get()} : std::vector<int>{})) {
             if (auto welcome = await<message::Welcome>(kernel, leader, deadline)) return {std::move(leader), *welcome};
         }
@@ -183,7 +181,7 @@ void prepare_rank(Kernel& kernel, const LeaderTask& task, const std::string& pro
     try {
         // `jobmeter run` does that itself for its own command.
         if (!is_measured_already && !(task.settings.is_outer() && task.first.world.provisional))
-            stay_if_first_of_container(kernel, task);
+            stay_if_the_leader_needs_it(kernel, task);
         const std::optional<Error> obstacle = obstacle_to_preload(task.settings, program);
         const message::Go go =
             is_measured_already ? message::Go{.measured = true} : have_measured(kernel, task, program, obstacle);

@@ -9,6 +9,12 @@ import pytest
 from harness import ENVIRONMENT, SCRATCH, need, need_root, run, wait_until
 
 
+def in_cgroup_of(step):
+    """The words before a command that is to find itself in such a cgroup, where no Slurm runs."""
+    return ["unshare", "--mount", "sh", "-ec", 'echo "0::/slurmstepd.scope/job_7/$0/user/task_0" > "cgroup.$$"; '
+            'mount --bind "cgroup.$$" /proc/$$/cgroup; exec "$@"', step]
+
+
 class Slurm:
     def __init__(self, holder, configuration):
         self.prefix = ["nsenter", f"--net=/proc/{holder.pid}/ns/net", "env", f"SLURM_CONF={configuration}"]

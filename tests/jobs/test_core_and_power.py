@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import JOBMETER, SCHEDULE, Report, with_capabilities
+from slurm import in_cgroup_of
 from test_controls import as_root, on_node, site
 from test_privilege import NOBODY, after
 from test_uncore import kill_on_this_node, line
@@ -96,12 +97,13 @@ def test_a_slurm_step_lasts_until_its_controls_are_restored():
     """Slurm kills the rest of a step after its last task. The task that has started the leader is the first to end."""
     def task(rank, script):
         return line("env", "SLURM_JOB_ID=7", "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=2", "SLURM_GTIDS=0,1",
-                    f"SLURM_PROCID={rank}", JOBMETER, "exec", "-o", "out", *BOTH, "--", "sh", "-c", script)
+                    f"SLURM_PROCID={rank}", *in_cgroup_of("step_0"), JOBMETER, "exec", "-o", "out", *BOTH, "--", "sh",
+                    "-c", script)
 
-    step = f"""set -e; mkfifo up both
+    step = f"""set -e; mkfifo up both collected
         {task(0, "echo > up; read -r _ < both")} & first=$!; read -r _ < up
-        {task(1, "echo > both; sleep 0.3; touch ended")} &
-        wait $first; [ -e ended ]; [ -z "$(ls /run/jobmeter)" ]; wait $!"""
+        {task(1, "echo > both; read -r _ < collected")} &
+        wait $first; echo > collected; wait $!; [ -z "$(ls /run/jobmeter)" ]"""
     as_root(f"cp /bin/sh slurmstepd; {line('./slurmstepd', '-c', step)}", *CPUFREQ)
     assert Report().job["complete"] and Report().job["ranks"] == 2 and not left_changed()
 

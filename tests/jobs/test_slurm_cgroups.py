@@ -37,7 +37,7 @@ def test_the_inner_form_has_its_report_when_srun_ends(slurm):
     assert Report().job["complete"] and Report().calls() == {"a": 2}
 
 
-def test_one_rank_of_a_node_has_a_parent_that_passes_on_input_signals_and_status(slurm, folder):
+def test_a_ranks_parent_passes_on_its_input_signals_and_status(slurm, folder):
     script = """trap 'echo $SLURM_PROCID' USR1; cat; cat /proc/$PPID/comm; touch ready$SLURM_PROCID
         until [ -e done ]; do sleep 0.02; done; exit $((3 + SLURM_PROCID))"""
     Path("input").write_text("given\n")
@@ -48,7 +48,30 @@ def test_one_rank_of_a_node_has_a_parent_that_passes_on_input_signals_and_status
     lines = [process.stdout.readline().strip() for _ in range(6)]
     Path("done").touch()
     assert finish(process, stdin=None, status=4).stdout == ""
-    assert sorted(lines) == ["0", "1", "given", "given", "jobmeter", "slurmstepd"]
+    assert sorted(lines) == ["0", "1", "given", "given", "jobmeter", "jobmeter"]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_rank_that_fails_first_costs_no_record(slurm, first):
+    script = f"[ $SLURM_PROCID = {first} ] && exit 3; exec {MARKING} +a 200 -a"
+    job = Job([*slurm.prefix, "srun", "-n2", JOBMETER, "exec", "-o", "out", "--", "sh", "-c", script], jobmeter=None,
+              status=3)
+    assert job.job["complete"] and job.calls() == {"a": 1}
+
+
+def test_srun_sees_the_first_task_end_while_the_other_runs(slurm):
+    script = "[ $SLURM_PROCID = 0 ] || exec sleep 60"
+    result = run([*slurm.prefix, "srun", "-n2", "--wait=1", JOBMETER, "exec", "-o", "out", "--", "sh", "-c", script],
+                 status=None)
+    assert "First task exited" in result.stderr
+
+
+@pytest.mark.parametrize("ranks, group", [(1, "-$$"), (2, "0")])
+def test_a_signal_to_the_ranks_group_comes_once_to_each(slurm, ranks, group):
+    script = f"""trap 'echo got' USR1; touch ready$SLURM_PROCID; until [ -e ready{ranks - 1} ]; do sleep 0.01; done
+        [ $SLURM_PROCID != 0 ] || {{ kill -USR1 {group}; touch sent; }}
+        until [ -e sent ]; do sleep 0.01; done; sleep 0.1"""
+    assert run([*slurm.prefix, *RUN[:-1], f"-n{ranks}", "sh", "-c", script]).stdout == "got\n" * ranks
 
 
 def test_a_sweep_loses_no_run(slurm):
