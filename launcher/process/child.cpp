@@ -74,8 +74,7 @@ void die_with(pid_t parent) {
 }  // namespace
 
 Child::Child(Group group) {
-    sigfillset(&caught_);
-    for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) sigdelset(&caught_, number);
+    sigfillset(&caught_);  // a fault of this process's own ends it all the same
     sigprocmask(SIG_BLOCK, &caught_, &mask_before_);
     const auto child_disposition = signal(SIGCHLD, SIG_DFL);  // if ignored, there would be no status to collect
     start_witness();
@@ -143,7 +142,7 @@ void Child::pass_on(int number) {
     const bool went_to_the_group = witness_also_got(number);
     if (!went_to_the_group) {
         kill(pid_, number);
-    } else if (const pid_t group = getpgid(pid_); group == pid_ && group != getpgrp()) {
+    } else if (const pid_t group = getpgid(pid_); group == pid_ && getpgrp() == getpid()) {
         killpg(group, number);  // it has made a group of its own, where without jobmeter it would have led this one
     }
 }

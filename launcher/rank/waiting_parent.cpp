@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "launcher/node/election.hpp"
 #include "launcher/process/child.hpp"
@@ -17,8 +18,8 @@ namespace {
 constexpr Nanoseconds success_patience = 10 * second, failure_patience = second;
 constexpr Nanoseconds finishing_patience = 20 * second;
 
-// By this name the step's other tasks know that this one's rank has ended.
-constexpr const char* name_when_ending = "jobmeter-ending";
+// By these names the step's other tasks know whether this one's rank has ended.
+constexpr const char *name_of_wrapper = "jobmeter", *name_when_ending = "jobmeter-ending";
 
 bool is_first_of_container(Kernel& kernel, bool is_rank) {
     if (getpid() == 1) return true;
@@ -39,13 +40,16 @@ bool must_keep_step_open(Kernel& kernel, const LeaderTask& task) {
     return !leader || is_of_step(kernel, *leader, task.first);  // that of a script is outside
 }
 
-// Each task takes its new name before it looks, so of two that end together at least one finds itself the last.
-bool is_last_task(Kernel& kernel) {
-    prctl(PR_SET_NAME, name_when_ending);
-    return std::ranges::none_of(children_of(kernel, getppid()), [&](pid_t pid) {
+// Those of the step's other tasks that have not ended their rank. Each task takes its new name before it looks, so of
+// two that end together at least one finds itself the last.
+std::set<std::string> names_of_running_tasks(Kernel& kernel) {
+    std::set<std::string> names;
+    for (const pid_t pid : children_of(kernel, getppid())) {
         const auto status = status_of(kernel, pid);
-        return status && !status->has_ended() && status->name != name_when_ending && status->name != leader_name;
-    });
+        if (!status || status->has_ended() || status->name == name_when_ending || status->name == leader_name) continue;
+        if (*names.insert(status->name).first == name_of_wrapper) break;
+    }
+    return names;
 }
 
 // Returns whether it has ended. A signal that asks for the job's end cuts the patience short.
@@ -75,16 +79,24 @@ void outlive_leader_in_container(Kernel& kernel, const LeaderTask& task, Nanosec
 }
 
 void outlive_leader_of_step(Kernel& kernel, const LeaderTask& task, Nanoseconds patience) {
-    if (!is_last_task(kernel)) return;
+    prctl(PR_SET_NAME, name_when_ending);
+    // A task without the wrapper does not wait, though it may yet start one.
+    const std::set<std::string> others = names_of_running_tasks(kernel);
+    if (others.contains(name_of_wrapper)) return;
     // It may be waiting for ranks that have no wrapper, or serving another step, and cannot outlive this one.
-    const Channel channel = connect_to_leader(task.address());
-    if (const auto leader = channel.peer_of_same_user(); leader && is_of_step(kernel, *leader, task.first))
-        channel.send(message::Finish{});
+    if (others.empty()) {
+        const Channel channel = connect_to_leader(task.address());
+        if (is_of_step(kernel, channel.peer_of_same_user().value_or(0), task.first)) channel.send(message::Finish{});
+    }
     for (const std::string& name : kernel.list("/proc")) {
         const pid_t pid = parse_integer<pid_t>(name).value_or(0);
         if (name_of(kernel, pid) != leader_name || !is_of_step(kernel, pid, task.first)) continue;
         const ProcessWatch leader(kernel, pid);
-        wait_for_leader([&] { return !leader.has_ended(true); }, patience);
+        const auto needs_this_task = [&] {
+            return !leader.has_ended(true) &&
+                   (others.empty() || !names_of_running_tasks(kernel).contains(name_of_wrapper));
+        };
+        wait_for_leader(needs_this_task, patience);
     }
 }
 
@@ -105,6 +117,7 @@ void stay_if_the_leader_needs_it(Kernel& kernel, const LeaderTask& task) {
     // A node's tasks share the first one's group. A lone rank can lead its own, as Slurm finds it by the cgroup.
     Child child(!is_in_container && task.first.local_size == 1 ? Child::Group::passes_to_child : Child::Group::stays);
     if (child.is_this_process()) return;
+    prctl(PR_SET_NAME, name_of_wrapper);  // a copy that srun has broadcast has another
     const int wait_status = child.wait();
     const Nanoseconds patience = wait_status == 0 ? success_patience : failure_patience;
     try {

@@ -3,6 +3,7 @@ import os
 import random
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,9 +45,25 @@ def test_only_the_last_task_waits_for_the_leader(status):
     assert Path("status").read_text() == f"{status}\n" and Report().job["complete"]
 
 
-def test_a_step_with_a_task_that_has_no_wrapper_gets_its_report():
-    finish(step(f"{WAITING} true; :", tasks=2))
+@pytest.mark.parametrize("other", [":", "exec sleep 60"], ids=["has ended", "runs on"])
+def test_a_step_with_a_task_that_has_no_wrapper_gets_its_report(other):
+    finish(step(f"({other}) & {WAITING} true; [ -e out/report.json ] && {{ kill $!; :; }}", tasks=2))
     assert "missing_ranks" in Report().warnings
+
+
+@pytest.mark.parametrize("name", ["SEGV", "FPE", "TERM"])
+def test_a_signal_to_the_task_reaches_the_ranks_handler(name):
+    script = f"trap 'echo handled; exit 7' {name}; kill -{name} $PPID; while :; do sleep 0.01; done"
+    assert finish(step(f"{WAITING} sh -c {shlex.quote(script)}; exit $?", tasks=1), status=7).stdout == "handled\n"
+
+
+def test_a_rank_that_has_left_the_steps_group_is_spared_its_signals():
+    Path("rank").write_text("""import os, signal, time
+group = os.getpgrp()
+os.setpgid(0, 0)
+os.killpg(group, signal.SIGUSR1)
+time.sleep(0.2)""")
+    finish(step(f"trap : USR1; {WAITING} {sys.executable} rank; exit $?", tasks=1))
 
 
 @pytest.mark.parametrize("processes", [1, 2], ids=["no witness", "only a witness"])
