@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "common/output/terminal.hpp"
+#include "common/os/text.hpp"
 #include "merge/study/files.hpp"
 #include "merge/study/plots.hpp"
 #include "merge/study/tables.hpp"
