@@ -105,8 +105,10 @@ def test_an_installation_and_a_folder_with_spaces_work(folder):
 
 
 def test_a_kernel_without_pidfds_or_perf_still_gives_times():
-    job = Job([*TWO_RANKS, "sh", "-c", f"{MARKING} +work burn burn -work 500; true"],
-              env={"LD_PRELOAD": str(PROGRAMS / "libold_kernel.so")})
+    # Only in the inner form does the wrapper load what is preloaded.
+    job = Job([*TWO_RANKS, JOBMETER, "exec", "-o", "out", "--", "sh", "-c",
+               f"{MARKING} +work burn burn -work 500; true"],
+              jobmeter=None, env={"LD_PRELOAD": str(PROGRAMS / "libold_kernel.so")})
     assert job.job["complete"] and job.calls() == {"work": 2}
     assert all(0.07 <= rank["metrics"]["cpu_time_s"] < 0.5 for rank in job.ranks)
     assert "perf_event_paranoid" in job.why_missing("cycles")["remedy"]

@@ -48,7 +48,8 @@ def test_no_header_shadows_a_real_likwid():
 @pytest.mark.parametrize("library, soname, exported", [
     ("libjobmeter.so", "libjobmeter.so.0", "jobmeter_(begin|end)(_call)?"),  # the latter pair for --mpi
     ("jobmeter/libjobmeter-mpi.so", "libjobmeter-mpi.so", r"jobmeter_mpi_.*|JOBMETER|__asan_default_options.*"),
-    ("jobmeter/libjobmeter-likwid.so", "libjobmeter-likwid.so", r"likwid_\w+|__asan_default_options")])
+    # By getenv it keeps the placeholders from a LIKWID that it cannot stand in for.
+    ("jobmeter/libjobmeter-likwid.so", "libjobmeter-likwid.so", r"likwid_\w+|getenv|__asan_default_options")])
 def test_a_library_exports_only_its_interface_and_needs_only_libc(library, soname, exported):
     path = PREFIX / "lib" / library
     symbols = [line.split()[-1] for line in run(["nm", "-D", "--defined-only", path]).stdout.splitlines()]
