@@ -34,7 +34,6 @@ std::vector<int> take_group_leaders(Arrival& arrival) {
 
 void NodeRanks::start(Arrival arrival) {
     if (!arrival.identity.world.provisional) pause_script(arrival.pid);
-    if (ranks_.empty()) agents_.resume();
     last_stderr_.reset();
     const Identity& identity = arrival.identity;
     if (identity.world.provisional && !script_) script_.emplace(kernel_, identity, arrival.pid, arrival.token);
@@ -44,12 +43,15 @@ void NodeRanks::start(Arrival arrival) {
     message::RankStarted started{.slot = slots_used_++,
                                  .world = identity.world,
                                  .rank = identity.rank,
-                                 .at = clock_ns(),
                                  .cpus = arrival.cpus.empty() ? kernel_.affinity(arrival.pid) : arrival.cpus,
                                  .command = arrival.command,
                                  .pid = arrival.pid};
     // Another launch with the same id. The merge finds the parts that belong together.
     if (const int times = ++times_started_[identity.label()]; times > 1) started.world.id += fmt::format("~{}", times);
+    // Before the job's clock starts, since the first rank waits here for the profiler to load.
+    agents_.sample(started, identity.local_size);
+    if (ranks_.empty()) agents_.resume();
+    started.at = clock_ns();
     const size_t home = agents_.home_for(started.cpus, identity.rank);
     for (size_t agent = 0; agent < agents_.size(); ++agent) {
         started.at_home = agent == home;
@@ -57,7 +59,6 @@ void NodeRanks::start(Arrival arrival) {
         agents_.tell(agent, started, started.at_home ? numbers_of(arrival.core_counters) : std::vector<int>{});
     }
     agents_.devices().rank_started(started, arrival.nvidia_allowed, std::move(arrival.sensors));
-    agents_.sample(started, identity.local_size);
     if (ranks_.empty()) first_start_ = started.at;
     next_survey_ = started.at + shortest_survey_interval;
     usage_.start(started.slot, arrival.pid);

@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from harness import (AS_NOBODY, ENERGY, JOBMETER, MPIRUN, PREFIX, PROGRAMS, TWO_RANKS, Job, need, need_root, pkg_config,
                      run)
 
@@ -102,6 +104,17 @@ def test_a_virtual_node_gives_functions_their_energy_and_no_core_counts():
 def test_where_perf_is_forbidden_the_job_runs_and_the_report_says_why():
     job = Job([UNMARKED, "burn", 20], on="icx", bench=[*AS_NOBODY, "--paranoid", "3"], options=SAMPLED)
     assert not job.regions and "kernel.perf_event_paranoid is 3" in job.warnings["no_functions_regions"]
+
+
+def test_the_wait_for_a_slow_profiler_is_not_in_the_jobs_time_or_energy():
+    shutil.copytree(PREFIX, "copy", symlinks=True, ignore=shutil.ignore_patterns("jobmeter-profiler", "tests"))
+    profiler = "libexec/jobmeter/jobmeter-profiler"
+    Path("copy", profiler).write_text(f'#!/bin/sh\n/bin/sleep 1\nexec {PREFIX / profiler} "$@"\n')
+    Path("copy", profiler).chmod(0o755)
+    job = Job([MPIRUN, "-np", "1", UNMARKED, "phases", 50, 5], on="icx", options=SAMPLED, jobmeter="copy/bin/jobmeter")
+    job.assert_true_totals(ENERGY)
+    assert job.ranks[0]["metrics"]["time_s"] == pytest.approx(job.job["metrics"]["time_s"], abs=0.03)
+    assert job.metric("copy", "time_s") > 0
 
 
 def test_without_the_profiler_the_job_runs_and_the_report_says_why():
