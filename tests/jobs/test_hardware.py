@@ -1,5 +1,6 @@
 """Each processor and access route on a virtual node, with the faults that real ones have."""
 import json
+import re
 
 import pytest
 
@@ -128,7 +129,9 @@ def doctor(machine, *bench, options=(), status=0):
 def test_the_doctor_shows_each_quantity_with_its_route_or_its_remedy():
     lines = {line[:20].strip(): line[20:] for line in doctor("icx", "--without", "perf-rapl").splitlines()}
     assert "Ice Lake-SP" in lines["Processor"] and "0.8 to 2.2 GHz" in lines["Socket 1"]
-    assert lines["Package energy"].count("W (powercap)") == 2 and "0.800 GHz (perf)" in lines["Uncore frequency"]
+    assert lines["Package energy"].count("W (powercap)") == 2
+    gigahertz = [float(number) for number in re.findall(r"([\d.]+) GHz \(perf\)", lines["Uncore frequency"])]
+    assert gigahertz == pytest.approx([0.8, 0.8], rel=0.01)
     assert doctor("icx", "--without", "msr", *AS_NOBODY).count("setcap cap_perfmon=ep") == 1
 
 
