@@ -135,12 +135,18 @@ def virtual(machines, *options):
     return [VNODE, "cluster" if "," in str(machines) else "run", machines, *options, "--"]
 
 
+def installed_in(folder, without=()):
+    """The jobmeter of a copy of the installation, which lacks the files that match these patterns."""
+    shutil.copytree(PREFIX, folder, symlinks=True, ignore=shutil.ignore_patterns("tests", "examples", *without))
+    return Path(folder, "bin/jobmeter").resolve()
+
+
 def with_capabilities(capabilities):
     """The jobmeter of another installation, whose agent has these."""
     need_root()
     prefix = SCRATCH / capabilities
     if not prefix.exists():
-        shutil.copytree(PREFIX, prefix, symlinks=True)
+        installed_in(prefix)
         run(["setcap", f"{capabilities}=ep", prefix / "libexec/jobmeter/jobmeter-agent"])
     return prefix / "bin/jobmeter"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, TWO_RANKS, Job, need, pkg_config,
-                     run)
+from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, TWO_RANKS, Job, installed_in,
+                     need, pkg_config, run)
 
 LAUNCH = {"openmpi": TWO_RANKS, "mpich": ["mpiexec.hydra", "-n", "2"]}
 ONE_RANK = [MPIRUN, "-np", "1"]
@@ -115,11 +115,6 @@ def test_a_program_with_address_sanitizer_runs(before):
 def test_a_static_program_runs_and_is_named_once():
     run(["cc", "-static", "-x", "c", "-", "-o", "static"], stdin="int main(void) { return 0; }")
     assert with_mpi([*TWO_RANKS, "./static"]).result.stderr.count("./static is linked statically") == 1
-
-
-def installed_in(name):
-    shutil.copytree(PREFIX, name, symlinks=True, ignore=shutil.ignore_patterns("tests", "examples"))
-    return Path(name, "bin/jobmeter").resolve()
 
 
 def test_an_installation_with_a_space_in_its_path_is_preloaded():

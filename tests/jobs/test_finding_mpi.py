@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import JOBMETER, MPIRUN, PREFIX, PROGRAMS, SOURCE, Job, need, run
+from harness import JOBMETER, MPIRUN, PREFIX, PROGRAMS, SOURCE, Job, installed_in, need, run
 
 SOURCES = SOURCE / "tests/programs/existing"
 PRELOADED = PREFIX / "lib/jobmeter/libjobmeter-mpi.so"
@@ -151,9 +151,8 @@ def test_a_program_under_valgrind_stays_under_it():
 @pytest.mark.parametrize("missing", ["base", "large-count", "plugins"])
 def test_the_program_runs_if_a_library_is_missing(missing):
     need("mpicc.mpich")
-    left_out = shutil.ignore_patterns("tests", "examples", f"*-{missing}.so")
-    copy = shutil.copytree(PREFIX, Path.cwd() / "copy", symlinks=True, ignore=left_out)
-    job = with_mpi(["mpiexec.hydra", "-n", "2", PROGRAMS / "mpi_tour.mpich"], jobmeter=copy / "bin/jobmeter")
+    jobmeter = installed_in("copy", without=[f"*-{missing}.so"])
+    job = with_mpi(["mpiexec.hydra", "-n", "2", PROGRAMS / "mpi_tour.mpich"], jobmeter=jobmeter)
     assert ("MPI_Init" in job.calls()) == (missing != "base") and "ld.so" not in job.result.stderr
 
 

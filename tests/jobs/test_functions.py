@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (AS_NOBODY, ENERGY, JOBMETER, MPIRUN, PREFIX, PROGRAMS, TWO_RANKS, Job, need, need_root, pkg_config,
-                     run)
+from harness import (AS_NOBODY, ENERGY, JOBMETER, MPIRUN, PREFIX, PROGRAMS, TWO_RANKS, Job, installed_in, need,
+                     need_root, pkg_config, run)
 
 UNMARKED, PLUGIN = PROGRAMS / "unmarked", PROGRAMS / "libunmarked_plugin.so"
 SAMPLED = ["--functions"]
@@ -107,17 +107,17 @@ def test_where_perf_is_forbidden_the_job_runs_and_the_report_says_why():
 
 
 def test_the_wait_for_a_slow_profiler_is_not_in_the_jobs_time_or_energy():
-    shutil.copytree(PREFIX, "copy", symlinks=True, ignore=shutil.ignore_patterns("jobmeter-profiler", "tests"))
+    jobmeter = installed_in("copy", without=["jobmeter-profiler"])
     profiler = "libexec/jobmeter/jobmeter-profiler"
     Path("copy", profiler).write_text(f'#!/bin/sh\n/bin/sleep 1\nexec {PREFIX / profiler} "$@"\n')
     Path("copy", profiler).chmod(0o755)
-    job = Job([MPIRUN, "-np", "1", UNMARKED, "phases", 50, 5], on="icx", options=SAMPLED, jobmeter="copy/bin/jobmeter")
+    job = Job([MPIRUN, "-np", "1", UNMARKED, "phases", 50, 5], on="icx", options=SAMPLED, jobmeter=jobmeter)
     job.assert_true_totals(ENERGY)
     assert job.ranks[0]["metrics"]["time_s"] == pytest.approx(job.job["metrics"]["time_s"], abs=0.03)
     assert job.metric("copy", "time_s") > 0
 
 
 def test_without_the_profiler_the_job_runs_and_the_report_says_why():
-    shutil.copytree(PREFIX, "copy", symlinks=True, ignore=shutil.ignore_patterns("jobmeter-profiler", "tests"))
-    job = Job([*TWO_RANKS, UNMARKED, "burn", 20], options=SAMPLED, jobmeter="copy/bin/jobmeter")
+    jobmeter = installed_in("copy", without=["jobmeter-profiler"])
+    job = Job([*TWO_RANKS, UNMARKED, "burn", 20], options=SAMPLED, jobmeter=jobmeter)
     assert job.job["complete"] and "jobmeter-profiler does not start" in job.warnings["no_functions_regions"]

@@ -1,11 +1,10 @@
 """Launch, mark, measure and merge, in both forms."""
 import re
-import shutil
 
 import pytest
 
 from harness import (ENERGY, FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, TOPDOWN, TRAFFIC,
-                     TWO_RANKS, UNCORE, Job, Report, run)
+                     TWO_RANKS, UNCORE, Job, Report, installed_in, run)
 
 TWO_STEPS = ["copy=stream:400", "multiply=dgemm:400"]
 EVERYTHING = ENERGY + TRAFFIC + UNCORE + TOPDOWN
@@ -98,8 +97,7 @@ def test_without_a_folder_each_run_gets_a_new_one_named_after_the_program(folder
 
 
 def test_an_installation_and_a_folder_with_spaces_work(folder):
-    shutil.copytree(PREFIX, folder / "my tools", symlinks=True)
-    job = Job([*TWO_RANKS, MARKING, "+a", "-a"], jobmeter=folder / "my tools/bin/jobmeter", out="it's $a, b=c%20",
+    job = Job([*TWO_RANKS, MARKING, "+a", "-a"], jobmeter=installed_in("my tools"), out="it's $a, b=c%20",
               env={"HOME": str(folder)})
     assert job.calls() == {"a": 2} and not list(folder.glob(".jobmeter*"))
 

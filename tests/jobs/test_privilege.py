@@ -1,11 +1,10 @@
 """An agent with file capabilities, run by a user who has none."""
-import os
 import re
 import shlex
 import shutil
 
 from harness import (AS_NOBODY, ENERGY, FOUR_SPREAD, JOBMETER, MARKING, PREFIX, SCHEDULE, TOPDOWN, TRAFFIC, UNCORE, Job,
-                     need_root, run, virtual, with_capabilities)
+                     installed_in, need_root, run, virtual, with_capabilities)
 
 ALL_ROUTES = "cap_perfmon,cap_sys_rawio,cap_dac_override"
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -95,8 +94,6 @@ def test_a_nodes_own_agent_is_preferred_unless_it_is_of_another_release(folder):
     assert "/usr/libexec/jobmeter-agent is release 9" in other.warnings["node_agent_passed_over"]
 
 
-def test_without_its_agent_the_job_still_runs(folder):
-    shutil.copytree(PREFIX, "broken", symlinks=True)
-    os.remove("broken/libexec/jobmeter/jobmeter-agent")
-    result = run([folder / "broken/bin/jobmeter", "run", "--", "echo", "ran"])
+def test_without_its_agent_the_job_still_runs():
+    result = run([installed_in("broken", without=["jobmeter-agent"]), "run", "--", "echo", "ran"])
     assert result.stdout == "ran\n" and result.stderr.count("is missing") == 1
