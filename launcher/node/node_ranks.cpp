@@ -123,10 +123,11 @@ bool NodeRanks::resume_script() {
     start((*std::exchange(paused_script_, std::nullopt)).resume());
     Rank& script = ranks_.front();
     if (has_dropped_regions_) script.markers.give_up();
+    // First, so that the step has no CPU time that its counters missed.
+    for (const int group : script.group_leaders) kernel_.enable_group(group, true);
     read_cpu_time(script, false);
     script.earlier_cpu_time = std::max<Nanoseconds>(std::exchange(script.seen.cpu_time, 0), 0);
     usage_.of(script.slot).restart();
-    for (const int group : script.group_leaders) kernel_.enable_group(group, true);
     return true;
 }
 

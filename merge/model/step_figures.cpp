@@ -12,6 +12,7 @@ namespace {
 
 // Of the job's CPU time. A script whose counters failed may take this much without putting the job's counts in doubt.
 constexpr double negligible_script = 0.05;
+constexpr uint64_t hardly_any_cpu_ns = 2'000'000;
 
 void add_sockets(const Model& model, const SocketFigures& socket_figures, const Step& step, Tallies& tallies) {
     const Run& run = model.run;
@@ -40,6 +41,17 @@ double mean_lag_s(const Run& run, const Step& step) {
 
 void add_rank(const Model& model, size_t record, const Rank& rank, Tallies& tallies) {
     tallies.add_rank(model.run.quantities, model.rank_figures.whole_run(record, rank).sums, rank.time_ns);
+}
+
+// A script may end, or only wait, before its counters see anything of a step. It then adds nothing, as to the job.
+void add_script(const Model& model, size_t record, const Rank& script, Tallies& tallies) {
+    Sums sums = model.rank_figures.whole_run(record, script).sums;
+    const bool hardly_ran = script.cpu_ns && *script.cpu_ns <= hardly_any_cpu_ns;
+    for (const Quantity quantity : model.run.quantities.of_cores) {
+        if (hardly_ran && !sums[quantity].known() && model.job().inclusive[quantity].known())
+            sums[quantity] = Figure::whole(0).estimated_if(true);
+    }
+    tallies.add_rank(model.run.quantities, sums, script.time_ns);
 }
 
 }  // namespace
@@ -106,7 +118,7 @@ std::vector<StepFigures> figures_of_steps(const Model& model) {
         add_sockets(model, socket_figures, step, tallies);
         for (const RunRank& entry : ranks) add_rank(model, entry.record, *entry.rank, tallies);
         for (const auto& [record, share] : step.records) {
-            if (!step.world && script_in.contains(record)) add_rank(model, record, *script_in[record], tallies);
+            if (!step.world && script_in.contains(record)) add_script(model, record, *script_in[record], tallies);
         }
         figures.sums = totals(run, tallies);
         set_device_totals(model, tallies, figures.sums);

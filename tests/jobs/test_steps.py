@@ -9,6 +9,8 @@ from harness import (ENERGY, JOBMETER, MARKING, MPIRUN, PREFIX, SCHEDULE, SOURCE
 
 # Whether these are marked depends on when a rank's last reading fell, and on the host's other work.
 ON_A_BUSY_HOST = {"cpu_wait_s", "max_rss_bytes", "io_read_bytes", "io_write_bytes"}
+# A script that ends together with its last launch may have no step after it.
+LAST_STEP = "sleep 0.2"
 SPIN_1_S = "/usr/bin/python3 -c 'import time\nwhile time.process_time() < 1: pass'"
 
 
@@ -29,7 +31,7 @@ def assert_steps_add_up(job, metrics):
 
 def test_a_script_is_measured_from_its_start_to_its_end():
     serial, launch = [MARKING, "=dgemm", "500"], [*TWO_RANKS, SCHEDULE, "copy=stream:300"]
-    job = Job(script(serial, launch, serial, launch), on="icx")
+    job = Job(script(serial, launch, serial, launch, LAST_STEP), on="icx")
     steps = job.json["steps"]
     assert kinds(job) == ["script", "launch", "script", "launch", "script"]
     assert [step["ranks"] for step in steps] == [0, 2, 0, 2, 0] and job.job["ranks"] == 4
@@ -58,12 +60,13 @@ def test_a_regions_time_adds_over_launches_in_a_row():
     assert "package_power_w" not in job.regions["copy"]["estimated"]
     assert job.metric("copy", "time_s") + job.job["exclusive"]["time_s"] == pytest.approx(
         job.job["metrics"]["time_s"], rel=0.03)
+    assert_steps_add_up(job, ["flops", "cycles"])  # also where the script ends as its last step begins
 
 
 def test_launches_side_by_side_share_their_sockets_and_do_not_add_their_times():
     waits = f"touch $0; until [ -e a -a -e b ]; do sleep 0.01; done; exec {MARKING} +r 600 -r"
     launches = [f"mkdir tmp{name}; TMPDIR=$PWD/tmp{name} {MPIRUN} -np 1 sh -c '{waits}' {name} &" for name in "ab"]
-    job = Job(script(*launches, "wait"), on="skx")
+    job = Job(script(*launches, "wait", LAST_STEP), on="skx")
     assert kinds(job) == ["script", "launch", "launch", "script"]
     assert job.metric("r", "time_s") == pytest.approx(job.metric("r", "time_max_s"), rel=0.3)
     assert all("package_energy_j" in step["estimated"] for step in job.json["steps"][1:3])
@@ -84,7 +87,7 @@ def test_launches_on_other_nodes_add_up_and_the_report_says_what_it_lacks(option
 
 def test_a_serial_program_between_launches_keeps_its_regions():
     launch = [*TWO_RANKS, MARKING, "+solve", "-solve"]
-    job = Job(script([MARKING, "+mesh", "100", "-mesh"], launch, [MARKING, "+plot", "-plot"], launch))
+    job = Job(script([MARKING, "+mesh", "100", "-mesh"], launch, [MARKING, "+plot", "-plot"], launch, LAST_STEP))
     assert job.job["complete"] and job.calls() == {"mesh": 1, "plot": 1, "solve": 4}
     assert [step["ranks"] for step in job.json["steps"]] == [1, 2, 1, 2, 0] and kinds(job).count("launch") == 2
 

@@ -61,6 +61,29 @@ TEST_F(Steps, OfAnyScriptAddUpToTheJobAndSoDoTheTimesOfItsRegions) {
     }
 }
 
+TEST_F(Steps, InWhichAScriptHardlyRanCountNothingUnlessTheCountersFailed) {
+    const auto counted = [](Json record, uint64_t on_ns, uint64_t cycles) {
+        set_core(record, "none", 0, {{"cycles", "instructions"}}, {on_ns, on_ns, cycles, 2 * cycles});
+        return record;
+    };
+    const auto last_step = [&](uint64_t launchs_cycles, uint64_t on_ns, uint64_t cpu_ns) {
+        Json script = counted(script_step("b", 10), on_ns, 0);
+        script["ranks"][0]["cpu_ns"] = cpu_ns;
+        merge({counted(launch("n1", "a", 0), 9 * second, launchs_cycles), script});
+        return report["steps"][1];
+    };
+    for (const uint64_t on_ns : {0, 50'000}) {
+        const Json step = last_step(1000, on_ns, 50'000);
+        EXPECT_EQ(step["metrics"]["cycles"], 0);
+        EXPECT_THAT(step, Marks("cycles"));
+        EXPECT_THAT(step["metrics"]["ipc"], IsNull());
+        EXPECT_EQ(job("cycles"), 2000);
+        EXPECT_THAT(reasons("cycles"), Not(Contains(HasSubstr("never"))));
+    }
+    EXPECT_THAT(last_step(1000, 0, second / 100)["metrics"]["cycles"], IsNull());
+    EXPECT_THAT(last_step(0, 0, 50'000)["metrics"]["cycles"], IsNull());
+}
+
 TEST_F(Steps, OnOtherNodesTakeTheirPlaceByTheWallClockAndLeaveNodeSecondsUnmeasured) {
     merge({script_step("a", 0), script_step("b", 10), script_step("c", 20), launch("n2", "d", 10)});
     const auto found = std::ranges::find(report["steps"], "launch", [](const Json& step) { return step["kind"]; });
