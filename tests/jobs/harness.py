@@ -209,9 +209,10 @@ class Job(Report):
         for metric in set(metrics) & {*ENERGY, *TRAFFIC}:
             for socket in self.sockets:
                 shortest, longest = self.truth.seconds(socket["host"])
-                assert 0.99 * shortest <= socket["metrics"]["time_s"] <= longest, "time_s"
+                measured = socket["metrics"]["time_s"]
+                assert 0.99 * shortest <= measured <= longest, f"time_s is {measured}, for {shortest}"
                 least, most = (self.truth.of_socket(socket["host"], socket["socket"], metric, seconds)
-                               for seconds in (shortest, longest))
+                               for seconds in (shortest, measured))
                 assert 0.98 * least <= socket["metrics"][metric] <= 1.02 * most, metric
             parts = sum(part["exclusive"][metric] for part in [self.job, *self.regions.values()])
             assert parts == pytest.approx(self.job["metrics"][metric], rel=0 if metric in TRAFFIC else 1e-9), metric

@@ -72,6 +72,17 @@ def test_the_uncore_clock_by_msr_is_enabled_unfrozen_and_restored(machine, fault
     assert {socket["routes"]["uncore_clock"] for socket in job.sockets} == {"msr"}
 
 
+@pytest.mark.parametrize("machine, bench", [("icx", []), ("skx", ["--without", "perf-rapl,powercap,perf-uncore"]),
+                                            ("zen4", []), ("grace", [])], ids=["perf", "msr", "amd", "hwmon"])
+def test_a_socket_is_measured_for_hardly_longer_than_its_launch(machine, bench):
+    """The bench and the host can only add to the delay, so the quickest of several jobs shows jobmeter's own."""
+    def excess_s(attempt):
+        job = Job([*FOUR_SPREAD, SCHEDULE, "copy=stream:100"], on=machine, bench=bench, out=f"out{attempt}")
+        return max(socket["metrics"]["time_s"] for socket in job.sockets) - job.truth.seconds("n1")[0]
+
+    assert any(excess_s(attempt) <= 0.02 for attempt in range(10))
+
+
 def test_root_unfreezes_an_uncore_that_perf_would_read_as_zero():
     measure("skx", "--fault", "uncore-frozen", right=TRAFFIC + UNCORE)
 

@@ -5,8 +5,8 @@ SOCKET_RATES = {"package_energy_j": "package_w", "dram_energy_j": "dram_w", "cor
     f"{kind}_{way}_bytes": f"{prefix}{way}_bytes_per_s"
     for kind, prefix in (("memory", ""), ("hbm", "hbm_")) for way in ("read", "write")}
 # jobmeter reads the counters just before a launch's first rank executes, and once the kernel has torn down its last.
-# Together that has taken up to 14 ms on a busy host.
-LATENCY_S = 0.03
+# This much may pass in any job, since the bench can take over 10 ms for one sample of a large node.
+LATENCY_S = 0.1
 
 
 def seconds_of(segment, within=None):
