@@ -44,6 +44,8 @@ def pytest_runtest_makereport(item):
     elif report.failed and report.when == "call":
         if stall_s := item.funcargs["stall_watch"].longest_s(item.funcargs["folder"]):
             report.longrepr.reprcrash.message += f"\n{HOST_STALLED} for {1000 * stall_s:.0f} ms"
+            harness.end_started_processes()
+            item.funcargs["stall_watch"].wait_for_calm()
 
 
 def pytest_terminal_summary(terminalreporter):

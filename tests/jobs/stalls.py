@@ -6,6 +6,7 @@ import os
 import time
 
 NAP_S = SHORTEST_STALL_S = 0.01
+CALM_S, PATIENCE_S = 2, 60
 
 
 def _watch(cpu, longest_s):
@@ -36,6 +37,15 @@ class StallWatch(contextlib.AbstractContextManager):
 
     def forget(self):
         self._longest_s.value = 0
+
+    def wait_for_calm(self):
+        """Stalls come in bursts of up to minutes, which would spoil every try of a test."""
+        deadline = time.monotonic() + PATIENCE_S
+        while time.monotonic() < deadline:
+            self.forget()
+            time.sleep(CALM_S)
+            if not self._longest_s.value:
+                return
 
     def longest_s(self, folder):
         """Since forget(), or 0. A virtual node with its truth in `folder` watched more finely."""

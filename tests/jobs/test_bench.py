@@ -39,13 +39,15 @@ def test_work_responds_to_the_controls_as_its_measured_table_does(options, watts
 def test_a_failure_is_tried_again_only_after_a_stall(folder, stall_s, tries):
     shutil.copy(SOURCE / "tests/jobs/conftest.py", folder)
     (folder / "test_failing.py").write_text(f"""
+from pathlib import Path
 def test_failing(stall_watch):
     stall_watch.longest_s = lambda folder: {stall_s}
+    stall_watch.wait_for_calm = lambda: Path("{folder}/waited").touch()
     with open("{folder}/tries", "a") as file:
         file.write("x")
     assert False""")
     run([sys.executable, "-B", "-m", "pytest"], env={"PYTHONPATH": str(SOURCE / "tests/jobs")}, status=1)
-    assert (folder / "tries").read_text() == tries * "x"
+    assert (folder / "tries").read_text() == tries * "x" and (folder / "waited").exists() == (tries > 1)
 
 
 def test_a_node_starts_with_closed_streams_and_leaves_them_closed():
@@ -58,6 +60,15 @@ def test_the_watch_measures_a_stall(folder, stall_watch):
     time.sleep(0.4)
     os.kill(stall_watch.watchers[0].pid, signal.SIGCONT)
     wait_until(lambda: stall_watch.longest_s(folder) > 0.1)
+
+
+def test_the_watch_waits_until_the_stalls_are_over(stall_watch, monkeypatch):
+    monkeypatch.setattr("stalls.CALM_S", 0.6)
+    watcher = stall_watch.watchers[0].pid
+    run_of_stalls = f"for _ in $(seq 6); do kill -STOP {watcher}; sleep 0.1; kill -CONT {watcher}; sleep 0.1; done"
+    stalls = start(["sh", "-c", run_of_stalls])
+    stall_watch.wait_for_calm()
+    assert stalls.poll() == 0
 
 
 def test_the_bench_measures_a_stall(folder):
