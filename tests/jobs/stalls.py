@@ -4,9 +4,17 @@ import json
 import multiprocessing
 import os
 import time
+from pathlib import Path
 
 NAP_S = SHORTEST_STALL_S = 0.01
 CALM_S, PATIENCE_S = 2, 60
+# Many short stalls spoil a job as one long one does. They count from this much in all, and this share of the time.
+LEAST_STOLEN_S, LEAST_STOLEN_SHARE = 0.05, 0.03
+
+
+def stolen_s():
+    """For how long a hypervisor has kept this machine's CPUs waiting."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def _watch(cpu, longest_s):
@@ -29,6 +37,7 @@ class StallWatch(contextlib.AbstractContextManager):
                          for cpu in os.sched_getaffinity(0)]
         for watcher in self.watchers:
             watcher.start()
+        self.forget()
 
     def __exit__(self, *_):
         for watcher in self.watchers:
@@ -36,7 +45,12 @@ class StallWatch(contextlib.AbstractContextManager):
             watcher.join()
 
     def forget(self):
-        self._longest_s.value = 0
+        self._longest_s.value, self._since, self._stolen_before_s = 0, time.monotonic(), stolen_s()
+
+    def _stall_s(self):
+        stolen = stolen_s() - self._stolen_before_s
+        matters = stolen >= max(LEAST_STOLEN_S, LEAST_STOLEN_SHARE * (time.monotonic() - self._since))
+        return max(self._longest_s.value, stolen if matters else 0)
 
     def wait_for_calm(self):
         """Stalls come in bursts of up to minutes, which would spoil every try of a test."""
@@ -44,7 +58,7 @@ class StallWatch(contextlib.AbstractContextManager):
         while time.monotonic() < deadline:
             self.forget()
             time.sleep(CALM_S)
-            if not self._longest_s.value:
+            if not self._stall_s():
                 return
 
     def longest_s(self, folder):
@@ -52,4 +66,4 @@ class StallWatch(contextlib.AbstractContextManager):
         stalls = []
         with contextlib.suppress(FileNotFoundError, ValueError):
             stalls = json.loads((folder / "truth.json").read_text())["stalls"]
-        return max([self._longest_s.value, *(stall["t1"] - stall["t0"] for stall in stalls)])
+        return max([self._stall_s(), *(stall["t1"] - stall["t0"] for stall in stalls)])

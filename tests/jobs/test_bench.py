@@ -11,6 +11,7 @@ import pytest
 
 from harness import (ENERGY, FOUR_SPREAD, PROGRAMS, SCHEDULE, SOURCE, Job, finish, processes_in, run, start, virtual,
                      wait_until)
+from stalls import stolen_s
 
 
 def test_a_socket_that_was_measured_for_too_long_is_off_the_truth():
@@ -60,6 +61,12 @@ def test_the_watch_measures_a_stall(folder, stall_watch):
     time.sleep(0.4)
     os.kill(stall_watch.watchers[0].pid, signal.SIGCONT)
     wait_until(lambda: stall_watch.longest_s(folder) > 0.1)
+
+
+def test_the_watch_counts_the_time_that_a_hypervisor_took(folder, stall_watch, monkeypatch):
+    later = stolen_s() + 100
+    monkeypatch.setattr("stalls.stolen_s", lambda: later)
+    assert stall_watch.longest_s(folder) >= 100
 
 
 def test_the_watch_waits_until_the_stalls_are_over(stall_watch, monkeypatch):
