@@ -46,10 +46,14 @@ void add_rank(const Model& model, size_t record, const Rank& rank, Tallies& tall
 // A script may end, or only wait, before its counters see anything of a step. It then adds nothing, as to the job.
 void add_script(const Model& model, size_t record, const Rank& script, Tallies& tallies) {
     Sums sums = model.rank_figures.whole_run(record, script).sums;
-    const bool hardly_ran = script.cpu_ns && *script.cpu_ns <= hardly_any_cpu_ns;
-    for (const Quantity quantity : model.run.quantities.of_cores) {
-        if (hardly_ran && !sums[quantity].known() && model.job().inclusive[quantity].known())
-            sums[quantity] = Figure::whole(0).estimated_if(true);
+    const std::vector<Quantity>& counts = model.run.quantities.of_cores;
+    // Beside other counts, a 0 would give wrong ratios.
+    const bool saw_nothing =
+        !script.core.empty() && std::ranges::none_of(counts, [&](Quantity count) { return sums[count].known(); });
+    if (saw_nothing && script.cpu_ns && *script.cpu_ns <= hardly_any_cpu_ns) {
+        for (const Quantity count : counts) {
+            if (model.job().inclusive[count].known()) sums[count] = Figure::whole(0).estimated_if(true);
+        }
     }
     tallies.add_rank(model.run.quantities, sums, script.time_ns);
 }

@@ -84,6 +84,16 @@ TEST_F(Steps, InWhichAScriptHardlyRanCountNothingUnlessTheCountersFailed) {
     EXPECT_THAT(last_step(0, 0, 50'000)["metrics"]["cycles"], IsNull());
 }
 
+TEST_F(Steps, GiveNoZeroForAGroupThatHadNoTurnWhileAnotherHad) {
+    Json script = script_step("b", 10), ranks = launch("n1", "a", 0);
+    set_core(ranks, "none", 0, {{"cycles"}, {"instructions"}}, {9 * second, 9 * second, 9, 9 * second, 9 * second, 9});
+    set_core(script, "none", 0, {{"cycles"}, {"instructions"}}, {50'000, 50'000, 1000, 50'000, 0, 0});
+    script["ranks"][0]["cpu_ns"] = 50'000;
+    merge({ranks, script});
+    EXPECT_EQ(report["steps"][1]["metrics"]["cycles"], 1000);
+    EXPECT_THAT(report["steps"][1]["metrics"]["ipc"], IsNull());
+}
+
 TEST_F(Steps, OnOtherNodesTakeTheirPlaceByTheWallClockAndLeaveNodeSecondsUnmeasured) {
     merge({script_step("a", 0), script_step("b", 10), script_step("c", 20), launch("n2", "d", 10)});
     const auto found = std::ranges::find(report["steps"], "launch", [](const Json& step) { return step["kind"]; });
