@@ -32,7 +32,8 @@ void MarkerSearch::look(Kernel& kernel, pid_t rank, const std::string& token) {
     was_seen_ = std::ranges::any_of(family, [&](pid_t pid) {
         if (!has_marker_library(kernel, pid)) return false;
         const std::string its_token = token_of(kernel, pid);
-        return its_token.empty() || its_token == token;
+        // One that has just ended has no token either, and by now no library.
+        return its_token.empty() ? has_marker_library(kernel, pid) : its_token == token;
     });
 }
 
