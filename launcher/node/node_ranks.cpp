@@ -36,6 +36,11 @@ void NodeRanks::start(Arrival arrival) {
     if (!arrival.identity.world.provisional) pause_script(arrival.pid);
     last_stderr_.reset();
     const Identity& identity = arrival.identity;
+    const auto is_of_same_launch = [&](const Rank& rank) {
+        return rank.arrival.identity.world.id == identity.world.id;
+    };
+    if (paused_script_ && !identity.world.provisional && std::ranges::none_of(ranks_, is_of_same_launch))
+        script_->launch_joined();
     if (identity.world.provisional && !script_) script_.emplace(kernel_, identity, arrival.pid, arrival.token);
     // Open MPI's hook wraps spawned ranks too.
     if (!identity.world.provisional && !(arrival.has_hook && identity.world.launcher == "openmpi"))
@@ -117,13 +122,12 @@ bool NodeRanks::resume_script() {
     if (script_->has_ended()) return false;
     note(spawns_->look());
     spawns_.emplace(kernel_);
-    script_->ranks_ended();
     callers_.wait_for_all();
     agents_.begin_next_records();
     start((*std::exchange(paused_script_, std::nullopt)).resume());
     Rank& script = ranks_.front();
     if (has_dropped_regions_) script.markers.give_up();
-    // First, so that the step has no CPU time that its counters missed.
+    // First, so that they miss as little as possible of the step's CPU time.
     for (const int group : script.group_leaders) kernel_.enable_group(group, true);
     read_cpu_time(script, false);
     script.earlier_cpu_time = std::max<Nanoseconds>(std::exchange(script.seen.cpu_time, 0), 0);

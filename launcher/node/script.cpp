@@ -60,6 +60,6 @@ ScriptLaunches::Notes Script::ranks_came(pid_t first) {
     return launches_.ranks_came(line, [this](pid_t pid) { return !unique_name_of(*kernel_, pid).empty(); });
 }
 
-void Script::ranks_ended() { launches_.ranks_ended(family(), std::bind_front(&Script::describe, this)); }
+void Script::launch_joined() { launches_.launch_joined(family(), std::bind_front(&Script::describe, this)); }
 
 }  // namespace jobmeter

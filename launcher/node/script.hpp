@@ -24,7 +24,7 @@ public:
     // These tell ScriptLaunches what the system shows.
     ScriptLaunches::Notes look_for_launchers();
     ScriptLaunches::Notes ranks_came(pid_t first);
-    void ranks_ended();
+    void launch_joined();
     ScriptLaunches::Notes ended() { return launches_.script_ended(); }
     bool has_launched_elsewhere() const { return launches_.has_launched_elsewhere(); }
 

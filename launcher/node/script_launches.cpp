@@ -37,7 +37,7 @@ ScriptLaunches::Notes ScriptLaunches::ranks_came(const std::vector<pid_t>& ances
     return script_ended();
 }
 
-void ScriptLaunches::ranks_ended(const Family& family, const std::function<ScriptProcess(pid_t)>& describe) {
+void ScriptLaunches::launch_joined(const Family& family, const std::function<ScriptProcess(pid_t)>& describe) {
     see(family, describe);
     unexplained_.clear();
 }

@@ -31,8 +31,9 @@ public:
 
     // The first of some measured ranks has come, with these ancestors, while these launchers still run.
     Notes ranks_came(const std::vector<pid_t>& ancestors, const std::function<bool(pid_t)>& is_running);
-    // The measured ranks have ended. Launchers that are first seen now were theirs.
-    void ranks_ended(const Family& family, const std::function<ScriptProcess(pid_t)>& describe);
+    // The first rank of a launch has come while the script rests. Launchers that are first seen now count as its own.
+    // Once the ranks have ended that could not be said, as the script may have gone on to its next launcher.
+    void launch_joined(const Family& family, const std::function<ScriptProcess(pid_t)>& describe);
     Notes script_ended();
 
     // Whether a launcher has run without ranks on this node.

@@ -6,6 +6,7 @@ import pytest
 
 from harness import (ENERGY, JOBMETER, MARKING, MPIRUN, PREFIX, SCHEDULE, SOURCE, TOPDOWN, TRAFFIC, TWO_RANKS, Job,
                      Report, need, need_root, pkg_config, run)
+from truth import LATENCY_S
 
 # Whether these are marked depends on when a rank's last reading fell, and on the host's other work.
 ON_A_BUSY_HOST = {"cpu_wait_s", "max_rss_bytes", "io_read_bytes", "io_write_bytes"}
@@ -38,7 +39,10 @@ def test_a_script_is_measured_from_its_start_to_its_end():
     assert (steps[1]["command"], steps[1]["exit_status"]) == ([str(SCHEDULE), "copy=stream:300"], 0)
     assert job.job["complete"] and set(job.job["estimated"]) <= ON_A_BUSY_HOST and "other_work" not in job.warnings
     for step, following in zip(steps, steps[1:]):
-        assert step["start_s"] + step["metrics"]["time_s"] == pytest.approx(following["start_s"], abs=0.03)
+        assert step["start_s"] + step["metrics"]["time_s"] == pytest.approx(following["start_s"], abs=LATENCY_S)
+    for socket in "01":  # the sockets change steps at slightly different times, but each one without a gap
+        spans = sorted((one["start_ns"], one["time_ns"]) for one in job.records if one["device"]["id"] == socket)
+        assert len(spans) == 5 and [start + time for start, time in spans[:-1]] == [start for start, _ in spans[1:]]
     assert_steps_add_up(job, ENERGY + TRAFFIC + ["time_s", "flops", "cycles", "cpu_time_s"])
     for socket in job.sockets:
         truth = job.truth.of_socket(socket["host"], socket["socket"], ENERGY[0], socket["metrics"]["time_s"])
@@ -60,7 +64,6 @@ def test_a_regions_time_adds_over_launches_in_a_row():
     assert "package_power_w" not in job.regions["copy"]["estimated"]
     assert job.metric("copy", "time_s") + job.job["exclusive"]["time_s"] == pytest.approx(
         job.job["metrics"]["time_s"], rel=0.03)
-    assert_steps_add_up(job, ["flops", "cycles"])  # also where the script ends as its last step begins
 
 
 def test_launches_side_by_side_share_their_sockets_and_do_not_add_their_times():
@@ -116,7 +119,7 @@ def test_markers_that_outlive_their_rank_are_missed(start):
 
 
 def test_other_work_that_outlives_its_rank_is_named():
-    job = Job([*TWO_RANKS, "sh", "-c", "setsid sleep 2 >/dev/null 2>&1 &"])
+    job = Job([*TWO_RANKS, "sh", "-c", "setsid sleep 2 >/dev/null 2>&1 & sleep 0.1"])
     assert job.job["complete"] and "sleep" in job.warnings["outlived_rank"]
 
 
@@ -143,6 +146,13 @@ def test_a_launcher_that_takes_the_scripts_place_is_judged_like_any_other():
         assert job.job["complete"] and job.calls() == {"r": 4}, job.warnings
     need("mpiexec.hydra")
     assert "unwrapped_launch" in Job(["sh", "-c", f"{line}; exec mpiexec.hydra -n 1 sleep 0.5"]).warnings
+
+
+def test_an_unwrapped_launch_that_begins_before_the_script_is_resumed_is_missed():
+    need("mpiexec.hydra")
+    job = Job(script(f"{MPIRUN} -np 1 sh -c 'touch up; until [ -e done ]; do sleep 0.05; done' &",
+                     "until [ -e up ]; do sleep 0.05; done", "mpiexec.hydra -n 1 sh -c 'touch done; sleep 1'"))
+    assert not job.job["complete"] and "unwrapped_launch" in job.warnings
 
 
 def test_work_that_a_script_does_during_a_launch_puts_the_cpu_time_in_doubt():

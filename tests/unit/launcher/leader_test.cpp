@@ -63,7 +63,8 @@ TEST_F(ScriptsLaunches, ThatBringRanksHereAreExplained) {
     start(2, script, Kind::launcher_without_wrapper, "srun");
     look();
     EXPECT_THAT(ranks_come({99}), IsEmpty());
-    launches.ranks_ended(family, describe);
+    start(3, script, Kind::launcher_without_wrapper, "srun");
+    launches.launch_joined(family, describe);
     EXPECT_THAT(look(), IsEmpty());
     EXPECT_THAT(launches.script_ended(), IsEmpty());
     EXPECT_FALSE(launches.has_launched_elsewhere());
@@ -88,7 +89,7 @@ TEST_F(ScriptsLaunches, InAnyOrderHaveEachUnwrappedOneNotedExactlyOnce) {
         unwrapped += !is_measured;
         for (unsigned looks = !is_measured + random() % 3; looks > 0; --looks) look();
         if (is_measured) noted += ranks_come({pid, script}).size();
-        if (is_measured) launches.ranks_ended(family, describe);
+        if (is_measured) launches.launch_joined(family, describe);
         end(pid);
     }
     EXPECT_EQ(noted + launches.script_ended().size(), unwrapped);
