@@ -50,10 +50,10 @@ function(jobmeter_job_tests name)
 endfunction()
 
 # These files judge no time and no figure that depends on one, so they can run side by side. The others run alone.
-foreach(name collector containers core_and_power finding_mpi hardening launchers memory_limits missing_parts monitoring
-             packaging page_in_use
-             portable_libraries privilege report_messages source stored_runs studies thread_sanitizer transparency
-             waiting_parent)
+# The longest come first.
+foreach(name portable_libraries untidy_runs launchers bad_endings page_in_use containers packaging slurm collector
+             core_and_power finding_mpi hardening memory_limits missing_parts monitoring privilege report_messages
+             source stored_runs studies thread_sanitizer transparency waiting_parent)
     jobmeter_job_tests(jobs_${name} test_${name}.py)
     list(APPEND without_untimed --ignore=test_${name}.py)
 endforeach()
