@@ -39,8 +39,9 @@ TRAFFIC = ["memory_read_bytes", "memory_write_bytes"]
 UNCORE = ["uncore_frequency_hz"]
 TOPDOWN = ["tma_retiring", "tma_bad_speculation", "tma_frontend_bound", "tma_backend_bound"]
 
+# An mpirun that ends removes a folder in TMPDIR that one of another test may be about to use.
 ENVIRONMENT = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "LC_ALL": "C.UTF-8",
-                            "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
+                            "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin", "TMPDIR": str(SCRATCH / "tmp")}
 _started = []
 
 
@@ -49,6 +50,8 @@ def installed():
     """Installs the build, with the tests' programs, where any user can run it."""
     SCRATCH.mkdir()
     try:
+        (SCRATCH / "tmp").mkdir()
+        (SCRATCH / "tmp").chmod(0o1777)
         run(["cmake", "--install", BUILD, "--prefix", SCRATCH / "staging"])
         (SCRATCH / "staging").rename(PREFIX)  # an installation can be moved
         for programs in ("tests/programs", "examples"):
@@ -103,6 +106,11 @@ def finish(process, stdin="", status=0):
 
 def run(command, stdin="", status=0, **options):
     return finish(start(command, **options), stdin, status)
+
+
+def in_one_line(output):
+    """For what several ranks print, since Open MPI may put one's text between another's and its line break."""
+    return output.replace("\n", "")
 
 
 def pkg_config(*words):

@@ -9,12 +9,16 @@ from pathlib import Path
 NAP_S = SHORTEST_STALL_S = 0.01
 CALM_S, PATIENCE_S = 2, 60
 # Many short stalls spoil a job as one long one does. They count from this much in all, and this share of the time.
-LEAST_STOLEN_S, LEAST_STOLEN_SHARE = 0.05, 0.03
+LEAST_STOLEN_S, LEAST_STOLEN_SHARE = 0.025, 0.02
 
 
 def stolen_s():
-    """For how long a hypervisor has kept this machine's CPUs waiting."""
-    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+    """For how long a hypervisor has kept each of this machine's CPUs waiting, on average."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK") / os.cpu_count()
+
+
+def stolen_time_matters(stolen, elapsed):
+    return stolen >= max(LEAST_STOLEN_S, LEAST_STOLEN_SHARE * elapsed)
 
 
 def _watch(cpu, longest_s):
@@ -49,8 +53,7 @@ class StallWatch(contextlib.AbstractContextManager):
 
     def _stall_s(self):
         stolen = stolen_s() - self._stolen_before_s
-        matters = stolen >= max(LEAST_STOLEN_S, LEAST_STOLEN_SHARE * (time.monotonic() - self._since))
-        return max(self._longest_s.value, stolen if matters else 0)
+        return max(self._longest_s.value, stolen if stolen_time_matters(stolen, time.monotonic() - self._since) else 0)
 
     def wait_for_calm(self):
         """Stalls come in bursts of up to minutes, which would spoil every try of a test."""

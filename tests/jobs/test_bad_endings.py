@@ -1,4 +1,5 @@
 """However a job ends, there is a report or the records for one, and nothing is left behind."""
+import contextlib
 import json
 import os
 import signal
@@ -69,7 +70,8 @@ def test_after_sigkill_to_everything_the_records_say_so(folder):
     victims = processes_in(folder)
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in victims:
-            os.kill(pid, number)
+            with contextlib.suppress(ProcessLookupError):  # some end with their parents
+                os.kill(pid, number)
     finish(process, status=-signal.SIGKILL)
     wait_until(lambda: not processes_in(folder))
     run([JOBMETER, "merge", "out"])

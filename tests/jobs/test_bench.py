@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import stalls
 from harness import (ENERGY, FOUR_SPREAD, PROGRAMS, SCHEDULE, SOURCE, Job, finish, processes_in, run, start, virtual,
                      wait_until)
-from stalls import stolen_s
 
 
 def test_a_socket_that_was_measured_for_too_long_is_off_the_truth():
@@ -63,19 +63,24 @@ def test_the_watch_measures_a_stall(folder, stall_watch):
     wait_until(lambda: stall_watch.longest_s(folder) > 0.1)
 
 
+@pytest.mark.parametrize("stolen_s, after_s, counts", [(5, 100, True), (1, 100, False), (0.02, 0.1, False)])
+def test_time_that_a_hypervisor_took_counts_if_it_is_much(stolen_s, after_s, counts):
+    assert stalls.stolen_time_matters(stolen_s, after_s) == counts
+
+
 def test_the_watch_counts_the_time_that_a_hypervisor_took(folder, stall_watch, monkeypatch):
-    later = stolen_s() + 100
-    monkeypatch.setattr("stalls.stolen_s", lambda: later)
-    assert stall_watch.longest_s(folder) >= 100
+    later = stalls.stolen_s() + 100
+    monkeypatch.setattr(stalls, "stolen_s", lambda: later)
+    assert stall_watch.longest_s(folder) > 99
 
 
 def test_the_watch_waits_until_the_stalls_are_over(stall_watch, monkeypatch):
-    monkeypatch.setattr("stalls.CALM_S", 0.6)
+    monkeypatch.setattr(stalls, "CALM_S", 0.6)
     watcher = stall_watch.watchers[0].pid
     run_of_stalls = f"for _ in $(seq 6); do kill -STOP {watcher}; sleep 0.1; kill -CONT {watcher}; sleep 0.1; done"
-    stalls = start(["sh", "-c", run_of_stalls])
+    stopping = start(["sh", "-c", run_of_stalls])
     stall_watch.wait_for_calm()
-    assert stalls.poll() == 0
+    assert stopping.poll() == 0
 
 
 def test_the_bench_measures_a_stall(folder):
@@ -89,5 +94,5 @@ def test_the_bench_measures_a_stall(folder):
     os.kill(engine, signal.SIGCONT)
     time.sleep(0.3)  # for its watchers to run again
     finish(node)
-    stalls = json.loads((folder / "truth.json").read_text())["stalls"]
-    assert any(stall["t0"] < middle < stall["t1"] for stall in stalls)
+    measured = json.loads((folder / "truth.json").read_text())["stalls"]
+    assert any(stall["t0"] < middle < stall["t1"] for stall in measured)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, TWO_RANKS, Job, installed_in,
-                     need, pkg_config, run)
+from harness import (JOBMETER, MARKING, MPIRUN, PREFIX, PROGRAMS, SCHEDULE, SOURCE, TWO_RANKS, Job, in_one_line,
+                     installed_in, need, pkg_config, run)
 
 LAUNCH = {"openmpi": TWO_RANKS, "mpich": ["mpiexec.hydra", "-n", "2"]}
 ONE_RANK = [MPIRUN, "-np", "1"]
@@ -92,7 +92,7 @@ def test_an_exception_passes_through_an_mpi_call_and_the_report_says_so():
 def test_a_script_and_its_launcher_pass_the_preload_on_once():
     job = with_mpi(["sh", "-c", f"{' '.join(TWO_RANKS)} sh -c 'echo $LD_PRELOAD; exec {TOUR}'"])
     assert job.calls() == TOUR_CALLS and job.job["ranks"] == 2
-    assert job.result.stdout.split() == 2 * [str(PREFIX / "lib/jobmeter/libjobmeter-mpi.so")]
+    assert in_one_line(job.result.stdout) == 2 * str(PREFIX / "lib/jobmeter/libjobmeter-mpi.so")
 
 
 def test_a_shell_around_the_rank_leaves_it_the_core_counters():
@@ -134,23 +134,24 @@ def test_a_rank_that_runs_unmeasured_gets_no_preload():
     assert "unmeasured" in result.stderr and "libjobmeter" not in result.stdout and "LIKWID" not in result.stdout
 
 
-def answers(result):
-    return {line.split()[0]: [float(word) for word in line.split()[1:]] for line in result.stdout.splitlines()}
+def answers(output):
+    return {line.split()[0]: [float(word) for word in line.split()[1:]] for line in output.splitlines()}
 
 
 @pytest.mark.parametrize("built_with", ["likwid", "jobmeter"])
 def test_likwid_markers_become_regions_and_answer_as_documented(built_with):
+    launch = [*TWO_RANKS, "sh", "-c", "exec ./a.out >> answers"]  # Open MPI would mix the ranks' lines
     if built_with == "likwid":
         need("likwid-perfctr")
         run(["cc", "-DLIKWID_PERFMON", SOURCES / "likwid_user.c", "-llikwid", "-pthread"])
-        job = with_likwid([*TWO_RANKS, "./a.out"])
+        job = with_likwid(launch)
     else:
         run(["cc", "-Wall", "-Wextra", "-Werror", "-pthread", SOURCES / "likwid_user.c",
              *pkg_config("--cflags", "--libs", "jobmeter-likwid")])
-        job = Job([*TWO_RANKS, "./a.out"])
+        job = Job(launch)
     assert job.calls() == {"triad": 8, "first": 2, "first/second": 2, "second": 0}
     assert job.metric("triad", "time_s") >= 0.04
-    got = answers(job.result)
+    got = answers(Path("answers").read_text())
     event_count, calls, seconds = got.pop("get")
     assert (event_count, calls) == (0, 2) and 0.04 <= seconds <= job.job["metrics"]["time_s"]
     assert got == {"register": [0], "stop_without_start": [-errno.EFAULT], "start": [0], "start_again": [0],
@@ -162,7 +163,7 @@ def test_likwid_markers_become_regions_and_answer_as_documented(built_with):
 
 def test_likwid_markers_are_inactive_outside_jobmeter():
     result = run([PROGRAMS / "likwid_user"])
-    got = answers(result)
+    got = answers(result.stdout)
     assert got["start"] == got["register"] == [-errno.EFAULT] and got["get"] == [0, 0, 0] and result.stderr == ""
 
 

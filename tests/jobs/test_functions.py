@@ -9,6 +9,7 @@ import pytest
 
 from harness import (AS_NOBODY, ENERGY, JOBMETER, MPIRUN, PREFIX, PROGRAMS, TWO_RANKS, Job, installed_in, need,
                      need_root, pkg_config, run)
+from truth import LATENCY_S
 
 UNMARKED, PLUGIN = PROGRAMS / "unmarked", PROGRAMS / "libunmarked_plugin.so"
 SAMPLED = ["--functions"]
@@ -113,7 +114,7 @@ def test_the_wait_for_a_slow_profiler_is_not_in_the_jobs_time_or_energy():
     Path("copy", profiler).chmod(0o755)
     job = Job([MPIRUN, "-np", "1", UNMARKED, "phases", 50, 5], on="icx", options=SAMPLED, jobmeter=jobmeter)
     job.assert_true_totals(ENERGY)
-    assert job.ranks[0]["metrics"]["time_s"] == pytest.approx(job.job["metrics"]["time_s"], abs=0.03)
+    assert job.ranks[0]["metrics"]["time_s"] == pytest.approx(job.job["metrics"]["time_s"], abs=LATENCY_S)
     assert job.metric("copy", "time_s") > 0
 
 

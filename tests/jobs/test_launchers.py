@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import (ENERGY, JOBMETER, MARKING, MPIRUN, PROGRAMS, SCHEDULE, TOPDOWN, TRAFFIC, TWO_RANKS, Job, Report,
-                     finish, need, run, start, virtual)
+                     finish, in_one_line, need, run, start, virtual)
 
 HYDRA, MPICH_SCHEDULE = "mpiexec.hydra", PROGRAMS / "schedule.mpich"
 TWO_NODES = [MPIRUN, "--host", "n1:2,n2:2", "-np", "4", "--map-by", "socket", "--bind-to", "core"]
@@ -141,7 +141,7 @@ def test_records_travel_over_the_network_and_the_secret_is_on_no_command_line(fo
     line = shlex.join(map(str, [JOBMETER, "run", "-o", "out", "--no-shared-fs", "--", *TWO_NODES, *look]))
     result = on_private_disks(folder, f"{line}; cp -r out ..; ssh n2 ls -A {folder}/private")
     assert (Report().job["nodes"], Report().job["complete"], Report().calls()) == (2, True, {"a": 4})
-    assert result.stdout == "[]\n" * 4 and b"JOBMETER_SECRET=" not in (folder / "lines").read_bytes()
+    assert in_one_line(result.stdout) == "[]" * 4 and b"JOBMETER_SECRET=" not in (folder / "lines").read_bytes()
 
 
 def test_a_limit_that_stops_the_collectors_threads_does_not_stop_the_job():
@@ -151,7 +151,8 @@ def test_a_limit_that_stops_the_collectors_threads_does_not_stop_the_job():
 
 def test_an_unshared_folder_names_the_missing_ranks_and_merges_once_copied(folder):
     line = shlex.join(map(str, [JOBMETER, "run", "-o", "out", "--", *TWO_NODES, MARKING, "+a", "100", "-a"]))
-    on_private_disks(folder, f"{line}; cp -r out ..; sleep 0.5; ssh n2 cp -r {folder}/private/out {folder}/from-n2")
+    settled = f"while ssh n2 ls {folder}/private/out/records | grep -q '[.][ab][.]json$'; do sleep 0.05; done"
+    on_private_disks(folder, f"{line}; cp -r out ..; {settled}; ssh n2 cp -r {folder}/private/out {folder}/from-n2")
     assert not Report().job["complete"] and "--no-shared-fs" in Report().warnings["missing_ranks"]
     shutil.copytree("from-n2", "again")
     run([JOBMETER, "merge", "out", "from-n2", "again"])

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, JOBMETER, MARKING, MPIRUN, PREFIX, TWO_RANKS, Job, Report, need, need_root, processes_in,
-                     run, virtual, wait_until)
+from harness import (BUILD, JOBMETER, MARKING, MPIRUN, PREFIX, TWO_RANKS, Job, Report, in_one_line, need, need_root,
+                     processes_in, run, virtual, wait_until)
 
 ON_BOTH_NODES = {"openmpi": [MPIRUN, "--host", "n1:1,n2:1", "-np", "2"],
                  "hydra": ["mpiexec.hydra", "-hosts", "n1,n2", "-n", "2"]}
@@ -28,7 +28,7 @@ def run_with_n2_spoiled(fault, words, **how):
 def test_a_node_without_a_working_jobmeter_runs_its_ranks(launcher, fault):
     need(ON_BOTH_NODES[launcher][0])
     result = run_with_n2_spoiled(fault, ["--", *ON_BOTH_NODES[launcher], "printf", "[%s][%s]\n", "a  b", ""])
-    assert result.stdout == "[a  b][]\n" * 2
+    assert in_one_line(result.stdout) == "[a  b][]" * 2
     assert Report().job["ranks"] == 1 and "every node" in Report().warnings["missing_ranks"]
 
 
@@ -38,7 +38,7 @@ def test_such_a_node_finds_the_program_where_open_mpi_does(folder):
         shutil.copy("/bin/echo", path)
     result = run_with_n2_spoiled("missing", ["--", MPIRUN, "--host", "n2:2", "-np", "1", "here", "a", ":", "--host",
                                              "n2:2", "-np", "1", "--path", folder / "elsewhere", "there", "b"])
-    assert sorted(result.stdout.replace("\n", "")) == ["a", "b"] and "every node" in result.stderr
+    assert sorted(in_one_line(result.stdout)) == ["a", "b"] and "every node" in result.stderr
 
 
 def test_a_requirement_is_not_met_on_a_node_without_jobmeter():

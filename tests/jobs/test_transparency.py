@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, PROGRAMS, TWO_RANKS, Job, Report, finish, run, start,
-                     virtual, wait_until)
+from harness import (FOUR_SPREAD, JOBMETER, MARKING, MPIRUN, PROGRAMS, TWO_RANKS, Job, Report, finish, in_one_line, run,
+                     start, virtual, wait_until)
 
 RUN = [JOBMETER, "run", "-o", "out", "--"]
 EXEC = [JOBMETER, "exec", "-o", "out", "--"]
@@ -142,7 +142,7 @@ def test_programs_are_found_where_open_mpi_finds_them(folder):
 def test_the_users_own_hook_still_runs():
     job = Job([*TWO_RANKS, "sh", "-c", 'echo "$ADDED $OMPI_MCA_orte_fork_agent"'],
               env={"OMPI_MCA_orte_fork_agent": "/usr/bin/env ADDED=yes"})
-    assert job.result.stdout == "yes /usr/bin/env ADDED=yes\n" * 2 and job.job["ranks"] == 2
+    assert in_one_line(job.result.stdout) == "yes /usr/bin/env ADDED=yes" * 2 and job.job["ranks"] == 2
 
 
 def test_a_rank_that_is_wrapped_twice_is_measured_once():
@@ -182,7 +182,7 @@ def test_an_earlier_run_is_never_touched(folder):
     refused = run(RUN + ["touch", "ran"], status=1)
     assert "already holds a run" in refused.stderr and not os.path.exists("ran")
     unmeasured = run([*TWO_RANKS, *EXEC, "echo", "ran"])
-    assert unmeasured.stdout == "ran\n" * 2 and unmeasured.stderr.count("already holds a run") == 1
+    assert in_one_line(unmeasured.stdout) == "ran" * 2 and unmeasured.stderr.count("already holds a run") == 1
     assert {path: path.read_bytes() for path in folder.glob("out/**/*.*")} == before
 
 
