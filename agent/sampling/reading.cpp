@@ -9,6 +9,7 @@ namespace jobmeter {
 Reading read_source(Kernel& kernel, const Source& source) {
     Reading reading;
     CpuSet home, here;
+    const Nanoseconds began = kernel.now();
     for (const CounterGroup& group : source.groups) {
         if (group.read_on != here) {
             if (home.empty()) home = kernel.affinity(0);
@@ -20,6 +21,7 @@ Reading read_source(Kernel& kernel, const Source& source) {
     }
     if (!home.empty()) kernel.bind_this_thread(home);
     reading.at = kernel.now();
+    reading.took = reading.at - began;
     return reading;
 }
 

@@ -6,9 +6,10 @@
 namespace jobmeter {
 
 struct Reading {
-    Nanoseconds at = 0;
+    Nanoseconds at = 0;                 // when it ended
     std::vector<std::uint64_t> values;  // what the meter gives for each group in turn
     int error = 0;
+    Nanoseconds took = 0;
 };
 
 // These touch nothing but the hardware, so that a thread which blocks in one can be left behind.

@@ -259,6 +259,7 @@ private:
         if (seconds > 0) counter.counted_fraction = std::clamp(1 - sums.uncounted_s / seconds, 0.0, 1.0);
         counter.unconfirmed = info.unconfirmed;
         counter.peak_per_s = sums.peak_per_s;
+        if (seconds > 0) counter.offset_ns = std::llround(sums.weighted_offset_ns / seconds);
         counter.shares = by_column(
             [&](const SplitSums::Column& column) { return column.shares.empty() ? 0 : column.shares[index]; });
         if (!session_.sums_.squares().empty()) counter.squares = session_.sums_.squares()[index];

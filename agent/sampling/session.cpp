@@ -144,6 +144,8 @@ void Session::add(const Steps& steps, bool raggedly) {
         CounterSums& sums = counters_[index];
         sums.count += step.count;
         sums.pending += static_cast<double>(step.count);
+        sums.pending_s += step.seconds;
+        sums.read_at = step.read_at;
         sums.uncounted_s += (1 - step.counted_fraction) * in_seconds(interval);
         sums.stall += step.stall;
         if (step.stall) sums.stall_reason = step.stall_reason;
@@ -154,10 +156,14 @@ void Session::add(const Steps& steps, bool raggedly) {
 void Session::split() {
     const Nanoseconds interval = sampled_at_ - std::exchange(split_at_, sampled_at_);
     const double length = in_seconds(interval), seconds_per_tick = ticks_.ns_per_tick() / second;
-    std::vector<double> steps;
+    std::vector<double> counted, steps;
     for (CounterSums& sums : counters_) {
-        if (interval >= 4 * millisecond) sums.peak_per_s = std::max(sums.peak_per_s, sums.pending / length);
-        steps.push_back(std::exchange(sums.pending, 0));
+        counted.push_back(std::exchange(sums.pending, 0));
+        // A counter is read a varying time before or after the markers, which would pass for a change in its rate.
+        const double own_length = std::exchange(sums.pending_s, 0);
+        steps.push_back(own_length > 0 ? counted.back() * length / own_length : counted.back());
+        sums.weighted_offset_ns += static_cast<double>(std::abs(sums.read_at - sampled_at_)) * length;
+        if (interval >= 4 * millisecond) sums.peak_per_s = std::max(sums.peak_per_s, steps.back() / length);
     }
 
     paces_.begin_sample(length, steps, followed_.empty());
@@ -183,7 +189,7 @@ void Session::split() {
     std::vector<SplitSums::Part> parts = occupancy_.take();
     sums_.add(parts, steps);
     if (functions_ && functions_->add_interval(sampled_at_ - interval, sampled_at_, steps)) moved_at_ = sampled_at_;
-    timeline_.add(elapsed(), parts, steps);
+    timeline_.add(elapsed(), parts, counted);
 }
 
 Nanoseconds Session::read_cores() {

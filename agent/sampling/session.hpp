@@ -20,7 +20,9 @@ struct CounterSums {
     Nanoseconds stall = 0;
     std::string stall_reason;
     double uncounted_s = 0, peak_per_s = 0;
-    double pending = 0;  // not yet split
+    double pending = 0, pending_s = 0;  // not yet split, and the time in which that was counted
+    Nanoseconds read_at = 0;
+    double weighted_offset_ns = 0;  // between its read and look(), times the sample's seconds
 };
 
 class Session {

@@ -155,7 +155,7 @@ Steps SocketCounters::advance(std::vector<Reading> readings) {
         for (size_t index = 0; index < step.counts.size(); ++index) {
             const double bytes_per_miss = record::kind_named(choice->chosen->source.counters[index]).bytes_per_miss;
             steps.counters.push_back({step.counts[index], step.stall, step.stall_reason, step.counted_fraction,
-                                      bytes_per_miss / choice->chosen->stepper->scale()});
+                                      step.seconds, step.read_at, bytes_per_miss / choice->chosen->stepper->scale()});
         }
         if (set->is_mesh) steps.mesh_links = std::move(step.parts);
     }

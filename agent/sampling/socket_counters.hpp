@@ -27,7 +27,8 @@ struct CounterStep {
     std::uint64_t count = 0;
     Nanoseconds stall = 0;
     std::string stall_reason;
-    double counted_fraction = 1;
+    double counted_fraction = 1, seconds = 0;
+    Nanoseconds read_at = 0;
     double usual_per_miss = 0;  // counts for a cache miss, if it is memory traffic
 };
 

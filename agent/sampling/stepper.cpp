@@ -68,6 +68,9 @@ std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step&
         const std::uint64_t running = source_.meter->is_multiplexed ? next() : 1;
         const double fraction = running == 0 ? 0 : running >= enabled ? 1 : static_cast<double>(running) / enabled;
         step.counted_fraction = std::min(step.counted_fraction, fraction);
+        // The kernel takes that time together with the counts, however long the agent is held up around the read.
+        const Nanoseconds own_interval = source_.meter->is_multiplexed ? static_cast<Nanoseconds>(enabled) : interval;
+        step.seconds += in_seconds(own_interval) / static_cast<double>(source_.groups.size());
         history.starved = running ? 0 : history.starved + interval;
         if (history.starved > longest_pause) fault = "another tool holds the hardware counters";
 
@@ -108,13 +111,14 @@ std::string Stepper::judge(Step& step, Nanoseconds interval) {
 
 Step Stepper::advance(Reading reading) {
     const Nanoseconds interval = std::max<Nanoseconds>(reading.at - last_.at, 1);
-    Step step{.counts = std::vector<std::uint64_t>(source_.counters.size())};
+    Step step{.counts = std::vector<std::uint64_t>(source_.counters.size()), .read_at = reading.at - reading.took / 2};
     step.stall_reason = measure(reading, interval, step);
     if (step.stall_reason.empty()) step.stall_reason = judge(step, interval);
     last_ = std::move(reading);
     if (step.stall_reason.empty()) return step;
 
     step.parts.clear();
+    step.seconds = in_seconds(interval);
     // A standstill is noticed late, and then its beginning is filled in too.
     step.stall = still_ > longest_pause ? std::max(interval, still_ - still_filled_) : interval;
     if (still_ > longest_pause) still_filled_ = still_;

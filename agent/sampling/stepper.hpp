@@ -13,6 +13,9 @@ struct Step {
     std::string stall_reason;
     bool stood_still = false;  // the stall is of that kind
     double counted_fraction = 1;
+    // Of its groups, on average: the time between their last two reads, and the moment of the latter.
+    double seconds = 0;
+    Nanoseconds read_at = 0;
 };
 
 class Stepper {

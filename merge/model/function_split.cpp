@@ -71,6 +71,7 @@ std::vector<FunctionSplitter::Rate> FunctionSplitter::rates_of_columns(std::stri
                     .count = static_cast<Count>(std::min(sum_of(sums->second.shares), 1e30)),
                     .gap_ns = whole.gap_ns,
                     .peak_per_s = whole.peak_per_s,
+                    .offset_ns = whole.offset_ns,
                     .shares = sums->second.shares,
                     .kind_shares = sums->second.shares,
                     .squares = sums->second.squares};

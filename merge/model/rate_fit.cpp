@@ -162,8 +162,9 @@ std::optional<Rates> RateFit::solve(std::span<const double> shares, double squar
     const Vector bare = system.factors.solve(right_side(variance * tightness));
     const double residual = squares - 2 * bare.dot(measured) + bare.dot(system.predicted_shares(bare));
     const double spare_samples = samples - static_cast<double>(used.count());
-    variance = std::max(variance, residual / std::max(spare_samples, 1.0));
-    if (spare_samples < least_spare_samples) variance = std::max(variance, blind_noise * blind_noise * sample_seconds);
+    const double scatter = std::max(std::sqrt(std::max(residual, 0.0) / std::max(spare_samples, 1.0) / sample_seconds),
+                                    spare_samples < least_spare_samples ? blind_noise : 0);
+    variance = std::max(variance, scatter * scatter * sample_seconds);
 
     const auto rates = system.solve_non_negative(variance * tightness, right_side(variance * tightness));
     // Noise grows with the rate, so a quiet region's samples scatter less than the average one.
@@ -172,7 +173,7 @@ std::optional<Rates> RateFit::solve(std::span<const double> shares, double squar
     if (!rates || !system.factorise(system.tied, noise.cwiseAbs2().cwiseProduct(tightness))) return std::nullopt;
     const Draws deviations = noise.asDiagonal() * system.deviations();
     if (!rates->allFinite() || !deviations.allFinite()) return std::nullopt;
-    return Rates{{rates->begin(), rates->end()}, as_deviations(deviations), std::sqrt(variance / sample_seconds)};
+    return Rates{{rates->begin(), rates->end()}, as_deviations(deviations), scatter};
 }
 
 Deviations RateFit::shifts(std::span<const double> rates, const Excess& excess, std::span<const double> apart) const {

@@ -27,6 +27,11 @@ record::Kinds kinds_of(const Record& record) {
     return kinds;
 }
 
+std::vector<double> larger_of(std::vector<double> values, const std::vector<double>& others) {
+    std::ranges::transform(values, others, values.begin(), std::ranges::max);
+    return values;
+}
+
 }  // namespace
 
 std::vector<double> by_region(const Record& record, const std::vector<double>& by_column) {
@@ -37,14 +42,17 @@ std::vector<double> by_region(const Record& record, const std::vector<double>& b
 
 // Amounts are in seconds at the counter's mean rate.
 struct Splitter::Fitted {
-    const record::Description& counter;
+    const Counter& counter;
     Rates rates;
     std::vector<double> amounts, by_time_share;  // by region
-    double highest_rate, stalled_seconds;
+    double highest_rate;
 
-    double lag_s() const { return to_seconds(counter.period_ns) / 2; }  // on average, since the counter last moved
+    double period_s() const { return to_seconds(counter.description.period_ns); }
+    double lag_s() const { return period_s() / 2; }  // on average, since the counter last moved
+    // A counter that is read before or after the markers gives each stay that much of its neighbour's time.
+    double taken_from_neighbours(double stays) const { return stays * to_seconds(counter.offset_ns) * highest_rate; }
     // All that a stalled counter missed may have fallen into one part.
-    double stalled_within(double seconds) const { return std::min(seconds, stalled_seconds); }
+    double stalled_within(double seconds) const { return std::min(seconds, to_seconds(counter.gap_ns)); }
 };
 
 // A region's own code, or the region with what is nested in it.
@@ -54,7 +62,8 @@ struct Splitter::Part {
 
     double error(const Fitted& fitted) const {
         // However the fit fares, the time share is right but for the seconds in which the part was mixed with the rest.
-        const double lagged = coverage * fitted.lag_s() * entries_per_s * std::abs(amount - seconds);
+        const double lagged = entries_per_s * std::max(coverage * fitted.lag_s() * std::abs(amount - seconds),
+                                                       fitted.taken_from_neighbours(seconds));
         // While others are elsewhere, a few ranks can run at many times the rate that the whole socket ever reached.
         const double at_stake = (mixed_seconds + std::min(apart_seconds, 3 * mixed_seconds)) * fitted.highest_rate;
         const double most = std::abs(amount - by_time_share) + at_stake + lagged;
@@ -109,8 +118,10 @@ void Splitter::measure_mixing() {
         const unsigned region = region_of_kind(kind);
         return apart[region] < mixed_alone_[region] ? apart[region] / mixed_alone_[region] : 1;
     };
-    for (const Mixing& pair : fit_.pairs())
+    for (const Mixing& pair : fit_.pairs()) {
         apart_.push_back(pair.seconds * std::min(share_apart(pair.first), share_apart(pair.second)));
+        apart_across_.push_back(region_of_kind(pair.first) == region_of_kind(pair.second) ? 0 : apart_.back());
+    }
 }
 
 std::vector<double> Splitter::errors_of(const Deviations& deviations, bool inclusive) const {
@@ -135,7 +146,9 @@ double Splitter::bias_of_short_visits(const Fitted& fitted, size_t region) const
     const double lagged = lag_s / std::max(visit, lag_s + instant_s) * std::abs(fitted.amounts[region] - seconds);
     const double between_regions = record_.split.seconds[Split::between_column];
     const double unresolved = region == 0 ? between_regions / coverage : (visit < shortest_visit_s ? seconds : 0);
-    return coverage * std::hypot(lagged, unresolved);
+    // A counter that lags is read after the markers, so the two never add up.
+    const double offset = fitted.taken_from_neighbours(seconds / std::max(visit, shortest_visit_s));
+    return std::hypot(std::max(coverage * lagged, offset), coverage * unresolved);
 }
 
 // Saturated traffic does not fall when ranks leave the heaviest kinds, so those that stay run faster.
@@ -151,9 +164,9 @@ void Splitter::allow_for_saturation(const Fitted& fitted, double misfit, Excess&
     for (size_t index = 0; index < apart_.size(); ++index) {
         auto [light, other, seconds] = fit_.pairs()[index];
         if (rates[light] > rates[other]) std::swap(light, other);
-        if (rates[other] < heavy_rate * top || region_of_kind(light) == region_of_kind(other)) continue;
-        beside_heavy[light] += apart_[index];
-        if (rates[light] >= heavy_rate * top && apart_[index] > notable_time * kinds_.seconds[other])
+        if (rates[other] < heavy_rate * top) continue;
+        beside_heavy[light] += apart_across_[index];
+        if (rates[light] >= heavy_rate * top && apart_across_[index] > notable_time * kinds_.seconds[other])
             has_rival[light] = has_rival[other] = true;
     }
     std::vector<bool> is_tied(rates.size());
@@ -181,15 +194,14 @@ void Splitter::allow_for_saturation(const Fitted& fitted, double misfit, Excess&
 // No standard error shows this.
 Excess Splitter::hidden_excess(const Fitted& fitted) const {
     // What the samples scatter by, beyond the steps of the counter itself, is something that the fit does not know.
-    const double steps = 2 * fitted.lag_s() * record_.split.samples / sum_of(seconds_), scatter = fitted.rates.scatter;
+    const double steps = fitted.period_s() * record_.split.samples / sum_of(seconds_), scatter = fitted.rates.scatter;
     const double misfit = std::sqrt(std::max(0.0, scatter * scatter - steps * steps / 3));
     const size_t kinds = kinds_.seconds.size();
     Excess excess{std::vector<double>(kinds), std::vector<double>(kinds)};
     std::vector<double> beside_others(kinds);
     for (size_t index = 0; index < apart_.size(); ++index) {
         const Mixing& pair = fit_.pairs()[index];
-        if (region_of_kind(pair.first) == region_of_kind(pair.second)) continue;
-        for (const unsigned kind : {pair.first, pair.second}) beside_others[kind] += apart_[index];
+        for (const unsigned kind : {pair.first, pair.second}) beside_others[kind] += apart_across_[index];
     }
     const double long_beside = notable_time / 2 * sum_of(seconds_);
     for (size_t kind = 0; kind < kinds; ++kind) {
@@ -197,12 +209,14 @@ Excess Splitter::hidden_excess(const Fitted& fitted) const {
         // Unmarked time that no probe reached shares its kind with the idle start-up, and may be the heaviest work.
         const bool hides_work = record_.split.kinds && region_of_kind(kind) == 0 && beside_others[kind] > long_beside;
         const double rate = fitted.rates.rates[kind];
-        const double doubt = std::clamp(kinds_.doubt[kind] / kinds_.seconds[kind], least_doubt, 1.0);
+        // The fitted rate is a mean, which already holds the excess for the time that the kind ran beside others.
+        const double least = least_doubt * std::max(0.0, 1 - beside_others[kind] / kinds_.seconds[kind]);
+        const double doubt = std::clamp(kinds_.doubt[kind] / kinds_.seconds[kind], least, 1.0);
         // The less is known of a kind, the less a low mean says about its visits.
         const double unknown = doubt * std::lerp(rate, std::max(rate, hides_work ? fitted.highest_rate : 1), doubt);
         excess.of_each[kind] = std::hypot(unknown, misfit * std::min(rate, 1.0));
     }
-    if (record::is_countable(fitted.counter.unit) && !record_.members.empty())
+    if (record::is_countable(fitted.counter.description.unit) && !record_.members.empty())
         allow_for_saturation(fitted, misfit, excess);
     return excess;
 }
@@ -219,8 +233,12 @@ void Splitter::judge(const Fitted& fitted, Division& division) const {
     }
 
     const auto alone = errors_of(fitted.rates.noise, false), together = errors_of(fitted.rates.noise, true);
-    const Deviations shifts = fit_.shifts(fitted.rates.rates, hidden_excess(fitted), apart_);
-    const auto shift_alone = errors_of(shifts, false), shift_together = errors_of(shifts, true);
+    // The mixing within a region can cancel that across regions by chance, so it may only add to an error.
+    const Excess excess = hidden_excess(fitted);
+    const Deviations shifts = fit_.shifts(fitted.rates.rates, excess, apart_);
+    const Deviations across = apart_across_ == apart_ ? shifts : fit_.shifts(fitted.rates.rates, excess, apart_across_);
+    const auto shift_alone = larger_of(errors_of(shifts, false), errors_of(across, false));
+    const auto shift_together = larger_of(errors_of(shifts, true), errors_of(across, true));
     const auto all_amounts = with_nested(record_, fitted.amounts), all_seconds = with_nested(record_, seconds_);
     const auto apart = by_region(record_, record_.split.apart), all_apart = with_nested(record_, apart);
     const auto all_by_time = with_nested(record_, fitted.by_time_share), all_bias = with_nested(record_, systematic);
@@ -271,12 +289,8 @@ Division Splitter::divide(const Counter& counter) {
             for (size_t kind = 0; kind < amounts.size(); ++kind) amounts[kind] *= rates->rates[kind];
             const double to_total = time / sum_of(amounts);
             for (double& amount : amounts) amount *= to_total;
-            const Fitted fitted{counter.description,
-                                std::move(*rates),
-                                kinds_by_region(amounts),
-                                kinds_by_region(shares),
-                                std::max(counter.peak_per_s / mean_rate, 1.0),
-                                to_seconds(counter.gap_ns)};
+            const Fitted fitted{counter, std::move(*rates), kinds_by_region(amounts), kinds_by_region(shares),
+                                std::max(counter.peak_per_s / mean_rate, 1.0)};
             if (agrees(sum_of(fitted.amounts), time)) {  // false for NaN
                 division.fractions = fitted.amounts;
                 if (sums_cover_the_run) judge(fitted, division);

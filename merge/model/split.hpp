@@ -65,6 +65,7 @@ private:
     RateFit fit_;
     std::vector<double> seconds_, left_out_;
     std::vector<double> apart_;                            // for each of the fit's pairs
+    std::vector<double> apart_across_;                     // the same, but 0 for two kinds of one region
     std::vector<double> visit_seconds_;                    // of one stay with nothing nested; infinite if unknown
     std::vector<double> entries_per_s_;                    // of the region with what is nested in it
     std::vector<double> mixed_alone_, mixed_with_nested_;  // seconds for which it shared samples with other regions

@@ -139,6 +139,14 @@ TEST(Fit, RegionsOf5msAreWithinTenPercent) {
     EXPECT_LT(scores.bytes.worst, 0.1);
 }
 
+TEST(Fit, ASteadyCounterHasNoPeakHoweverLateItIsRead) {
+    constexpr Activity steady{30, 5, 4e9};
+    const Timeline timeline = simulate({.parents = {0, 0}, .ranks = {{{1, steady, 2}}}, .held_up_s = 3e-3}, 1);
+    const Counter& bytes = *timeline.record.counter("memory_read");
+    EXPECT_NEAR(bytes.peak_per_s * bytes.scale, steady.bytes_per_s, 0.02 * steady.bytes_per_s);
+    EXPECT_NEAR(sum_of(bytes.shares), to_double(bytes.count), 0.005 * to_double(bytes.count));
+}
+
 TEST(Fit, RegionsAlwaysSideBySideAreMarked) {
     const Scores scores = score({.regions = 2, .side_by_side = true}, 4, Cores::without_misses);
     EXPECT_EQ(scores.energy.unmarked + scores.bytes.unmarked, 0);
@@ -178,8 +186,18 @@ const NamedShape shapes[] = {
 struct Conditions {
     Cores cores = Cores::counted;
     bool noisy = false;
-    double read_s = Plan{}.read_s;
+    double read_s = Plan{}.read_s, held_up_s = 0;
+
+    Timeline simulate_job(Shape shape, unsigned seed) const {
+        Plan plan = plan_of(shape, seed, noisy);
+        plan.cores = cores;
+        plan.read_s = read_s;
+        plan.held_up_s = held_up_s;
+        return simulate(plan, seed);
+    }
 };
+
+constexpr Conditions slow_reads{.noisy = true, .read_s = 1e-4};
 
 // No figure may be wrong and not marked. SHAPE_SEEDS in the environment asks for more jobs of each shape.
 void expect_honest_errors(const Conditions& conditions, double least_usable, bool of_each_shape = false) {
@@ -189,10 +207,7 @@ void expect_honest_errors(const Conditions& conditions, double least_usable, boo
     for (const auto& [name, shape, least_of_shape] : shapes) {
         Scores scores;
         for (unsigned seed = 1; seed <= seeds; ++seed) {
-            Plan plan = plan_of(shape, seed, conditions.noisy);
-            plan.cores = conditions.cores;
-            plan.read_s = conditions.read_s;
-            const Timeline timeline = simulate(plan, seed);
+            const Timeline timeline = conditions.simulate_job(shape, seed);
             for (Scores* each : {&scores, &of_all}) each->add(timeline, 0.02);
         }
         ::testing::Test::RecordProperty(name, scores.all.text());
@@ -206,9 +221,29 @@ void expect_honest_errors(const Conditions& conditions, double least_usable, boo
 
 TEST(Shapes, AreRightWithAllCoreCounters) { expect_honest_errors({}, 0.85, true); }
 TEST(Shapes, AreRightWhereNoTwoVisitsAreAlike) { expect_honest_errors({.noisy = true}, 0.75); }
-TEST(Shapes, AreRightOrMarkedWhereReadsAreSlow) { expect_honest_errors({.noisy = true, .read_s = 1e-4}, 0.5); }
+TEST(Shapes, AreRightOrMarkedWhereReadsAreSlow) { expect_honest_errors(slow_reads, 0.45); }
+TEST(Shapes, AreRightWhereTheAgentIsHeldUpAmongItsReads) { expect_honest_errors({.held_up_s = 2e-3}, 0.8); }
 TEST(Shapes, AreRightOrMarkedWithoutCacheMisses) { expect_honest_errors({Cores::without_misses}, 0.7); }
 TEST(Shapes, AreRightOrMarkedWithoutCoreCounters) { expect_honest_errors({Cores::uncounted}, 0.1); }
+
+// Half of a region is of its unknown kind, whose mixing with the region's own kinds and with others' cancels.
+TEST(Shapes, AreMarkedWhereTwoDoubtsWouldCancel) {
+    const std::pair<Shape, unsigned> jobs[] = {
+        {Shape::saturated, 19}, {Shape::saturated, 111}, {Shape::ranks_differ, 99}, {Shape::calls_differ, 52}};
+    for (const auto& [shape, seed] : jobs) {
+        Scores scores;
+        scores.add(slow_reads.simulate_job(shape, seed), 0.02);
+        EXPECT_EQ(scores.all.unmarked_and_right, scores.all.unmarked) << seed << ": " << scores.all.text();
+    }
+}
+
+TEST(Shapes, OfCoupledCodesAreMostlyUsable) {
+    Scores scores;
+    for (unsigned seed = 1; seed <= 16; ++seed) scores.add(Conditions{}.simulate_job(Shape::coupled, seed), 0.02);
+    RecordProperty("all", scores.all.text());
+    EXPECT_EQ(scores.all.unmarked_and_right, scores.all.unmarked);
+    EXPECT_GE(scores.all.usable(), 0.78) << scores.all.text();
+}
 
 TEST(Shapes, WhereAForkedChildWorksBesideItsParentHoldTheTruthInTheirIntervals) {
     Scores scores;

@@ -118,9 +118,18 @@ private:
     static marker::Id path_of(unsigned region) { return region ? marker::first_path + region - 1 : marker::root_path; }
     size_t events() const { return plan_.cores == Cores::counted ? Pace::counts : Pace::misses; }
 
+    void hold_up() {
+        if (plan_.held_up_s > 0) run_until(time + std::llround(between(random_, 0, plan_.held_up_s * 1e9)));
+    }
+
     ssize_t read(int fd, void* buffer, size_t size) override {
         const auto rank = rank_of_group_.find(fd);
-        if (rank == rank_of_group_.end()) return FakeKernel::read(fd, buffer, size);
+        if (rank == rank_of_group_.end()) {
+            hold_up();
+            const ssize_t length = FakeKernel::read(fd, buffer, size);
+            hold_up();
+            return length;
+        }
         ++reads_;
         std::vector<std::uint64_t> words{events(), std::uint64_t(time - start_), std::uint64_t(time - start_)};
         for (size_t event = 0; event < events(); ++event) words.push_back(std::llround(rank->second->counts[event]));

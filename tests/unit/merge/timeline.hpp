@@ -32,6 +32,7 @@ struct Plan {
     bool in_pairs = false;  // each odd entry of `ranks` is a forked child of the one before, whose counters cover both
     Cores cores = Cores::counted;
     double read_s = 3e-6;             // what one reading of a rank's counters costs
+    double held_up_s = 0;             // the most for which the agent waits before and after it reads a socket's counter
     double drift = 0;                 // of the socket's rates, over seconds, which no core counter shows
     double most_bytes_per_s = 1e100;  // above it, all ranks get the same part of what they ask for
     unsigned functions = 0;           // with any, the ranks are sampled. They are named "f1" and so on
