@@ -26,6 +26,13 @@ def seconds_of(command):
     return time.monotonic() - began
 
 
+def cost_of(command):
+    """Its time and peak memory as text, and its output. A direct child would inherit this script's own peak."""
+    output = run(["time", "-f", "%e %M", "-o", "cost", *command]).stdout
+    seconds, kilobytes = map(float, Path("cost").read_text().split())
+    return f"{seconds:.1f} s, {kilobytes / 1000:.0f} MB", output
+
+
 def median_ratio(pairs, numerator, denominator):
     """In turn, and in alternating order, so that a drift of the machine favours neither."""
     ratios = []
@@ -146,10 +153,7 @@ def merge():
         with tempfile.TemporaryDirectory(dir=".") as folder:
             run([BUILD / "tests/bin/make_records", folder, ranks, 20])
             os.sync()
-            began = time.monotonic()
-            _, status, usage = os.wait4(start(["prlimit", "--nofile=1024", JOBMETER, "merge", folder]).pid, 0)
-            assert status == 0
-            cost = f"{time.monotonic() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
+            cost, _ = cost_of(["prlimit", "--nofile=1024", JOBMETER, "merge", folder])
             yield f"Merge of {ranks:,} ranks x 20 regions", cost, target
 
 
@@ -197,11 +201,8 @@ def compare():
                 owner["metrics"]["time_s"] *= 1.0001
             Path(f"runs/{number}").mkdir(parents=True, exist_ok=True)
             Path(f"runs/{number}/report.json").write_text(json.dumps(report))
-        began = time.monotonic()
-        process = start([JOBMETER, "compare", "--baseline", "case=0", "runs"])
-        _, status, usage = os.wait4(process.pid, 0)
-        cost = f"{time.monotonic() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
-        assert status == 0 and process.stdout.read().startswith("1000 runs")
+        cost, output = cost_of([JOBMETER, "compare", "--baseline", "case=0", "runs"])
+        assert output.startswith("1000 runs")
         yield f"Comparison of 1,000 runs of 64 ranks x 20 regions, in {groups:,} groups", cost, "seconds"
 
 
