@@ -235,6 +235,12 @@ class Job(Report):
                 assert self.metric(path, metric) == pytest.approx(truth, abs=error), f"{metric} of {path}"
 
 
+def signal_all(pids, number):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):  # some end with their parents
+            os.kill(pid, number)
+
+
 def processes_in(folder):
     """By pid, the names of the processes that work in this test's folder or hold a file in it."""
     found = {}

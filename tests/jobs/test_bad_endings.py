@@ -1,5 +1,4 @@
 """However a job ends, there is a report or the records for one, and nothing is left behind."""
-import contextlib
 import json
 import os
 import signal
@@ -7,7 +6,7 @@ import signal
 import pytest
 
 from harness import (JOBMETER, MARKING, MPIRUN, SCHEDULE, TWO_RANKS, Job, Report, finish, need, need_root, processes_in,
-                     run, start, virtual, wait_until)
+                     run, signal_all, start, virtual, wait_until)
 
 
 def saved_calls(folder):
@@ -69,9 +68,7 @@ def test_after_sigkill_to_everything_the_records_say_so(folder):
     process = start_and_see_saved(folder, 600)
     victims = processes_in(folder)
     for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in victims:
-            with contextlib.suppress(ProcessLookupError):  # some end with their parents
-                os.kill(pid, number)
+        signal_all(victims, number)
     finish(process, status=-signal.SIGKILL)
     wait_until(lambda: not processes_in(folder))
     run([JOBMETER, "merge", "out"])

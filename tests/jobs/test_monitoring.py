@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import (AS_NOBODY, JOBMETER, MARKING, MPIRUN, PREFIX, SOURCE, TWO_RANKS, Job, Report, finish, need,
-                     need_root, processes_in, read_valid, run, start, virtual, wait_until)
+                     need_root, processes_in, read_valid, run, signal_all, start, virtual, wait_until)
 
 NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
 # A rank that marks once and then stays until the test lets it go.
@@ -36,14 +36,6 @@ def wait_for_calls(calls, *before, steps=1):
     return wait_until(has_them)
 
 
-def signal_all(folder, number):
-    for pid in processes_in(folder):
-        try:
-            os.kill(pid, number)
-        except ProcessLookupError:
-            continue
-
-
 @pytest.mark.parametrize("command, steps", [
     ([*OUTER, "--", *TWO_RANKS, *RANK], 1),
     ([*OUTER, "--no-shared-fs", "--", *TWO_RANKS, *RANK], 1),
@@ -56,12 +48,12 @@ def test_a_job_runs_until_it_is_killed_even_while_it_is_stopped(folder, command,
     try:
         report = wait_for_calls(2, *NOBODY, steps=steps)
         assert report["job"]["exit_status"] is None and not report["job"]["complete"]
-        signal_all(folder, signal.SIGSTOP)
+        signal_all(processes_in(folder), signal.SIGSTOP)
         summary = run([*NOBODY, JOBMETER, "merge", "-o", "elsewhere", "out"]).stdout
         assert "RUNNING" in summary and "INCOMPLETE" not in summary and Report("elsewhere").job["running"]
         assert os.listdir("out") == ["records"]
     finally:
-        wait_until(lambda: signal_all(folder, signal.SIGKILL) or not processes_in(folder))
+        wait_until(lambda: signal_all(processes_in(folder), signal.SIGKILL) or not processes_in(folder))
     report = wait_until(lambda: (report := look()) and not report["job"]["running"] and report)
     assert not report["job"]["complete"]
 
