@@ -10,6 +10,8 @@ struct Reading {
     std::vector<std::uint64_t> values;  // what the meter gives for each group in turn
     int error = 0;
     Nanoseconds took = 0;
+
+    Nanoseconds middle() const { return at - took / 2; }
 };
 
 // These touch nothing but the hardware, so that a thread which blocks in one can be left behind.

@@ -260,6 +260,7 @@ private:
         counter.unconfirmed = info.unconfirmed;
         counter.peak_per_s = sums.peak_per_s;
         if (seconds > 0) counter.offset_ns = std::llround(sums.weighted_offset_ns / seconds);
+        counter.longest_offset_ns = sums.longest_offset;
         counter.shares = by_column(
             [&](const SplitSums::Column& column) { return column.shares.empty() ? 0 : column.shares[index]; });
         if (!session_.sums_.squares().empty()) counter.squares = session_.sums_.squares()[index];

@@ -5,6 +5,11 @@
 #include "common/protocol/channel.hpp"
 
 namespace jobmeter {
+namespace {
+
+constexpr double shortest_peak_s = 4e-3;  // energy counters move in steps of 1 ms
+
+}  // namespace
 
 void Session::start_rank(const message::RankStarted& started, std::vector<Fd>&& core_counters) {
     // The ranks of a world that is over, such as a script's earlier mpirun, must not dilute this one's.
@@ -161,9 +166,12 @@ void Session::split() {
         counted.push_back(std::exchange(sums.pending, 0));
         // A counter is read a varying time before or after the markers, which would pass for a change in its rate.
         const double own_length = std::exchange(sums.pending_s, 0);
-        steps.push_back(own_length > 0 ? counted.back() * length / own_length : counted.back());
-        sums.weighted_offset_ns += static_cast<double>(std::abs(sums.read_at - sampled_at_)) * length;
-        if (interval >= 4 * millisecond) sums.peak_per_s = std::max(sums.peak_per_s, steps.back() / length);
+        const double per_s = own_length > 0 ? counted.back() / own_length : 0;
+        steps.push_back(per_s * length);
+        if (own_length >= shortest_peak_s) sums.peak_per_s = std::max(sums.peak_per_s, per_s);
+        const Nanoseconds offset = std::abs(sums.read_at - sampled_at_);
+        sums.weighted_offset_ns += static_cast<double>(offset) * length;
+        sums.longest_offset = std::max(sums.longest_offset, offset);
     }
 
     paces_.begin_sample(length, steps, followed_.empty());

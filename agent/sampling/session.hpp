@@ -22,7 +22,9 @@ struct CounterSums {
     double uncounted_s = 0, peak_per_s = 0;
     double pending = 0, pending_s = 0;  // not yet split, and the time in which that was counted
     Nanoseconds read_at = 0;
-    double weighted_offset_ns = 0;  // between its read and look(), times the sample's seconds
+    // An offset is the time between its read and look(). The weights are the samples' seconds.
+    double weighted_offset_ns = 0;
+    Nanoseconds longest_offset = 0;
 };
 
 class Session {

@@ -69,7 +69,9 @@ std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step&
         const double fraction = running == 0 ? 0 : running >= enabled ? 1 : static_cast<double>(running) / enabled;
         step.counted_fraction = std::min(step.counted_fraction, fraction);
         // The kernel takes that time together with the counts, however long the agent is held up around the read.
-        const Nanoseconds own_interval = source_.meter->is_multiplexed ? static_cast<Nanoseconds>(enabled) : interval;
+        const Nanoseconds own_interval = source_.meter->is_multiplexed && enabled
+                                             ? static_cast<Nanoseconds>(enabled)
+                                             : std::max<Nanoseconds>(reading.middle() - last_.middle(), 1);
         step.seconds += in_seconds(own_interval) / static_cast<double>(source_.groups.size());
         history.starved = running ? 0 : history.starved + interval;
         if (history.starved > longest_pause) fault = "another tool holds the hardware counters";
@@ -78,8 +80,8 @@ std::string Stepper::measure(const Reading& reading, Nanoseconds interval, Step&
             std::uint64_t count = next();
             bits_seen_ |= count;
             if (static_cast<std::int64_t>(count) < 0) fault = "it ran backwards, as when another tool resets it";
-            if (fraction < 1) count = rounded(running ? count / fraction : history.per_ns[value] * interval);
-            history.per_ns[value] = static_cast<double>(count) / interval;
+            if (fraction < 1) count = rounded(running ? count / fraction : history.per_ns[value] * own_interval);
+            history.per_ns[value] = static_cast<double>(count) / own_interval;
             step.counts[feeds[value]] += weights.empty() ? count : count * weights[value];
             step.parts.push_back(count);
         }
@@ -111,7 +113,7 @@ std::string Stepper::judge(Step& step, Nanoseconds interval) {
 
 Step Stepper::advance(Reading reading) {
     const Nanoseconds interval = std::max<Nanoseconds>(reading.at - last_.at, 1);
-    Step step{.counts = std::vector<std::uint64_t>(source_.counters.size()), .read_at = reading.at - reading.took / 2};
+    Step step{.counts = std::vector<std::uint64_t>(source_.counters.size()), .read_at = reading.middle()};
     step.stall_reason = measure(reading, interval, step);
     if (step.stall_reason.empty()) step.stall_reason = judge(step, interval);
     last_ = std::move(reading);

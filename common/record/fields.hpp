@@ -108,6 +108,7 @@ void fields(Is<Counter> auto& counter, auto field) {
     field("unconfirmed", counter.unconfirmed);
     field("peak_per_s", counter.peak_per_s);
     field("offset_ns", counter.offset_ns, only_if_set);
+    field("longest_offset_ns", counter.longest_offset_ns, only_if_set);
     field("shares", counter.shares);
     field("kind_shares", counter.kind_shares, only_if_set);
     field("by_misses", counter.by_misses, only_if_set);

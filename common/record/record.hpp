@@ -116,7 +116,7 @@ struct Counter {
     double counted_fraction = 1;
     bool unconfirmed = false;
     double peak_per_s = 0;
-    uint64_t offset_ns = 0;  // between its reads and those of the markers, on average
+    uint64_t offset_ns = 0, longest_offset_ns = 0;  // between its reads and those of the markers; the first is the mean
     std::vector<double> shares;
     std::vector<double> kind_shares, by_misses, error_by_misses;
     double squares = 0;

@@ -72,6 +72,7 @@ std::vector<FunctionSplitter::Rate> FunctionSplitter::rates_of_columns(std::stri
                     .gap_ns = whole.gap_ns,
                     .peak_per_s = whole.peak_per_s,
                     .offset_ns = whole.offset_ns,
+                    .longest_offset_ns = whole.longest_offset_ns,
                     .shares = sums->second.shares,
                     .kind_shares = sums->second.shares,
                     .squares = sums->second.squares};

@@ -50,7 +50,9 @@ struct Splitter::Fitted {
     double period_s() const { return to_seconds(counter.description.period_ns); }
     double lag_s() const { return period_s() / 2; }  // on average, since the counter last moved
     // A counter that is read before or after the markers gives each stay that much of its neighbour's time.
-    double taken_from_neighbours(double stays) const { return stays * to_seconds(counter.offset_ns) * highest_rate; }
+    double taken_from_neighbours(double stays, double seconds) const {
+        return std::max(stays * to_seconds(counter.offset_ns), worst_offset_within(counter, seconds)) * highest_rate;
+    }
     // All that a stalled counter missed may have fallen into one part.
     double stalled_within(double seconds) const { return std::min(seconds, to_seconds(counter.gap_ns)); }
 };
@@ -62,8 +64,8 @@ struct Splitter::Part {
 
     double error(const Fitted& fitted) const {
         // However the fit fares, the time share is right but for the seconds in which the part was mixed with the rest.
-        const double lagged = entries_per_s * std::max(coverage * fitted.lag_s() * std::abs(amount - seconds),
-                                                       fitted.taken_from_neighbours(seconds));
+        const double lagged = std::max(coverage * fitted.lag_s() * entries_per_s * std::abs(amount - seconds),
+                                       fitted.taken_from_neighbours(entries_per_s * seconds, seconds));
         // While others are elsewhere, a few ranks can run at many times the rate that the whole socket ever reached.
         const double at_stake = (mixed_seconds + std::min(apart_seconds, 3 * mixed_seconds)) * fitted.highest_rate;
         const double most = std::abs(amount - by_time_share) + at_stake + lagged;
@@ -140,6 +142,11 @@ std::vector<double> Splitter::errors_of(const Deviations& deviations, bool inclu
     return errors;
 }
 
+// On the mean rank. Shorter ones than can be resolved count as fewer.
+double Splitter::stays_in(size_t region) const {
+    return seconds_[region] / std::max(visit_seconds_[region], shortest_visit_s);
+}
+
 // No standard error shows this: the counter lags behind a visit, or the visit is too short to have a rate of its own.
 double Splitter::bias_of_short_visits(const Fitted& fitted, size_t region) const {
     const double seconds = seconds_[region], visit = visit_seconds_[region], lag_s = fitted.lag_s();
@@ -147,7 +154,7 @@ double Splitter::bias_of_short_visits(const Fitted& fitted, size_t region) const
     const double between_regions = record_.split.seconds[Split::between_column];
     const double unresolved = region == 0 ? between_regions / coverage : (visit < shortest_visit_s ? seconds : 0);
     // A counter that lags is read after the markers, so the two never add up.
-    const double offset = fitted.taken_from_neighbours(seconds / std::max(visit, shortest_visit_s));
+    const double offset = fitted.taken_from_neighbours(stays_in(region), seconds);
     return std::hypot(std::max(coverage * lagged, offset), coverage * unresolved);
 }
 
@@ -300,7 +307,11 @@ Division Splitter::divide(const Counter& counter) {
     if (regions == 1) division.exclusive_errors[0] = 0;
     const double total = sum_of(division.fractions);
     for (double& fraction : division.fractions) fraction /= total;
-    if (sums_cover_the_run && counter.gap_ns == 0) consult_misses(record_, counter, division);
+    if (sums_cover_the_run && counter.gap_ns == 0) {
+        std::vector<double> stays(regions);
+        for (size_t region = 0; region < regions; ++region) stays[region] = stays_in(region);
+        consult_misses(record_, counter, stays, division);
+    }
     return division;
 }
 

@@ -31,12 +31,17 @@ inline double inside_or_outside(const std::vector<double>& with_nested, size_t r
     return std::max(0.0, std::min(with_nested[region], with_nested[0] - with_nested[region]));
 }
 
+// Any part, of these seconds, may have met the read that was furthest from the markers'.
+inline double worst_offset_within(const Counter& counter, double seconds) {
+    return std::min(seconds, to_seconds(counter.longest_offset_ns));
+}
+
 // From the split's columns to the record's regions.
 std::vector<double> by_region(const Record& record, const std::vector<double>& by_column);
 
 // Where the record shares the counter out by cache misses too, tests the fit's division against that, and takes the
-// better of the two.
-void consult_misses(const Record& record, const Counter& counter, Division& division);
+// better of the two. `stays` are each region's, on the mean rank.
+void consult_misses(const Record& record, const Counter& counter, std::span<const double> stays, Division& division);
 
 class Splitter {
 public:
@@ -54,6 +59,7 @@ private:
     std::vector<double> kinds_by_region(const std::vector<double>& by_kind) const;
     unsigned region_of_kind(size_t kind) const { return Split::region_of(kinds_.columns[kind]); }
     void measure_mixing();
+    double stays_in(size_t region) const;
     double bias_of_short_visits(const Fitted& fitted, size_t region) const;
     Excess hidden_excess(const Fitted& fitted) const;
     void allow_for_saturation(const Fitted& fitted, double misfit, Excess& excess) const;

@@ -11,16 +11,21 @@ constexpr double notably_wrong = 0.01;    // of the total
 
 }  // namespace
 
-void consult_misses(const Record& record, const Counter& counter, Division& division) {
+void consult_misses(const Record& record, const Counter& counter, std::span<const double> stays, Division& division) {
     const double total = sum_of(counter.by_misses);
     if (!(total > 0)) return;
     Division other{by_region(record, counter.by_misses), by_region(record, counter.error_by_misses)};
     const size_t regions = other.fractions.size();
+    const std::vector<double> seconds = by_region(record, record.split.seconds);
     std::vector<double> refuted(regions);
+    // Traffic that is read before the markers reaches the next region only if a sample ends between the two.
+    const double offset_s = to_seconds(counter.offset_ns);
+    const double late_s = offset_s * std::min(1.0, offset_s * record.split.samples / sum_of(seconds));
     double all_wrong = 0;
     for (size_t region = 0; region < regions; ++region) {
         const double fraction = other.fractions[region] /= total;
         double& error = other.exclusive_errors[region];
+        error += std::max(stays[region] * late_s, worst_offset_within(counter, seconds[region])) * counter.peak_per_s;
         error = std::min(1.0, error / total) + error_of_timing * std::min(fraction, 1 - fraction);
         const double difference = std::abs(division.fractions[region] - fraction);
         refuted[region] = difference > error ? difference + error : 0;

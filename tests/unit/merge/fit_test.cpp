@@ -145,6 +145,19 @@ TEST(Fit, ASteadyCounterHasNoPeakHoweverLateItIsRead) {
     const Counter& bytes = *timeline.record.counter("memory_read");
     EXPECT_NEAR(bytes.peak_per_s * bytes.scale, steady.bytes_per_s, 0.02 * steady.bytes_per_s);
     EXPECT_NEAR(sum_of(bytes.shares), to_double(bytes.count), 0.005 * to_double(bytes.count));
+    EXPECT_NEAR(to_seconds(bytes.offset_ns), 1.5e-3, 0.5e-3);  // from the middle of a read of 3 ms
+}
+
+TEST(Fit, ARegionThatPassesWhileTheAgentIsHeldUpAmongItsReadsIsRightOrMarked) {
+    constexpr Activity heavy{200, 20, 4e9, {{3e9, 3e9, 0, 1e7}}}, light{50, 5, 1e9, {{3e9, 1e9, 0, 2e6}}};
+    const Plan plan{.parents = {0, 0, 0, 0},
+                    .ranks = {{{1, heavy, 0.1}, {2, heavy, 0.15}, {3, light, 0.3}}},
+                    .stalls_at = 0.095,
+                    .stall_s = 0.05};
+    Scores scores;
+    for (unsigned seed = 1; seed <= 8; ++seed) scores.add(simulate(plan, seed), 0);
+    EXPECT_GT(scores.energy.worst, 0.1);
+    EXPECT_EQ(scores.all.unmarked_and_right, scores.all.unmarked) << scores.all.text();
 }
 
 TEST(Fit, RegionsAlwaysSideBySideAreMarked) {
@@ -233,6 +246,7 @@ TEST(Shapes, AreMarkedWhereTwoDoubtsWouldCancel) {
     for (const auto& [shape, seed] : jobs) {
         Scores scores;
         scores.add(slow_reads.simulate_job(shape, seed), 0.02);
+        EXPECT_GT(scores.all.worst, 0.04) << "the job no longer has a wrong figure";
         EXPECT_EQ(scores.all.unmarked_and_right, scores.all.unmarked) << seed << ": " << scores.all.text();
     }
 }

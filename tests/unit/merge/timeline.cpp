@@ -63,8 +63,14 @@ public:
         TickScale ticks(*this, false);
         Session session(*this, socket, ticks, [this] { return std::llround(reads_ * plan_.read_s * 1e9); });
         if (plan_.functions) session.expect_samples();
+        double stall_s = plan_.stall_s;
+        const auto look = [&] {
+            session.look();
+            if (start_ && time >= moment(plan_.stalls_at))
+                run_until(time + std::llround(std::exchange(stall_s, 0) * 1e9));
+        };
         const auto sample = [&] {
-            session.add(counters.advance(counters.read(watch, [&] { session.look(); })), false);
+            session.add(counters.advance(counters.read(watch, look)), false);
             if (time - sent_at_ > jobmeter::second / 2) send_samples(session, time - RankSamples::delay);
         };
         while (!counters.choose_routes(watch)) run_until(time + shortest_interval);

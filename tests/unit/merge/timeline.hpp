@@ -31,13 +31,14 @@ struct Plan {
     std::vector<std::vector<Stretch>> ranks;  // each then idles until the last has ended
     bool in_pairs = false;  // each odd entry of `ranks` is a forked child of the one before, whose counters cover both
     Cores cores = Cores::counted;
-    double read_s = 3e-6;             // what one reading of a rank's counters costs
-    double held_up_s = 0;             // the most for which the agent waits before and after it reads a socket's counter
-    double drift = 0;                 // of the socket's rates, over seconds, which no core counter shows
-    double most_bytes_per_s = 1e100;  // above it, all ranks get the same part of what they ask for
-    unsigned functions = 0;           // with any, the ranks are sampled. They are named "f1" and so on
-    double other_bytes_per_s = 0;     // of another job
-    double meter_period_s = 0;        // if set, it is a Grace whose power meters move this often, and has no traffic
+    double read_s = 3e-6;  // what one reading of a rank's counters costs
+    double held_up_s = 0;  // the most for which the agent waits before and after it reads a socket's counter
+    double stalls_at = 0, stall_s = 0;  // once, at the first look at the markers after that time
+    double drift = 0;                   // of the socket's rates, over seconds, which no core counter shows
+    double most_bytes_per_s = 1e100;    // above it, all ranks get the same part of what they ask for
+    unsigned functions = 0;             // with any, the ranks are sampled. They are named "f1" and so on
+    double other_bytes_per_s = 0;       // of another job
+    double meter_period_s = 0;          // if set, it is a Grace whose power meters move this often, and has no traffic
 };
 
 struct Timeline {
