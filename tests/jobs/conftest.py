@@ -32,7 +32,7 @@ def folder(installation, stall_watch, monkeypatch):
 
 
 def pytest_configure(config):
-    config.option.reruns, config.option.only_rerun = 2, [HOST_STALLED]
+    config.option.reruns, config.option.only_rerun = 5, [HOST_STALLED]
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 NAP_S = SHORTEST_STALL_S = 0.01
-CALM_S, PATIENCE_S = 2, 60
+CALM_S, PATIENCE_S = 5, 60
 # Many short stalls spoil a job as one long one does. They count from this much in all, and this share of the time.
 LEAST_STOLEN_S, LEAST_STOLEN_SHARE = 0.025, 0.02
 
