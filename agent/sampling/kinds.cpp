@@ -7,6 +7,8 @@ namespace {
 
 // Distances between paces: within the first they are one kind, and beyond the second from every blend, a new one.
 constexpr double same_kind = 0.04, new_kind = 0.1;
+constexpr double same_pace = 0.01;       // of two probes in a row
+constexpr size_t kept_for_new_work = 3;  // a region's last kinds are for paces that no blend comes near
 // Time with more doubt goes to the region's unknown kind, where it does not spoil the rates of the known ones.
 constexpr double most_doubt = 1.0 / 3;
 constexpr double least_misses_per_s = 3e4;  // of a socket, so that ranks that miss nothing share a sample by time
@@ -32,7 +34,7 @@ Kinds::Blend Kinds::join(Blend blend, const Pace& pace) {
 }
 
 // Counts are a continuum. Blends follow it with few kinds, and are exact for a time that was spent at two paces.
-Kinds::Blend Kinds::sort(size_t column, const Pace& pace) {
+Kinds::Blend Kinds::sort(size_t column, const Pace& pace, bool deserves_a_kind) {
     Region& region = region_of(column);
     Blend best{region.unknown, region.unknown};
     const auto consider = [&](std::uint32_t one, std::uint32_t other) {
@@ -45,8 +47,9 @@ Kinds::Blend Kinds::sort(size_t column, const Pace& pace) {
     for (size_t later = 1; later < region.known.size(); ++later) {
         for (size_t earlier = 0; earlier < later; ++earlier) consider(region.known[earlier], region.known[later]);
     }
-    if (best.doubt <= new_kind) return join(best, pace);
-    if (region.known.size() == most_of_a_region || known_ == most_known) return best;
+    const size_t room = std::min(most_of_a_region - region.known.size(), most_known - known_);
+    if (best.doubt <= new_kind && !(deserves_a_kind && room > kept_for_new_work)) return join(best, pace);
+    if (room == 0) return best;
     region.known.push_back(kinds_.size());
     kinds_.push_back({column, pace});
     ++known_;
@@ -99,7 +102,10 @@ void Kinds::measured(int slot, size_t column, Visits& visits, const Pace& pace, 
     const double doubt_before = visits.pace_is_of_this_visit ? change / 2 : region.in_a_visit.mean;
     // Unmarked time begins with the job's start-up, which is unlike what follows.
     const bool reaches_back = !whole_visit && (visits.is_known || column >= first_region_column);
-    visits = {true, !whole_visit, sort(column, pace), pace};
+    // No marker tells which probes of unmarked time held two kinds of work, and a blend of such ones can pass for a
+    // pure pace. Only a kind can be tied to the same work in a region, so a pace that two probes agree on gets one.
+    const bool is_confirmed = column == outside_column && visits.is_known && change <= same_pace;
+    visits = {true, !whole_visit, sort(column, pace, is_confirmed), pace};
     visits.blend.doubt += static_cast<float>(doubt);
 
     for (size_t index = waiting_.size(); index-- > 0;) {

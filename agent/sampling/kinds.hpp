@@ -86,7 +86,7 @@ private:
     };
 
     Region& region_of(size_t column);
-    Blend sort(size_t column, const Pace& pace);
+    Blend sort(size_t column, const Pace& pace, bool deserves_a_kind);
     Blend join(Blend blend, const Pace& pace);
     Blend with_doubt(size_t column, Blend blend, double doubt);
     void add_to(Totals& totals, const Sample& sample) const;

@@ -271,10 +271,20 @@ TEST(Kinds, FoundedOnAnImpureMeasurementComeToThePaceOfTheirVisits) {
     const Pace pure{{3e9, 3e9, 3e9, 1e7}}, other{{3e9, 1e9, 0, 1e7}};
     Kinds kinds;
     Kinds::Visits visits;
-    kinds.measured(0, outside_column, visits, blend(pure, other, 0.1), 0.01, 0, false);
-    for (int probe = 0; probe < 20; ++probe) kinds.measured(0, outside_column, visits, pure, 0.01, 0, false);
+    kinds.measured(0, first_region_column, visits, blend(pure, other, 0.1), 0.01, 0, false);
+    for (int probe = 0; probe < 20; ++probe) kinds.measured(0, first_region_column, visits, pure, 0.01, 0, false);
     ASSERT_EQ(kinds.all().size(), 2);  // with the unknown one
     EXPECT_LT(distance(*kinds.all().back().pace, pure), 0.01);
+}
+
+TEST(Kinds, IncludeAnUnmarkedPaceThatABlendOfImpureOnesWouldPassFor) {
+    const Pace pure{{3e9, 3e9, 3e9, 1e7}}, before{{3e9, 9e9, 3e9, 1e7}}, after{{3e9, 0, 3e9, 1e7}};
+    Kinds kinds;
+    Kinds::Visits visits;
+    for (const Pace& pace : {blend(pure, before, 0.2), blend(pure, after, 0.2), pure, pure, pure})
+        kinds.measured(0, outside_column, visits, pace, 0.01, 0, false);
+    ASSERT_EQ(kinds.all().size(), 4);  // with the unknown one
+    EXPECT_LT(distance(*kinds.all().back().pace, pure), 0.001);
 }
 
 TEST(Kinds, ThatDoNotFitTheirRecordAreDamage) {
