@@ -36,7 +36,7 @@ def test_work_responds_to_the_controls_as_its_measured_table_does(options, watts
     assert job.metric("work", "core_frequency_hz") == pytest.approx(1.8e9 if watts > 60 else 1.2e9, rel=0.01)
 
 
-@pytest.mark.parametrize("stall_s, tries", [(0, 1), (0.1, 3)])
+@pytest.mark.parametrize("stall_s, tries", [(0, 1), (0.1, 6)])
 def test_a_failure_is_tried_again_only_after_a_stall(folder, stall_s, tries):
     shutil.copy(SOURCE / "tests/jobs/conftest.py", folder)
     (folder / "test_failing.py").write_text(f"""
